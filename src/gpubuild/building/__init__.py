@@ -1,0 +1,1 @@
+"""Building the project, knowing when that is needed, and verifying the result."""

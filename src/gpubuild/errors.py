@@ -1,0 +1,21 @@
+"""The one kind of failure that gpubuild reports without a traceback."""
+
+from collections.abc import Sequence
+
+
+class GpubuildError(Exception):
+    """A failure with a cause and a fix. `details` are (label, text) rows shown between the two."""
+
+    def __init__(self, message: str, *, fix: str, details: Sequence[tuple[str, str]] = ()) -> None:
+        super().__init__(message)
+        self.message = message
+        self.fix = fix
+        self.details = tuple(details)
+
+    def __str__(self) -> str:
+        rows = [*self.details, ("fix", self.fix)]
+        width = max(len(label) for label, _ in rows) + 3
+        lines = [self.message]
+        for label, text in rows:
+            lines.append(f"  {label:<{width}}" + text.replace("\n", "\n  " + " " * width))
+        return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The machine as it is: its Python and torch, CUDA toolkit, compilers and limits."""

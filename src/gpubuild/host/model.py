@@ -1,0 +1,55 @@
+"""What gpubuild knows about the host."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Torch:
+    version: str
+    folder: Path
+    git_revision: str
+    cuda: str | None
+    hip: str | None
+    cxx11_abi: bool
+    binaries: str
+    """Digest of the sizes and times of torch's libraries: a source build keeps its version."""
+
+    @property
+    def flavour(self) -> str:
+        if self.hip:
+            return f"ROCm {self.hip}"
+        return f"CUDA {self.cuda}" if self.cuda else "CPU only"
+
+
+@dataclass(frozen=True)
+class Host:
+    """A Python that has torch. gpubuild reads it and never writes to it."""
+
+    python: Path
+    python_version: str
+    prefix: Path
+    site_dirs: tuple[Path, ...]
+    """Folders whose packages and .pth files the host loads, in its own order."""
+    markers: dict[str, str]
+    """The values that requirement markers are tested against."""
+    torch: Torch
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """A CUDA toolkit, completed by the NVIDIA wheels that came with the host's torch."""
+
+    root: Path
+    version: str
+    """nvcc's full version, as in 13.0.88."""
+    origin: str
+    """Why this one was chosen, for messages."""
+    architectures: tuple[int, ...]
+    """What nvcc can compile for, as in 90 for sm_90."""
+    include_dirs: tuple[Path, ...]
+    library_dirs: tuple[Path, ...]
+
+    @property
+    def nvcc(self) -> Path:
+        return self.root / "bin" / "nvcc"

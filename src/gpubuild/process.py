@@ -1,0 +1,190 @@
+"""The only place that starts processes. Whatever a command leaves running ends with it."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpubuild import console
+from gpubuild.errors import GpubuildError
+
+Command = Sequence[str | Path]
+Environ = Mapping[str, str]
+
+_INTERRUPT_GRACE_SECONDS = 5
+_TAIL_LINES = 15
+
+# Kills a session once its stdin closes, which also happens when gpubuild is killed with -9.
+# A process group is not enough: ninja gives each compiler a group of its own.
+_REAPER = """
+import os, signal, sys
+session = int(sys.argv[1])
+sys.stdin.read()
+killed = set()
+while True:
+    before = len(killed)
+    for pid in {int(name) for name in os.listdir("/proc") if name.isdigit()} - killed:
+        try:
+            if os.getsid(pid) == session:
+                os.kill(pid, signal.SIGKILL)
+                killed.add(pid)
+        except OSError:
+            pass
+    if len(killed) == before:
+        break
+"""
+
+
+class CommandTimeout(GpubuildError):
+    """A command did not end in the time that it was given."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A command that ran to its end. A negative status is the signal that killed it."""
+
+    status: int
+    stdout: str
+    stderr: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+    @property
+    def tail(self) -> str:
+        """The end of the output, for an error message."""
+        lines = console.without_colour(f"{self.stdout.rstrip()}\n{self.stderr}").strip().split("\n")
+        return "\n".join(lines[-_TAIL_LINES:]) or describe_status(self.status)
+
+
+def describe_status(status: int) -> str:
+    if status >= 0:
+        return f"exit status {status}"
+    return f"killed by signal {-status} ({signal.strsignal(-status)})"
+
+
+def quoted(command: Command) -> str:
+    return shlex.join(map(str, command))
+
+
+def capture(
+    command: Command,
+    *,
+    env: Environ | None = None,
+    cwd: Path | None = None,
+    timeout: float | None = None,
+) -> Finished:
+    """Run quietly and return the output."""
+    # Files, not pipes: a daemon that the command leaves behind cannot keep us waiting.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        with _session(command, env, cwd, stdout=stdout, stderr=stderr) as child:
+            if not _watch(child).wait(timeout):
+                raise CommandTimeout(
+                    f"no answer after {timeout:g} s from {quoted(command)}",
+                    fix="run that command yourself to see where it hangs",
+                )
+        stdout.seek(0)
+        stderr.seek(0)
+        return Finished(child.returncode, _decode(stdout.read()), _decode(stderr.read()))
+
+
+def logged(
+    command: Command,
+    log: Path,
+    *,
+    env: Environ | None = None,
+    cwd: Path | None = None,
+    on_line: Callable[[str], None] = lambda line: None,
+) -> Finished:
+    """Append the command and its output to `log`, and pass on each line as it arrives."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    lines: list[str] = []
+    with log.open("ab", buffering=0) as sink, log.open("rb") as source:
+        sink.write(os.fsencode(f"$ {quoted(command)}\n"))
+        source.seek(0, os.SEEK_END)
+        unfinished = b""
+        with _session(command, env, cwd, stdout=sink, stderr=sink) as child:
+            end, ended = _watch(child), False
+            while not ended:
+                ended = end.wait(0.2)
+                *complete, unfinished = (unfinished + source.read()).split(b"\n")
+                for raw in complete:
+                    lines.append(console.without_colour(_decode(raw)))
+                    on_line(lines[-1])
+    return Finished(child.returncode, "\n".join([*lines, _decode(unfinished)]))
+
+
+def attached(command: Command, *, env: Environ, cwd: Path) -> int:
+    """Run with gpubuild's own stdin, stdout and stderr, and return the status."""
+    with _session(command, env, cwd, stdin=None) as child:
+        return child.wait()
+
+
+def interactive(command: Command, *, env: Environ, cwd: Path) -> int:
+    """Like `attached`, but at a terminal the command owns Ctrl-C and job control."""
+    if not os.isatty(0):
+        return attached(command, env=env, cwd=cwd)
+    with _start(command, env, cwd) as child:
+        while True:
+            with suppress(KeyboardInterrupt):
+                return child.wait()
+
+
+@contextmanager
+def _session(
+    command: Command, env: Environ | None, cwd: Path | None, **streams: Any
+) -> Iterator["subprocess.Popen[bytes]"]:
+    streams.setdefault("stdin", subprocess.DEVNULL)
+    child = _start(command, env, cwd, start_new_session=True, **streams)
+    with (
+        child,
+        subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _REAPER, str(child.pid)],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+        ),
+    ):
+        try:
+            yield child
+        except KeyboardInterrupt:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGINT)
+            _watch(child).wait(_INTERRUPT_GRACE_SECONDS)
+            raise
+
+
+def _start(
+    command: Command, env: Environ | None, cwd: Path | None, **options: Any
+) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen([str(word) for word in command], env=env, cwd=cwd, **options)
+    except OSError as error:
+        raise GpubuildError(
+            f"cannot run {command[0]}: {error.strerror}",
+            fix="check that it is installed, executable and on PATH",
+        ) from error
+
+
+def _watch(child: "subprocess.Popen[bytes]") -> threading.Event:
+    """An event that is set when the child ends. Popen.wait(timeout) oversleeps by up to 50 ms."""
+    ended = threading.Event()
+
+    def wait() -> None:
+        child.wait()
+        ended.set()
+
+    threading.Thread(target=wait, daemon=True).start()
+    return ended
+
+
+def _decode(output: bytes) -> str:
+    return output.decode(errors="replace")
