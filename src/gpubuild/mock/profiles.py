@@ -1,0 +1,69 @@
+"""The cards that the mock can stand in for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpubuild.errors import GpubuildError
+
+_KIB = 1024
+_GIB = 1024**3
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a launch may ask for. Sizes are in bytes."""
+
+    shared_per_block_optin: int
+    """The most that a kernel can get by raising cudaFuncAttributeMaxDynamicSharedMemorySize."""
+    shared_per_multiprocessor: int
+    threads_per_multiprocessor: int
+    blocks_per_multiprocessor: int
+    shared_per_block: int = 48 * _KIB
+    threads_per_block: int = 1024
+    block: tuple[int, int, int] = (1024, 1024, 64)
+    grid: tuple[int, int, int] = (2**31 - 1, 65535, 65535)
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    product_name: str
+    capability: tuple[int, int]
+    memory_bytes: int
+    multiprocessors: int
+    limits: Limits
+
+
+PROFILES = (
+    Profile("t4", "Tesla T4", (7, 5), 16 * _GIB, 40, Limits(64 * _KIB, 64 * _KIB, 1024, 16)),
+    Profile(
+        "a100", "NVIDIA A100", (8, 0), 80 * _GIB, 108, Limits(163 * _KIB, 164 * _KIB, 2048, 32)
+    ),
+    Profile("l40s", "NVIDIA L40S", (8, 9), 48 * _GIB, 142, Limits(99 * _KIB, 100 * _KIB, 1536, 24)),
+    Profile(
+        "h100", "NVIDIA H100", (9, 0), 80 * _GIB, 132, Limits(227 * _KIB, 228 * _KIB, 2048, 32)
+    ),
+    Profile(
+        "b200", "NVIDIA B200", (10, 0), 180 * _GIB, 148, Limits(227 * _KIB, 228 * _KIB, 2048, 32)
+    ),
+)
+
+MAX_GPUS = 16
+"""torch is compiled for no more than this."""
+
+
+def profiles_named(names: Sequence[str]) -> tuple[Profile, ...]:
+    """One profile for each mock GPU."""
+    known = {profile.name: profile for profile in PROFILES}
+    fix = f"set mock.gpus (GPUBUILD_MOCK_GPUS) to one or more of {', '.join(known)}"
+    if not names:
+        raise GpubuildError("the mock needs at least one GPU", fix=fix)
+    if len(names) > MAX_GPUS:
+        raise GpubuildError(
+            f"{len(names)} mock GPUs are too many",
+            fix=f"name at most {MAX_GPUS} in mock.gpus (GPUBUILD_MOCK_GPUS)",
+        )
+    for name in names:
+        if name.lower() not in known:
+            raise GpubuildError(f"there is no mock GPU called {name!r}", fix=fix)
+    return tuple(known[name.lower()] for name in names)
