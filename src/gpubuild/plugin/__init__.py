@@ -1,0 +1,1 @@
+"""The pytest plugin, loaded with `-p gpubuild.plugin`."""
