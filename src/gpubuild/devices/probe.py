@@ -1,0 +1,115 @@
+"""Asks the NVIDIA driver for its GPUs, and prints the answer in JSON.
+
+    python probe.py nvml FOLDER_WITH_PYNVML    every GPU, in bus order
+    python probe.py cuda                       the GPUs that CUDA shows, in CUDA's order
+
+A script of its own, because a broken driver can hang or crash whatever calls it.
+"""
+
+import ctypes
+import json
+import os
+import sys
+from typing import Any
+
+Answer = dict[str, Any]
+
+_CUDA_ERROR_NO_DEVICE = 100
+_CUDA_CAPABILITY_ATTRIBUTES = (75, 76)
+
+
+def ask_nvml(pynvml_folder: str) -> Answer:
+    try:
+        ctypes.CDLL("libnvidia-ml.so.1")  # First, since importing pynvml takes longer.
+    except OSError as error:
+        if str(error).startswith("libnvidia-ml.so.1: cannot open shared object file"):
+            return {"gpus": []}
+        return {"error": str(error)}
+    sys.path.append(pynvml_folder)
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        gpus = [_nvml_gpu(pynvml, index) for index in range(pynvml.nvmlDeviceGetCount())]
+    except pynvml.NVMLError as error:
+        return {
+            "error": str(error),
+            "not_loaded": error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED,
+            "library": _loaded("libnvidia-ml"),
+        }
+    return {"gpus": [gpu for gpu in gpus if gpu]}
+
+
+def _nvml_gpu(nvml: Any, index: int) -> Answer | None:
+    try:
+        handle = nvml.nvmlDeviceGetHandleByIndex(index)
+    except nvml.NVMLError_NoPermission:
+        return None  # Another job's GPU, which CUDA does not count either.
+    try:
+        memory_bytes = nvml.nvmlDeviceGetMemoryInfo(handle).total
+    except (nvml.NVMLError_NotSupported, nvml.NVMLError_NoPermission):
+        memory_bytes = None
+    try:
+        sliced = nvml.nvmlDeviceGetMigMode(handle)[0] == nvml.NVML_DEVICE_MIG_ENABLE
+    except (nvml.NVMLError_NotSupported, nvml.NVMLError_FunctionNotFound):
+        sliced = False
+    return {
+        "uuid": nvml.nvmlDeviceGetUUID(handle),
+        "name": nvml.nvmlDeviceGetName(handle),
+        "capability": nvml.nvmlDeviceGetCudaComputeCapability(handle),
+        "memory_bytes": memory_bytes,
+        "sliced": sliced,
+    }
+
+
+def ask_cuda() -> Answer:
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+        if cuda.cuInit(0) == _CUDA_ERROR_NO_DEVICE:
+            return {"gpus": []}
+        _call(cuda.cuInit, 0)
+        count = _read(cuda.cuDeviceGetCount, ctypes.c_int)
+        return {"gpus": [_cuda_gpu(cuda, index) for index in range(count)]}
+    except (OSError, AttributeError) as error:
+        return {"error": str(error), "library": _loaded("libcuda.so")}
+
+
+def _cuda_gpu(cuda: ctypes.CDLL, index: int) -> Answer:
+    import uuid
+
+    device = _read(cuda.cuDeviceGet, ctypes.c_int, index)
+    name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+    _call(cuda.cuDeviceGetName, name, len(name), device)
+    _call(cuda.cuDeviceGetUuid_v2, identity, device)
+    return {
+        "uuid": f"GPU-{uuid.UUID(bytes=identity.raw)}",
+        "name": name.value.decode(errors="replace"),
+        "capability": [
+            _read(cuda.cuDeviceGetAttribute, ctypes.c_int, attribute, device)
+            for attribute in _CUDA_CAPABILITY_ATTRIBUTES
+        ],
+        "memory_bytes": _read(cuda.cuDeviceTotalMem_v2, ctypes.c_size_t, device),
+    }
+
+
+def _read(function: Any, kind: Any, *arguments: int) -> int:
+    result = kind()
+    _call(function, ctypes.byref(result), *arguments)
+    return int(result.value)
+
+
+def _call(function: Any, *arguments: object) -> None:
+    if status := function(*arguments):
+        raise OSError(f"{function.__name__} returned CUDA error {status}")
+
+
+def _loaded(library: str) -> str | None:
+    """The file behind a library. Its name ends in the version."""
+    with open("/proc/self/maps", errors="replace") as maps:
+        return next((line.split(maxsplit=5)[-1].strip() for line in maps if library in line), None)
+
+
+if __name__ == "__main__":
+    with os.fdopen(os.dup(1), "w") as stdout:
+        os.dup2(2, 1)  # NVML prints its warnings to stdout.
+        json.dump(ask_nvml(sys.argv[2]) if sys.argv[1] == "nvml" else ask_cuda(), stdout)

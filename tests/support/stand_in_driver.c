@@ -1,0 +1,84 @@
+// A stand-in for libnvidia-ml and libcuda, with three cards. Variables steer it:
+//   STAND_IN_CARDS   "mixed" (big, small, big by bus; CUDA puts both big ones first) or "sliced"
+//   STAND_IN_FAULT   "hang", "crash", "no-memory", "forbidden", or the status that init returns
+//   STAND_IN_CUINIT  the status that cuInit returns
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { kNotSupported = 3, kNoPermission = 4, kCards = 3, kSlice = 9 };
+
+static int is(const char* name, const char* value) {
+  return getenv(name) && strcmp(getenv(name), value) == 0;
+}
+static int number(const char* name) { return getenv(name) ? atoi(getenv(name)) : 0; }
+static int small(int card) { return card == 1 && is("STAND_IN_CARDS", "mixed"); }
+static const char* name_of(int card) { return small(card) ? "Small" : "Big"; }
+static int card_of(void* handle) { return (int)(intptr_t)handle - 1; }
+
+int nvmlInitWithFlags(unsigned flags) {
+  puts("a warning on stdout, as NVML gives");
+  if (is("STAND_IN_FAULT", "hang")) pause();
+  if (is("STAND_IN_FAULT", "crash")) raise(SIGKILL);
+  return number("STAND_IN_FAULT");
+}
+int nvmlDeviceGetCount_v2(unsigned* count) {
+  *count = kCards;
+  return 0;
+}
+int nvmlDeviceGetHandleByIndex_v2(unsigned card, void** handle) {
+  *handle = (void*)(intptr_t)(card + 1);
+  return card == 0 && is("STAND_IN_FAULT", "forbidden") ? kNoPermission : 0;
+}
+int nvmlDeviceGetUUID(void* handle, char* text, unsigned size) {
+  snprintf(text, size, "GPU-%02x000000-0000-0000-0000-000000000000", card_of(handle));
+  return 0;
+}
+int nvmlDeviceGetName(void* handle, char* text, unsigned size) {
+  snprintf(text, size, "%s", name_of(card_of(handle)));
+  return 0;
+}
+int nvmlDeviceGetCudaComputeCapability(void* handle, int* major, int* minor) {
+  *major = small(card_of(handle)) ? 7 : 9;
+  *minor = small(card_of(handle)) ? 5 : 0;
+  return 0;
+}
+int nvmlDeviceGetMemoryInfo(void* handle, unsigned long long* total) {
+  *total = 80ULL << 30;
+  return is("STAND_IN_FAULT", "no-memory") ? kNotSupported : 0;
+}
+int nvmlDeviceGetMigMode(void* handle, unsigned* current, unsigned* pending) {
+  *current = *pending = 1;
+  return is("STAND_IN_CARDS", "sliced") ? 0 : kNotSupported;
+}
+
+int cuInit(unsigned flags) { return number("STAND_IN_CUINIT"); }
+int cuDeviceGetCount(int* count) {
+  *count = 1;
+  return 0;
+}
+int cuDeviceGet(int* card, int index) {
+  static const int fastest_first[kCards] = {0, 2, 1};
+  *card = is("STAND_IN_CARDS", "sliced") ? kSlice : fastest_first[number("CUDA_VISIBLE_DEVICES")];
+  return 0;
+}
+int cuDeviceGetName(char* text, int size, int card) {
+  snprintf(text, size, "%s", name_of(card));
+  return 0;
+}
+int cuDeviceGetUuid_v2(char* uuid, int card) {
+  memset(uuid, 0, 16);
+  uuid[0] = (char)card;
+  return 0;
+}
+int cuDeviceGetAttribute(int* value, int attribute, int card) {
+  *value = attribute == 75 ? (small(card) ? 7 : 9) : (small(card) ? 5 : 0);
+  return 0;
+}
+int cuDeviceTotalMem_v2(size_t* bytes, int card) {
+  *bytes = (card == kSlice ? 10ULL : 80ULL) << 30;
+  return 0;
+}

@@ -1,0 +1,122 @@
+"""The real pynvml and the real probe, over a stand-in for the driver's libraries."""
+
+import ctypes.util
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from gpubuild.devices import inventory
+from gpubuild.devices.inventory import DriverError, Gpu, visible_gpus
+
+SOURCE = Path(__file__).parents[2] / "support" / "stand_in_driver.c"
+DRIVER_NOT_LOADED, VERSION_MISMATCH = "9", "18"
+
+
+def uuid(card, kind="GPU"):
+    return f"{kind}-{card:02x}000000-0000-0000-0000-000000000000"
+
+
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    library = folder / "libnvidia-ml.so.550.1"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, SOURCE], check=True)
+    (folder / "libnvidia-ml.so.1").symlink_to(library)
+    shutil.copy(library, folder / "libcuda.so.1")
+    return folder
+
+
+@pytest.fixture
+def ask(driver):
+    return lambda **variables: visible_gpus({"LD_LIBRARY_PATH": str(driver), **variables})
+
+
+@pytest.fixture
+def pci_bus(tmp_path, monkeypatch):
+    monkeypatch.setattr(inventory, "PCI_DEVICES", tmp_path / "pci")
+    return tmp_path / "pci"
+
+
+@pytest.mark.skipif(bool(ctypes.util.find_library("nvidia-ml")), reason="there is a driver here")
+def test_no_driver_is_no_gpu():
+    assert visible_gpus({}) == ()
+
+
+def test_gpus_come_in_the_order_of_the_mask(ask):
+    assert [gpu.uuid for gpu in ask()] == [uuid(0), uuid(1), uuid(2)]
+    assert ask(CUDA_VISIBLE_DEVICES="2,0") == (
+        Gpu(uuid(2), "Big", (9, 0), 80 << 30),
+        Gpu(uuid(0), "Big", (9, 0), 80 << 30),
+    )
+
+
+def test_an_index_among_mixed_cards_means_what_it_means_to_cuda(ask):
+    mixed = {"STAND_IN_CARDS": "mixed", "CUDA_VISIBLE_DEVICES": "1"}
+    assert ask(**mixed) == (Gpu(uuid(2), "Big", (9, 0), 80 << 30),)
+    assert ask(**mixed, CUDA_DEVICE_ORDER="PCI_BUS_ID") == (
+        Gpu(uuid(1), "Small", (7, 5), 80 << 30),
+    )
+
+
+@pytest.mark.parametrize("mask", [{}, {"CUDA_VISIBLE_DEVICES": f"MIG-{uuid(0)}/1/0"}])
+def test_a_mig_slice_is_reported_rather_than_its_card(ask, mask):
+    assert ask(STAND_IN_CARDS="sliced", **mask) == (Gpu(uuid(9, "MIG"), "Big", (9, 0), 10 << 30),)
+
+
+def test_sliced_cards_with_no_slice_are_no_gpu(ask):
+    assert ask(STAND_IN_CARDS="sliced", STAND_IN_CUINIT="100") == ()
+
+
+def test_unknown_memory_is_not_an_error(ask):
+    assert [gpu.memory_bytes for gpu in ask(STAND_IN_FAULT="no-memory")] == [None] * 3
+
+
+def test_a_card_of_another_job_takes_no_index(ask):
+    (gpu,) = ask(STAND_IN_FAULT="forbidden", CUDA_VISIBLE_DEVICES="0")
+    assert gpu.uuid == uuid(1)
+
+
+def test_a_version_mismatch_names_the_library(ask):
+    with pytest.raises(DriverError, match=r"(?s)mismatch.*libnvidia-ml\.so\.550\.1.*reboot"):
+        ask(STAND_IN_FAULT=VERSION_MISMATCH)
+
+
+def test_hiding_the_gpus_gets_past_a_broken_driver(ask):
+    assert ask(STAND_IN_FAULT=VERSION_MISMATCH, CUDA_VISIBLE_DEVICES="-1") == ()
+
+
+def test_a_driver_that_crashes_is_broken(ask):
+    with pytest.raises(DriverError, match="signal 9"):
+        ask(STAND_IN_FAULT="crash")
+
+
+def test_a_driver_that_hangs_is_broken(ask, monkeypatch):
+    monkeypatch.setattr(inventory, "TIMEOUT_SECONDS", 0.3)
+    with pytest.raises(DriverError, match="no answer"):
+        ask(STAND_IN_FAULT="hang")
+
+
+def test_a_library_that_cannot_load_is_broken(tmp_path):
+    (tmp_path / "libnvidia-ml.so.1").write_text("cut off")
+    with pytest.raises(DriverError, match="file too short"):
+        visible_gpus({"LD_LIBRARY_PATH": str(tmp_path)})
+
+
+def test_an_unloaded_driver_is_broken_only_if_there_is_a_card(ask, pci_bus):
+    assert ask(STAND_IN_FAULT=DRIVER_NOT_LOADED) == ()
+    card = pci_bus / "0000:01:00.0"
+    card.mkdir(parents=True)
+    (card / "vendor").write_text("0x10de\n")
+    (card / "class").write_text("0x030200\n")
+    with pytest.raises(DriverError, match="Not Loaded"):
+        ask(STAND_IN_FAULT=DRIVER_NOT_LOADED)
+
+
+def test_a_link_time_stub_is_named_as_the_cause(ask, driver, tmp_path):
+    stubs = tmp_path / "stubs"
+    stubs.mkdir()
+    shutil.copy(driver / "libcuda.so.1", stubs)
+    with pytest.raises(DriverError, match=f"take {stubs} off LD_LIBRARY_PATH"):
+        ask(LD_LIBRARY_PATH=f"{stubs}:{driver}", STAND_IN_CARDS="sliced", STAND_IN_CUINIT="34")
