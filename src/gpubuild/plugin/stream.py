@@ -1,0 +1,25 @@
+"""This process's file of events."""
+
+import tempfile
+from os import getpid
+from pathlib import Path
+
+from gpubuild.running import events
+
+
+class EventStream:
+    """Each event is flushed at once, so that a crash loses nothing that came before it."""
+
+    def __init__(self, folder: Path) -> None:
+        descriptor, _ = tempfile.mkstemp(suffix=".jsonl", dir=folder)
+        self._file = open(descriptor, "wb")  # noqa: SIM115
+        self._owner = getpid()
+
+    def write(self, event: events.Event) -> None:
+        # A test's forked child may carry on into pytest's hooks.
+        if getpid() == self._owner:
+            self._file.write(events.encode(event))
+            self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,209 @@
+"""Turns the events of one lane into a result for every test that it collected."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from gpubuild import process
+from gpubuild.errors import GpubuildError
+from gpubuild.running import events
+from gpubuild.running.events import Event, Gpus, LaneName, Outcome
+
+FAILING: tuple[Outcome, ...] = ("failed", "error", "not_run")
+
+_WORST_FIRST: tuple[Outcome, ...] = (*FAILING, "needs_real_gpu", "skipped", "xfailed", "passed")
+_TESTS_FAILED, _NO_TESTS = 1, 5  # pytest's exit statuses
+_SEE_OUTPUT = "see pytest's output above"
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    outcome: Outcome
+    message: str = ""
+    details: str = ""
+    output: str = ""
+    seconds: float = 0.0
+    used_gpu: bool = False
+    properties: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class LaneRecord:
+    """All that is known of a lane. `problems` fail the run, whatever the results are."""
+
+    name: LaneName
+    gpus: Gpus
+    gpu_names: tuple[str, ...]
+    tests: list[Result] = field(default_factory=list)
+    uncollected: list[Result] = field(default_factory=list)
+    problems: list[GpubuildError] = field(default_factory=list)
+    checks: set[str] = field(default_factory=set)
+    junit_paths: set[str] = field(default_factory=set)
+    by_hand: bool = False
+    cut_short: bool = False
+
+    @property
+    def results(self) -> list[Result]:
+        return [*self.uncollected, *self.tests]
+
+
+def account_for(record: LaneRecord, streams: Sequence[Sequence[Event]], status: int | None) -> None:
+    """Fill in `record`. `status` is pytest's exit status, or None if gpubuild was interrupted."""
+    collected: Counter[str] = Counter()
+    statuses = [status]
+    stops = ["interrupted"] if status is None else []
+    # Every xdist worker collects the whole suite, and so reports the same trouble.
+    uncollected: dict[str, Result] = {}
+    broken: dict[str, GpubuildError] = {}
+    for event in (event for stream in streams for event in stream):
+        match event:
+            case events.WantsJunit(path):
+                record.junit_paths.add(path)
+            case events.NotCollected(node, outcome, message, details):
+                uncollected[node] = Result(node, outcome, message, details)
+            case events.Collected(ids, checks, by_hand):
+                collected |= Counter(ids)
+                record.checks.update(checks)
+                record.by_hand = by_hand
+            case events.Stopped(reason):
+                stops.append(reason)
+            case events.Broken(message, details, fix):
+                rows = [("cause", details)] if details else []
+                broken[message] = GpubuildError(message, fix=fix, details=rows)
+            case events.Ended(own_status) if own_status is not None:
+                statuses.append(own_status)
+
+    ran = [result for stream in streams for result in _results_in(stream)]
+    missing = collected - Counter(result.id for result in ran)
+    lost = [Result(node, "not_run", "collected, but never run") for node in missing.elements()]
+    place = {node: index for index, node in enumerate(collected)}
+    record.tests = sorted([*ran, *lost], key=lambda result: place.get(result.id, len(place)))
+    record.uncollected = list(uncollected.values())
+
+    if status is not None and not broken:
+        record.problems += _deaths(streams, status)
+    record.problems += _early_stops(streams, stops)
+    record.problems += broken.values()
+    record.cut_short = bool(stops or lost or broken or not streams)
+    if not record.problems:
+        record.problems += _unexplained_statuses(record, statuses)
+
+
+def _results_in(stream: Iterable[Event]) -> Iterable[Result]:
+    """A result for each test that one process started."""
+    running: str | None = None
+    steps: list[events.Reported] = []
+    discarded = False
+    ending = "the process died during this test"
+    for event in stream:
+        match event:
+            case events.Started(node):
+                if running is not None and not discarded:
+                    yield _combine(running, steps, unfinished="this test never finished")
+                running, steps, discarded = node, [], False
+            case events.Reported():
+                steps.append(event)
+                discarded = discarded and event.outcome is None
+            case events.Retrying():
+                steps, discarded = [], True
+            case events.Finished() if running is not None:
+                if not discarded:
+                    yield _combine(running, steps)
+                running = None
+            case events.Stopped(reason):
+                ending = f"pytest was stopped during this test: {reason}"
+    if running is not None:
+        yield _combine(running, steps, unfinished=ending)
+
+
+def _combine(node: str, steps: Sequence[events.Reported], unfinished: str = "") -> Result:
+    """A test is as bad as the worst of its setup, call, subtests and teardown."""
+    verdicts: list[tuple[Outcome, str]] = [("error", unfinished)] if unfinished else []
+    verdicts += [(step.outcome, step.message) for step in steps if step.outcome is not None]
+    if not verdicts:
+        verdicts.append(("not_run", "set up, but never called"))
+    outcome, message = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict[0]))
+    return Result(
+        node,
+        outcome,
+        message,
+        details="\n\n".join(step.details for step in steps if step.details),
+        output=max((step.output for step in steps), key=len, default=""),  # It accumulates.
+        seconds=sum(step.seconds for step in steps),
+        used_gpu=any(step.used_gpu for step in steps),
+        properties={name: value for step in steps for name, value in step.properties.items()},
+    )
+
+
+def _deaths(streams: Sequence[Sequence[Event]], status: int) -> list[GpubuildError]:
+    """One problem for each place at which a process vanished."""
+    ending = process.describe_status(status)
+    if not any(len(stream) > _count(stream, events.WantsJunit) for stream in streams):
+        return [
+            GpubuildError(f"pytest ended before it collected tests ({ending})", fix=_SEE_OUTPUT)
+        ]
+    # Under xdist the status is the controller's, and says nothing of how a worker died.
+    how = f" ({ending})" if len(streams) == 1 else ""
+    places = (
+        _in_flight(stream) or "outside any test"
+        for stream in streams
+        if not _count(stream, events.Ended)
+    )
+    return [
+        GpubuildError(
+            f"a pytest process died {place}{how}",
+            fix="look above for a crash's stack; with none, suspect os._exit() or lack of memory",
+        )
+        for place in dict.fromkeys(places)
+    ]
+
+
+def _early_stops(streams: Sequence[Sequence[Event]], stops: Sequence[str]) -> list[GpubuildError]:
+    if not stops:
+        return []
+    stopped_in = [
+        (event.reason, place)
+        for stream in streams
+        if (place := _in_flight(stream))
+        for event in stream
+        if isinstance(event, events.Stopped)
+    ]
+    reason, place = stopped_in[0] if stopped_in else (stops[0], "early")
+    return [
+        GpubuildError(
+            f"pytest stopped {place}: {reason}", fix="only a run that reaches its end can pass"
+        )
+    ]
+
+
+def _in_flight(stream: Sequence[Event]) -> str | None:
+    for event in reversed(stream):
+        match event:
+            case events.Started(node):
+                return f"during {node}"
+            case events.Collecting(node):
+                return f"while collecting {node}"
+            case events.Finished() | events.Collected():
+                break
+    return None
+
+
+def _unexplained_statuses(
+    record: LaneRecord, statuses: Iterable[int | None]
+) -> list[GpubuildError]:
+    """pytest may fail for reasons that no result shows, such as too little coverage."""
+    explained = {0, None}
+    if any(result.outcome in FAILING for result in record.results):
+        explained.add(_TESTS_FAILED)
+    if not record.tests:
+        explained.add(_NO_TESTS)
+    return [
+        GpubuildError(f"pytest itself failed ({process.describe_status(status)})", fix=_SEE_OUTPUT)
+        for status in dict.fromkeys(statuses)
+        if status is not None and status not in explained
+    ]
+
+
+def _count(stream: Iterable[Event], kind: type) -> int:
+    return sum(isinstance(event, kind) for event in stream)
