@@ -1,5 +1,6 @@
 """The suite lane, the checks lane, and the proof that a GPU was used."""
 
+import subprocess
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -123,3 +124,19 @@ def test_a_real_lane_refuses_the_mock(project):
     assert not verdict.passed
     assert "mock CUDA is on" in verdict.summary
     assert project.outcomes() == {}
+
+
+def test_a_real_lane_notices_a_mock_that_a_test_loaded(project):
+    compile_it = ["cc", "-shared", "-fPIC", "-o", project.root / "mock.so", "-xc", "-"]
+    subprocess.run(compile_it, input=b"void gpubuild_mock_activity(void) {}", check=True)
+    project.write(
+        test_it="""
+        import ctypes
+        def test_kernel():
+            ctypes.CDLL("./mock.so", ctypes.RTLD_GLOBAL)
+            torch.allocate()
+        """
+    )
+    verdict = project.run(gpus="real")
+    assert not verdict.passed
+    assert "mock CUDA is on" in verdict.summary

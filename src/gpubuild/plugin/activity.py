@@ -75,7 +75,7 @@ _NO_MOCK_IN_MOCK_LANE = events.Broken(
 def _mock_is_loaded() -> bool:
     import ctypes
 
-    return hasattr(ctypes.CDLL(None), "MOCK_SYMBOL")
+    return hasattr(ctypes.CDLL(None), "gpubuild_mock_activity")
 
 
 def _mock_activity() -> int:
