@@ -1,0 +1,128 @@
+"""Giving the env what the project needs and the host lacks."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from gpubuild import cache, console
+from gpubuild.env import torch_tree
+from gpubuild.env.installed import Installed
+from gpubuild.env.overlay import Overlay
+from gpubuild.env.requirement_files import Requirements, Wanted, parse_requirement
+from gpubuild.errors import GpubuildError
+
+_FORMAT = 1
+
+
+class Packages:
+    """Requirements arrive in groups, because some are known only once the backend has run."""
+
+    def __init__(
+        self, overlay: Overlay, cache_dir: Path, environ: Mapping[str, str], log: Path
+    ) -> None:
+        self._overlay = overlay
+        self._cache_dir = cache_dir
+        self._environ = environ
+        self._log = log
+        self._file = overlay.folder / "packages.json"
+        self._groups: dict[str, Requirements] = {}
+        self._notices: set[str] = set()
+
+    def require(self, group: str, requirements: Requirements) -> None:
+        """Meet `requirements`, along with those of the groups that came before."""
+        self._groups[group] = requirements
+        state = cache.load_state(self._file, _FORMAT) or {}
+        asked = self._asked()
+        # What is no longer asked for must go, or tests pass here and fail on a fresh machine.
+        # A half-finished install cannot be trusted either.
+        if state.get("installing") or set(state.get("asked", {}).get(group, ())) - {*asked[group]}:
+            self._overlay.remake(self._cache_dir, self._environ)
+            state = {}
+        known = state.get("asked", {})
+        if state.get("folders") == self._folder_times() and known | asked == known:
+            return
+        self._meet(state)
+        self._save(known | asked)
+
+    def installed(self) -> Installed:
+        return Installed(self._overlay.package_dirs(self._environ), self._overlay.host.markers)
+
+    def _meet(self, state: dict[str, Any]) -> None:
+        from gpubuild.env import pip_install, scripts
+
+        host = self._overlay.host
+        inherited = self._overlay.package_dirs(self._environ)
+        inherited.remove(self._overlay.site_dir)
+        host_packages = Installed(inherited, host.markers)
+        owned = torch_tree.host_owned(host_packages, host.torch.version)
+        requirements = self._without_torch(host_packages, owned)
+        seen_before = {key for keys in state.get("asked", {}).values() for key in keys}
+        missing = _missing(requirements, self.installed(), frozenset(owned), seen_before)
+        if missing:
+            names = dict.fromkeys(entry.name or entry.text.rpartition("/")[2] for entry in missing)
+            console.say("env", f"installing {', '.join(names)}")
+            cache.save_state(self._file, _FORMAT, state | {"installing": True})
+            cache.remove(self._log)
+            pip_install.install(self._overlay, requirements, owned, self._environ, self._log)
+        self._refuse_shadows(owned)
+        scripts.write_host_scripts(self._overlay, host_packages)
+
+    def _without_torch(self, host_packages: Installed, owned: dict[str, str]) -> Requirements:
+        markers = self._overlay.host.markers
+        everything = sum(self._groups.values(), Requirements())
+        needs = torch_tree.torch_needs(host_packages)
+        wanted, notices = torch_tree.without_torch_tree(
+            [entry for entry in everything.wanted if entry.applies(markers)], owned, needs
+        )
+        constraints, _ = torch_tree.without_torch_tree(
+            [entry for entry in everything.constraints if entry.applies(markers)], owned, needs
+        )
+        for notice in sorted(set(notices) - self._notices):
+            console.warn(notice)
+        self._notices.update(notices)
+        constraints += [parse_requirement(f"{n.name}{n.specifier}", "torch") for n in needs]
+        return replace(everything, wanted=wanted, constraints=constraints)
+
+    def _refuse_shadows(self, owned: Mapping[str, str]) -> None:
+        own = Installed([self._overlay.site_dir], self._overlay.host.markers)
+        if shadows := sorted(owned.keys() & own.distributions.keys()):
+            raise GpubuildError(
+                f"the worktree's env has its own {', '.join(shadows)}, which hides the host's",
+                fix="run the `clean` session, and install torch only into the host",
+            )
+
+    def _asked(self) -> dict[str, list[str]]:
+        return {
+            group: sorted(_key(entry) for entry in requirements.wanted + requirements.constraints)
+            for group, requirements in self._groups.items()
+        }
+
+    def _folder_times(self) -> dict[str, int]:
+        folders = self._overlay.package_dirs(self._environ)
+        return {str(folder): folder.stat().st_mtime_ns for folder in folders if folder.exists()}
+
+    def _save(self, asked: dict[str, list[str]]) -> None:
+        cache.save_state(self._file, _FORMAT, {"asked": asked, "folders": self._folder_times()})
+
+
+def _key(entry: Wanted) -> str:
+    return cache.digest(entry.text, entry.hashes)  # A digest, as a URL may hold a password.
+
+
+def _missing(
+    requirements: Requirements, installed: Installed, owned: frozenset[str], seen_before: set[str]
+) -> list[Wanted]:
+    def is_met(entry: Wanted) -> bool:
+        if entry.parsed is None or entry.parsed.url:
+            return _key(entry) in seen_before
+        limits = [
+            constraint.parsed
+            for constraint in requirements.constraints
+            if constraint.parsed and constraint.name == canonicalize_name(entry.parsed.name)
+        ]
+        return installed.has_with_needs(entry.parsed, owned) and all(map(installed.has, limits))
+
+    return [entry for entry in requirements.wanted if not is_met(entry)]

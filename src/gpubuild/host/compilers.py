@@ -1,0 +1,40 @@
+"""The C++ and Rust compilers."""
+
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from gpubuild import process
+from gpubuild.errors import GpubuildError
+
+_VERSION_SECONDS = 120  # rustup may first have to unpack a pinned toolchain.
+
+
+def cxx_command(environ: Mapping[str, str]) -> list[str]:
+    command = shlex.split(environ.get("CXX", "")) or ["c++"]
+    if shutil.which(command[0], path=environ.get("PATH")) is None:
+        raise GpubuildError(
+            f"no C++ compiler: {command[0]} was not found",
+            fix="install g++, or set CXX to a compiler",
+        )
+    return command
+
+
+def version_of(
+    command: Sequence[str], environ: Mapping[str, str], cwd: Path | None = None
+) -> str | None:
+    """The first line of `command --version`, or None if the tool is missing or does not work."""
+    if shutil.which(command[0], path=environ.get("PATH")) is None:
+        return None
+    finished = process.capture(
+        [*command, "--version"], env=environ, cwd=cwd, timeout=_VERSION_SECONDS
+    )
+    return finished.stdout.strip().partition("\n")[0] if finished.ok else None
+
+
+def missing_cargo(needed_by: str) -> GpubuildError:
+    return GpubuildError(
+        f"{needed_by} needs cargo, and no working cargo is on PATH",
+        fix="install Rust from https://rustup.rs, which needs no root",
+    )

@@ -1,0 +1,81 @@
+"""gpubuild's own pip and virtualenv, run so that they write only where they are told to."""
+
+import ast
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from gpubuild import process
+from gpubuild.errors import GpubuildError
+
+PIP = (sys.executable, "-m", "pip")
+
+# Options that say where packages come from. Every other one is dropped, because some (python,
+# prefix, target, root, user) redirect an install, and others (upgrade, no-deps) change its meaning.
+_SOURCE_OPTIONS = frozenset(
+    """all-releases build-constraint cache-dir cert client-cert constraint default-timeout
+    extra-index-url find-links index-url keyring-provider no-binary no-cache-dir no-index
+    only-binary only-final pre prefer-binary proxy resume-retries retries timeout trusted-host
+    uploaded-prior-to""".split()  # noqa: SIM905
+)
+_SECTIONS_BY_PRIORITY = ("global", "install", ":env:")
+
+
+def pip_environ(environ: Mapping[str, str]) -> dict[str, str]:
+    """`environ`, keeping of the user's pip variables and files only the package sources."""
+    plain = {name: value for name, value in environ.items() if not name.startswith("PIP_")}
+    plain["PYTHONDONTWRITEBYTECODE"] = "1"
+    asked = {
+        name: value
+        for name, value in environ.items()
+        if name == "PIP_CONFIG_FILE" or _option(name) in _SOURCE_OPTIONS
+    }
+    listing = process.capture([*PIP, "config", "list"], env=plain | asked)
+    if not listing.ok:
+        raise GpubuildError(
+            "pip cannot read its configuration",
+            details=[("pip", listing.tail)],
+            fix="correct the file or variable that pip names",
+        )
+    return (
+        plain
+        | source_variables(listing.stdout)
+        | {"PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
+    )
+
+
+def source_variables(config_listing: str) -> dict[str, str]:
+    """The package sources in the output of `pip config list`, as PIP_* variables."""
+    entries = dict(line.split("=", 1) for line in config_listing.splitlines() if "=" in line)
+    return {
+        "PIP_" + option.upper().replace("-", "_"): ast.literal_eval(entries[f"{section}.{option}"])
+        for section in _SECTIONS_BY_PRIORITY
+        for option in _SOURCE_OPTIONS
+        if f"{section}.{option}" in entries
+    }
+
+
+def pip_failure(message: str, finished: process.Finished, log: Path, fix: str) -> GpubuildError:
+    lines = finished.stdout.splitlines()
+    first = next((i for i, line in enumerate(lines) if line.lower().startswith("error")), None)
+    cause = finished.tail if first is None else "\n".join(filter(None, lines[first : first + 20]))
+    return GpubuildError(message, details=[("pip", cause), ("log", str(log))], fix=fix)
+
+
+def make_empty_env(python: Path, folder: Path, cache_dir: Path, environ: Mapping[str, str]) -> None:
+    """Make a venv with nothing in it. A seeded setuptools would shadow the host's."""
+    env = {name: value for name, value in environ.items() if not name.startswith("VIRTUALENV_")}
+    env |= {"VIRTUALENV_CONFIG_FILE": os.devnull, "PYTHONDONTWRITEBYTECODE": "1"}
+    options = ["--no-seed", f"--python={python}", f"--app-data={cache_dir / 'virtualenv'}"]
+    finished = process.capture([sys.executable, "-m", "virtualenv", *options, folder], env=env)
+    if not finished.ok:
+        raise GpubuildError(
+            f"cannot make an env in {folder} from {python}",
+            details=[("virtualenv", finished.tail)],
+            fix="check that the folder is writable, and that its path has no `:` in it",
+        )
+
+
+def _option(variable: str) -> str | None:
+    return variable[4:].lower().replace("_", "-") if variable.startswith("PIP_") else None

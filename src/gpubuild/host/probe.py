@@ -1,0 +1,53 @@
+"""Run as a script by a candidate host, which has no gpubuild. Prints one line of JSON.
+
+`layout` describes the interpreter and is quick. `torch` imports torch and describes that.
+"""
+
+import importlib.util
+import json
+import os
+import platform
+import site
+import sys
+
+ANSWER_PREFIX = "gpubuild-probe "
+
+
+def layout() -> "dict[str, object]":
+    spec = importlib.util.find_spec("torch")
+    site_dirs = {*site.getsitepackages(), site.getusersitepackages()}
+    release = sys.implementation.version
+    return {
+        "python": sys.executable,
+        "prefix": sys.prefix,
+        "version": list(sys.version_info[:3]),
+        "site_dirs": [entry for entry in sys.path if entry in site_dirs],
+        "torch_folder": os.path.dirname(spec.origin) if spec and spec.origin else None,
+        "markers": {
+            "implementation_name": sys.implementation.name,
+            "implementation_version": ".".join(map(str, release[:3])),
+            "platform_machine": platform.machine(),
+            "platform_python_implementation": platform.python_implementation(),
+            "python_full_version": platform.python_version(),
+            "python_version": ".".join(platform.python_version_tuple()[:2]),
+        },
+    }
+
+
+def torch() -> "dict[str, object]":
+    module = importlib.import_module("torch")
+    version = getattr(module, "version", None)
+    return {
+        "version": str(module.__version__),
+        "git_revision": getattr(version, "git_version", None) or "",
+        "cuda": getattr(version, "cuda", None),
+        "hip": getattr(version, "hip", None),
+        "cxx11_abi": bool(getattr(getattr(module, "_C", None), "_GLIBCXX_USE_CXX11_ABI", True)),
+    }
+
+
+if __name__ == "__main__":
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    answer = {"layout": layout, "torch": torch}[sys.argv[1]]()
+    print("\n" + ANSWER_PREFIX + json.dumps(answer))
