@@ -1,0 +1,120 @@
+// Runs the threads of one block as fibers, and switches only where a thread has to wait.
+#pragma once
+
+#include "sync.h"
+
+namespace ptx {
+
+constexpr u32 kWarpSize = 32;
+constexpr u32 kMaxThreads = 1024;
+constexpr u32 kBarriers = 16;
+
+struct Lane;
+struct Warp;
+
+// Something that lanes of a warp do together. It happens when all the live members ask for it.
+struct Collective {
+  // Sets the outcome of each lane that is present, and wakes it, now or later.
+  void (*complete)(Block& block, Warp& warp, u32 present, const Collective& collective);
+  u32 variant;
+  u32 members;
+
+  bool operator==(const Collective& other) const {
+    return complete == other.complete && variant == other.variant && members == other.members;
+  }
+};
+
+enum class State : u8 { kReady, kConverging, kInWarp, kAtBarrier, kExited };
+
+struct Lane : Thread {
+  Fiber fiber;
+  State state;
+  u32 site;  // Where it waits.
+  Collective collective;
+  u64 value;    // What it brings to the collective.
+  u32 operand;  // A shuffle's source lane, or a barrier's thread count.
+  Outcome outcome;
+};
+
+struct Warp {
+  Lane* lanes;
+  u32 live;
+  u32 waiting;  // The lanes in a collective that is not yet complete.
+};
+
+struct Barrier {
+  u32 expected_threads;
+  u32 arrived_warps;
+  u32 waiting;  // A bit for each warp that has arrived and not gone on.
+  u32 voters;
+  u32 ayes;
+};
+
+// Calls `visit` with the index of each set bit, lowest first.
+template <class Visit>
+PTX_INLINE void for_each_bit(u32 mask, Visit visit) {
+  for (; mask; mask &= mask - 1) visit(u32(__builtin_ctz(mask)));
+}
+
+class Block {
+ public:
+  Block(Grid& grid, Lane* lanes, u32 count) : grid_(grid), lanes_(lanes), count_(count) {}
+
+  // Runs the block at `grid.ctaid`, until it ends or the kernel stops.
+  void run();
+
+  Warp& warp_of(const Thread& thread) { return warps_[thread.warp]; }
+  PTX_INLINE Outcome join(Lane& lane, u32 site, Collective collective);
+  void wake(Warp& warp, u32 lanes);
+  void arrive(Warp& warp, u32 present, u32 barrier, bool wait);
+  void yield(Lane& lane, u32 site);
+  [[noreturn]] void exit(Lane& lane);
+
+ private:
+  static void start(void* lane);
+  void try_to_complete(Warp& warp, const Collective& collective);
+  void try_to_release(Barrier& barrier);
+  PTX_INLINE void suspend(Lane& lane);
+  void check_patience(const Lane& lane, u32 site);
+  [[noreturn]] void report_deadlock() const;
+
+  Grid& grid_;
+  Lane* const lanes_;
+  const u32 count_;
+  Warp warps_[kMaxThreads / kWarpSize];
+  Barrier barriers_[kBarriers];
+  u32 live_warps_;
+  // The lanes that are ready, as a ring.
+  Lane* ready_[kMaxThreads];
+  u32 front_;
+  u32 back_;
+  // Both since a thread last exited.
+  u32 yields_;
+  double polling_since_;
+};
+
+PTX_INLINE void Block::suspend(Lane& lane) {
+  if (front_ == back_) {
+    if (live_warps_ != 0) report_deadlock();
+    gpubuild_switch_fiber(nullptr, &lane.fiber, &grid_.host);
+  }
+  Lane* next = ready_[front_++ % kMaxThreads];
+  if (next != &lane) gpubuild_switch_fiber(next, &lane.fiber, &next->fiber);
+}
+
+PTX_INLINE Outcome Block::join(Lane& lane, u32 site, Collective collective) {
+  if (!(collective.members >> lane.lane & 1)) {
+    stop(lane, site, MOCK_TRAP, "lane %u is not in the mask 0x%08x of its own warp operation",
+         lane.lane, collective.members);
+  }
+  Warp& warp = warp_of(lane);
+  lane.state = State::kInWarp;
+  lane.site = site;
+  lane.collective = collective;
+  warp.waiting |= 1u << lane.lane;
+  if (!(collective.members & warp.live & ~warp.waiting)) try_to_complete(warp, lane.collective);
+  suspend(lane);
+  return lane.outcome;
+}
+
+}  // namespace ptx

@@ -1,0 +1,64 @@
+// The `cvt` instruction, where a float is involved.
+#pragma once
+
+#include "floating.h"
+
+namespace ptx {
+
+// In a conversion, .ftz concerns only the side that is f32.
+template <Mode kMode, class T>
+PTX_INLINE T flush_f32(T a) {
+  return flush<sizeof(T) == 4 ? kMode : 0>(a);
+}
+
+template <Mode kMode>
+PTX_INLINE f64 round_to_whole(f64 a) {
+  switch (kMode & kRounding) {
+    case kToZero:
+      return __builtin_trunc(a);
+    case kDown:
+      return __builtin_floor(a);
+    case kUp:
+      return __builtin_ceil(a);
+    default:
+      return __builtin_rint(a);
+  }
+}
+
+template <class To, Mode kMode, class From>
+PTX_INLINE To float_to_float(From a) {
+  return clamp<kMode>(flush_f32<kMode>(narrow<To, kMode>(widen(flush_f32<kMode>(a)))));
+}
+
+template <Mode kMode, class T>
+PTX_INLINE T float_to_whole(T a) {
+  return clamp<kMode>(narrow<T>(round_to_whole<kMode>(widen(flush_f32<kMode>(a)))));
+}
+
+template <class To, Mode kMode, class From>
+PTX_OUTLINE To float_to_integer(From a) {
+  const f64 whole = round_to_whole<kMode>(widen(flush_f32<kMode>(a)));
+  if (whole != whole) return sizeof(From) == 8 || sizeof(To) == 8 ? To(kSignBit<To>) : To(0);
+  if (whole <= f64(kMin<To>)) return kMin<To>;
+  return whole >= f64(kMax<To>) ? kMax<To> : To(whole);
+}
+
+template <class To, Mode kMode, class From>
+PTX_INLINE To integer_to_float(From a) {
+  if constexpr (sizeof(From) < 8) {
+    return clamp<kMode>(narrow<To, kMode>(f64(a)));
+  } else if constexpr (sizeof(To) < 8) {
+    return clamp<kMode>(narrow<To, kMode>(integer_to_odd(a)));
+  } else {
+    // Both halves are exact, so their sum is the only rounding.
+    return a == 0 ? 0 : apply<Add, kMode>(f64(a >> 32) * 0x1p32, f64(u32(a)));
+  }
+}
+
+template <class To, Mode kMode>
+PTX_INLINE To floats_to_pair(f32 high, f32 low) {
+  using Half = decltype(To::low);
+  return {float_to_float<Half, kMode>(low), float_to_float<Half, kMode>(high)};
+}
+
+}  // namespace ptx

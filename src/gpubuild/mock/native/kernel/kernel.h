@@ -1,0 +1,10 @@
+// Everything that a translated kernel uses.
+#pragma once
+
+#include "convert.h"
+#include "floating.h"
+#include "integer.h"
+#include "memory.h"
+#include "program.h"
+#include "sync.h"
+#include "system_calls.h"

@@ -1,0 +1,105 @@
+// Checked access to every state space.
+//
+// Global and constant addresses are the runtime's. Shared, local and parameter addresses have 32
+// bits, and each of those spaces has a window among the generic addresses that no host pointer can
+// fall in. Regions lie far apart, so that running off one never lands in the next.
+#pragma once
+
+#include "floating.h"
+#include "thread.h"
+
+namespace ptx {
+
+constexpr u32 kRegionStride = 1 << 20;
+constexpr u32 kLocalBegin = 1 << 30;
+
+constexpr u32 region_address(u32 index) { return (index + 1) * kRegionStride; }
+constexpr u64 window(Space space) { return u64(0x7f00 + u32(space)) << 48; }
+constexpr bool in_window(Space space, u64 address) { return (address - window(space)) >> 32 == 0; }
+
+constexpr bool is_global(u64 address) {
+  return !in_window(Space::kShared, address) && !in_window(Space::kLocal, address) &&
+         !in_window(Space::kParam, address);
+}
+
+// Returns the host address for an access, or stops the kernel. Remembers the span in `cache`.
+u8* resolve(const Thread& thread, u32 site, const Site& access, u64 address, Span& cache);
+__attribute__((cold)) u8* resolve(const Thread& thread, u32 site, u64 address);
+
+template <u32 kBytes>
+PTX_INLINE u8* access(const Thread& thread, const Span* spans, u32 site, u64 address) {
+  const Span& span = spans[site];
+  if (PTX_LIKELY(address - span.begin < span.starts && address % kBytes == 0)) {
+    return reinterpret_cast<u8*>(address + span.host_offset);
+  }
+  return resolve(thread, site, address);
+}
+
+template <u32 kBytes>
+PTX_INLINE u8* access_local(const Thread& thread, u32 site, u32 address) {
+  const u64 offset = address - kLocalBegin;
+  if (PTX_LIKELY(offset + kBytes <= thread.local_used && address % kBytes == 0)) {
+    return thread.local + offset;
+  }
+  return resolve(thread, site, address);
+}
+
+template <class T>
+PTX_INLINE T load(const u8* from) {
+  T value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+PTX_INLINE void store(u8* to, T value) {
+  __builtin_memcpy(to, &value, sizeof value);
+}
+
+// Replaces a value with `change(value)` and returns the old one. It is atomic on the host too,
+// because another host thread may be running a kernel on the same memory.
+template <class T, class Bits, class Change>
+PTX_INLINE T update(u8* at, Change change) {
+  Bits* word = reinterpret_cast<Bits*>(at);
+  Bits old = __atomic_load_n(word, __ATOMIC_RELAXED);
+  while (!__atomic_compare_exchange_n(word, &old, as<Bits>(T(change(as<T>(old)))), true,
+                                      __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) {
+  }
+  return as<T>(old);
+}
+
+// atom.add.f32 flushes subnormals, except in shared memory.
+PTX_INLINE f32 atomic_sum(const Grid& grid, const u8* at, f32 a, f32 b) {
+  if (reinterpret_cast<u64>(at) - reinterpret_cast<u64>(grid.shared) < grid.shared_bytes)
+    return a + b;
+  return flush<kFlush>(flush<kFlush>(a) + flush<kFlush>(b));
+}
+
+// A function's local memory, for as long as the function runs. It starts as all ones, so that a
+// value that was never written shows.
+class LocalFrame {
+ public:
+  PTX_INLINE LocalFrame(Thread& thread, u32 site, u32 bytes, u32 alignment)
+      : thread_(thread),
+        used_before_(thread.local_used),
+        offset_((used_before_ + alignment - 1) & -alignment) {
+    constexpr u32 kLibraryCallBytes = 64 << 10;
+    if (offset_ + bytes > thread.grid->program->local_bytes ||
+        __builtin_frame_address(0) < thread.stack_bottom + kLibraryCallBytes) {
+      stop(thread, site, MOCK_UNSUPPORTED, "recursion deeper than the mock's stack");
+    }
+    thread.local_used = offset_ + bytes;
+    __builtin_memset(host(), 0xff, bytes);
+  }
+  PTX_INLINE ~LocalFrame() { thread_.local_used = used_before_; }
+
+  PTX_INLINE u32 address() const { return kLocalBegin + offset_; }
+  PTX_INLINE u8* host() const { return thread_.local + offset_; }
+
+ private:
+  Thread& thread_;
+  const u32 used_before_;
+  const u32 offset_;
+};
+
+}  // namespace ptx

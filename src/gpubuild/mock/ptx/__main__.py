@@ -1,0 +1,45 @@
+"""The child that the mock runtime starts at a kernel's first launch.
+
+Exit 0: stdout is the path of the kernel's library. Exit 3: stdout is why the mock cannot run it.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpubuild import console
+from gpubuild.errors import GpubuildError
+from gpubuild.mock.ptx import fatbin
+from gpubuild.mock.ptx.errors import Unsupported
+from gpubuild.mock.ptx.library import KernelLibraries
+
+_NEEDS_A_REAL_GPU = 3
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m gpubuild.mock.ptx", description=__doc__)
+    parser.add_argument("--fatbin", type=Path, required=True, help="a file that holds a fatbin")
+    parser.add_argument("--offset", type=int, default=0, help="the byte at which it starts")
+    parser.add_argument("--kernel", required=True, help="the kernel's mangled name")
+    parser.add_argument("--arch", type=int, required=True, help="the card's capability, as in 90")
+    parser.add_argument("--cache-dir", type=Path, required=True)
+    parser.add_argument("--compiler", required=True, help="a C++ compiler")
+    options = parser.parse_args(arguments)
+    try:
+        images = fatbin.best_for(fatbin.read_images(options.fatbin, options.offset), options.arch)
+        libraries = KernelLibraries(options.cache_dir, options.compiler)
+        library = libraries.from_images(images, options.kernel)
+    except Unsupported as reason:
+        print(reason)
+        return _NEEDS_A_REAL_GPU
+    except GpubuildError as error:
+        console.show_error(error)
+        return 1
+    sys.stdout.buffer.write(os.fsencode(library) + b"\n")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

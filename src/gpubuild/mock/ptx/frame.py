@@ -1,0 +1,264 @@
+"""One function's names and storage. Instructions reach their operands through it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from gpubuild.mock.ptx import cpp
+from gpubuild.mock.ptx.errors import Malformed, Unsupported
+from gpubuild.mock.ptx.program import Program
+from gpubuild.mock.ptx.scalars import F32, F64, PRED, U64, Scalar
+from gpubuild.mock.ptx.symbols import Register, Variable, align, alignment_of, size_of, type_of
+from gpubuild.mock.ptx.syntax import (
+    Address,
+    Block,
+    BranchTargets,
+    Declaration,
+    Float,
+    Function,
+    Group,
+    Instruction,
+    Integer,
+    Label,
+    Name,
+    Operand,
+    SourceLine,
+    Statement,
+)
+
+_SPECIAL_REGISTERS = {
+    **{
+        f"%{name}.{axis}": f"{owner}.{name}[{index}]"
+        for name, owner in {"tid": "t", "ntid": "grid", "ctaid": "grid", "nctaid": "grid"}.items()
+        for index, axis in enumerate("xyz")
+    },
+    "WARP_SZ": "32",
+    "%laneid": "t.lane",
+    "%warpid": "t.warp",
+    "%lanemask_eq": "1u << t.lane",
+    "%lanemask_lt": "(1u << t.lane) - 1",
+    "%lanemask_le": "(2u << t.lane) - 1",
+    "%lanemask_gt": "-(2u << t.lane)",
+    "%lanemask_ge": "-(1u << t.lane)",
+    "%smid": "multiprocessor_of(grid)",
+    "%nsmid": "grid.launch->multiprocessors",
+    "%dynamic_smem_size": "grid.launch->dynamic_shared_bytes",
+    "%clock": "nanoseconds()",
+    "%clock64": "nanoseconds()",
+    "%globaltimer": "nanoseconds()",
+}
+_NUMBERED = re.compile(r"(.*?)(0|[1-9][0-9]{0,8})")
+_SINK = Name("_")
+
+
+@dataclass
+class _Scope:
+    number: int
+    declarations: dict[str, Declaration] = field(default_factory=dict)
+    runs: dict[str, Declaration] = field(default_factory=dict)
+    symbols: dict[str, Register | Variable] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    branch_targets: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def declaration_of(self, name: str) -> Declaration | None:
+        if name in self.declarations:
+            return self.declarations[name]
+        numbered = _NUMBERED.fullmatch(name)
+        run = self.runs.get(numbered[1]) if numbered else None
+        return run if run and numbered and int(numbered[2]) < (run.run_length or 0) else None
+
+
+class Frame:
+    """Storage is made on first use, so that what a kernel declares and never uses cannot fail."""
+
+    def __init__(self, program: Program, function: Function) -> None:
+        self.program = program
+        self.function = function
+        self.origin: tuple[SourceLine, ...] = ()
+        """Where the instruction that is being translated came from."""
+        self.labels_passed: set[str] = set()
+        self.storage: list[str] = []
+        """C++ declarations for the top of the function."""
+        self.stack_bytes = 0
+        self.local_bytes = 0
+        self.local_alignment = 16
+        self._scope_count = 0
+        self._scopes = [_Scope(0)]
+        self._local_copies: dict[str, str] = {}
+        for index, parameter in enumerate(function.results + function.parameters):
+            self._scopes[0].symbols[parameter.name] = self._parameter(index, parameter)
+
+    @contextmanager
+    def scope(self, block: Block) -> Iterator[None]:
+        self._scope_count += 1
+        scope = _Scope(self._scope_count)
+        for statement in block.statements:
+            if isinstance(statement, Label):
+                scope.labels[statement.name] = f"label{scope.number}_{len(scope.labels)}"
+            elif isinstance(statement, BranchTargets):
+                scope.branch_targets[statement.name] = statement.labels
+        self._scopes.append(scope)
+        yield
+        self._scopes.pop()
+
+    def declare(self, declaration: Declaration) -> None:
+        scope = self._scopes[-1]
+        table = scope.declarations if declaration.run_length is None else scope.runs
+        table[declaration.name] = declaration
+
+    def site(self, *access: str) -> int:
+        return self.program.site(self.origin, *access)
+
+    def waiting_site(self) -> int:
+        """A site at which other threads may run."""
+        self.program.threads_interact = True
+        return self.site()
+
+    def label(self, operand: Operand) -> str:
+        for scope in reversed(self._scopes):
+            if isinstance(operand, Name) and operand.text in scope.labels:
+                return scope.labels[operand.text]
+        raise Unsupported("a branch to an unknown label")
+
+    def place_label(self, label: Label) -> str:
+        name = self._scopes[-1].labels[label.name]
+        if name in self.labels_passed:
+            raise Malformed(f"the PTX defines the label {label.name} twice")
+        self.labels_passed.add(name)
+        return name
+
+    def branch_targets(self, operand: Operand) -> tuple[str, ...]:
+        for scope in reversed(self._scopes):
+            if isinstance(operand, Name) and operand.text in scope.branch_targets:
+                return scope.branch_targets[operand.text]
+        raise Unsupported("an unknown list of branch targets")
+
+    def symbol(self, name: str) -> Register | Variable:
+        for scope in reversed(self._scopes):
+            if name not in scope.symbols and (declaration := scope.declaration_of(name)):
+                scope.symbols[name] = self._allocate(declaration)
+            if name in scope.symbols:
+                return scope.symbols[name]
+        return self.program.module_variable(name)
+
+    def is_used(self, destination: Operand) -> bool:
+        """Whether another operand of the function has the same name as this one."""
+        return (
+            isinstance(destination, Name)
+            and destination != _SINK
+            and self._mentions[destination.text] > 1
+        )
+
+    @cached_property
+    def _mentions(self) -> Counter[str]:
+        return Counter(_names_in(self.function.body))
+
+    def read(self, operand: Operand, scalar: Scalar, *, may_be_wider: bool = False) -> str:
+        """C++ for the operand's value. ld, st and cvt allow a register wider than their type."""
+        if isinstance(operand, Integer | Float):
+            return cpp.literal(operand, scalar)
+        if not isinstance(operand, Name) or (operand.negated and scalar is not PRED):
+            raise Unsupported("this form of operand")
+        if operand.text in _SPECIAL_REGISTERS and scalar.is_integer and not operand.offset:
+            return f"{scalar.cpp}({_SPECIAL_REGISTERS[operand.text]})"
+        symbol = self.symbol(operand.text)
+        if isinstance(symbol, Variable):
+            return self._address_of(symbol, operand.offset, scalar)
+        _check_fit(operand, symbol, scalar, may_be_wider)
+        value = cpp.reinterpret(symbol.cpp, symbol.type, scalar)
+        return f"!{value}" if operand.negated else value
+
+    def write(
+        self, operand: Operand, scalar: Scalar, value: str, *, may_be_wider: bool = False
+    ) -> str:
+        """A C++ statement that converts `value` to `scalar` and puts it in the operand."""
+        if operand == _SINK:
+            return f"(void)({value});"
+        if not isinstance(operand, Name) or operand.negated:
+            raise Unsupported("this form of destination")
+        register = self.symbol(operand.text)
+        if not isinstance(register, Register):
+            raise Unsupported("a destination that is not a register")
+        _check_fit(operand, register, scalar, may_be_wider)
+        typed = f"{scalar.cpp}({value})"
+        return f"{register.cpp} = {cpp.reinterpret(typed, scalar, register.type)};"
+
+    def _address_of(self, variable: Variable, offset: int, scalar: Scalar) -> str:
+        least_bits = 64 if variable.space in ("global", "const") else 32
+        if not scalar.is_integer or scalar.bits < least_bits:
+            raise Unsupported(f"the address of a .{variable.space} variable as .{scalar.name}")
+        address = variable.address or self._move_to_local_memory(variable)
+        return f"{scalar.cpp}({address} + {cpp.literal(Integer(offset), U64)})"
+
+    def _move_to_local_memory(self, parameter: Variable) -> str:
+        """A device function's parameter has an address only once it is in local memory."""
+        pointer = parameter.host
+        if pointer is None or parameter.writable:
+            raise Unsupported("the address of a call's argument or result")
+        if pointer not in self._local_copies:
+            offset = self._reserve_local(parameter.bytes, self.local_alignment)
+            self._local_copies[pointer] = f"(frame.address() + {offset})"
+            self.storage += [
+                f"__builtin_memcpy(frame.host() + {offset}, {pointer}, {parameter.bytes});",
+                f"{pointer} = frame.host() + {offset};",
+            ]
+        return self._local_copies[pointer]
+
+    def _parameter(self, index: int, declaration: Declaration) -> Variable:
+        if self.function.is_kernel:
+            return self.program.kernel_parameter(declaration)
+        variable = Variable("param", size_of(declaration), None, f"parameter{index}")
+        self.local_alignment = max(self.local_alignment, alignment_of(declaration))
+        return replace(variable, writable=index < len(self.function.results))
+
+    def _allocate(self, declaration: Declaration) -> Register | Variable:
+        if declaration.initial:
+            raise Unsupported(f"the initial value of {declaration.name}")
+        if declaration.space == "shared":
+            return self.program.shared_variable(declaration)
+        if declaration.space == "reg" and declaration.elements == 1:
+            return self._new_register(type_of(declaration))
+        size = size_of(declaration)
+        if declaration.space == "local":
+            offset = self._reserve_local(size, alignment_of(declaration))
+            return Variable("local", size, f"(frame.address() + {offset})")
+        if declaration.space == "param":
+            name = f"argument{len(self.storage)}"
+            self.storage.append(f"u8 {name}[{max(size, 1)}] = {{}};")
+            self.stack_bytes += align(size, 16)
+            return Variable("param", size, None, name)
+        raise Unsupported(f"the .{declaration.space} variable {declaration.name} in a function")
+
+    def _new_register(self, scalar: Scalar) -> Register:
+        if scalar not in (PRED, F32, F64):
+            scalar = scalar.unsigned
+        name = f"r{len(self.storage)}"
+        # All ones, like fresh memory, so that a value that was never set shows.
+        unset = "-1" if scalar.is_integer else "true" if scalar is PRED else '__builtin_nan("")'
+        self.storage.append(f"{scalar.cpp} {name} = {unset};")
+        self.stack_bytes += 16
+        return Register(name, scalar)
+
+    def _reserve_local(self, size: int, alignment: int) -> int:
+        offset = align(self.local_bytes, alignment)
+        self.local_bytes = offset + max(size, 1)
+        self.local_alignment = max(self.local_alignment, alignment)
+        return offset
+
+
+def _check_fit(operand: Name, register: Register, scalar: Scalar, may_be_wider: bool) -> None:
+    wider = may_be_wider and scalar is not PRED and register.type.bits > scalar.bits
+    if operand.offset or (register.type.bits != scalar.bits and not wider):
+        raise Unsupported(f"{operand.text} as a .{scalar.name} operand")
+
+
+def _names_in(node: Statement | Operand | None) -> Iterator[str]:
+    match node:
+        case Name(text) | Address(str(text)):
+            yield text
+        case Block(children) | Group(_, children) | Instruction(_, children):
+            for child in children:
+                yield from _names_in(child)

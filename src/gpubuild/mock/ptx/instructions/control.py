@@ -1,0 +1,107 @@
+"""Branches, calls and the ways in which a thread ends."""
+
+from gpubuild.mock.ptx.errors import Unsupported
+from gpubuild.mock.ptx.frame import Frame
+from gpubuild.mock.ptx.scalars import U32
+from gpubuild.mock.ptx.symbols import Variable, size_of
+from gpubuild.mock.ptx.syntax import Group, Name, Operand
+from gpubuild.mock.ptx.table import Use, handles
+
+# The sizes of the result and the arguments, and C++ in which {0}, {1}, ... point to them.
+_SYSTEM_CALLS = {
+    "vprintf": (
+        [4, 8, 8],
+        "store({0}, device_printf(t, {site}, load<u64>({1}), load<u64>({2})));",
+    ),
+    "__assertfail": (
+        [8, 8, 4, 8, 8],
+        "fail_assertion(t, {site}, load<u64>({0}), load<u64>({1}), load<u32>({2}));",
+    ),
+}
+
+
+@handles("bra uni?")
+def branch(use: Use) -> str:
+    (target,) = use.expect(1)
+    return _go_to(use.frame, target)
+
+
+@handles("brx idx uni?")
+def branch_by_index(use: Use) -> str:
+    frame = use.frame
+    index, targets = use.expect(2)
+    cases = " ".join(
+        f"case {number}: {_go_to(frame, Name(label))}"
+        for number, label in enumerate(frame.branch_targets(targets))
+    )
+    otherwise = f'stop(t, {frame.site()}, MOCK_TRAP, "a branch index out of range");'
+    return f"switch ({frame.read(index, U32)}) {{ {cases} default: {otherwise} }}"
+
+
+@handles("ret uni?", operand_count=0)
+def return_(use: Use) -> str:
+    return "return;"
+
+
+@handles("exit", operand_count=0)
+def exit_(use: Use) -> str:
+    if use.frame.function.is_kernel:
+        return "return;"
+    use.frame.program.threads_interact = True  # Only a fiber can end from inside a call.
+    return "exit_thread(t);"
+
+
+@handles("trap|brkpt", operand_count=0)
+def trap(use: Use) -> str:
+    return f'stop(t, {use.frame.site()}, MOCK_TRAP, "the kernel executed `{use["opcode"]}`");'
+
+
+@handles("call uni?")
+def call(use: Use) -> str:
+    frame = use.frame
+    name, operands = _split_call(use.operands)
+    function = frame.program.module.functions.get(name)
+    if function is None or function.is_kernel:
+        raise Unsupported("a call through a function pointer")
+    arguments = [_argument(frame, operand) for operand in operands]
+    pointers = [str(argument.host) for argument in arguments]
+    if function.body is None:
+        if name not in _SYSTEM_CALLS:
+            raise Unsupported(f"a call to {name}, which is not in the module")
+        sizes, template = _SYSTEM_CALLS[name]
+        code = template.format(*pointers, site=frame.site()) if len(pointers) == len(sizes) else ""
+    else:
+        formals = function.results + function.parameters
+        if any(formal.space != "param" for formal in formals):
+            raise Unsupported(f"{name} takes its arguments in registers")
+        sizes = [size_of(formal) for formal in formals]
+        code = f"{frame.program.callee(function)}({', '.join(['t', *pointers])});"
+    if sizes != [argument.bytes for argument in arguments]:
+        raise Unsupported(f"arguments that do not fit {name}")
+    return code
+
+
+def _go_to(frame: Frame, target: Operand) -> str:
+    label = frame.label(target)
+    # A C++ compiler may delete an endless loop that has no effects, and the kernel would pass.
+    keep_loop = 'asm volatile(""); ' if label in frame.labels_passed else ""
+    return f"{keep_loop}goto {label};"
+
+
+def _split_call(operands: tuple[Operand, ...]) -> tuple[str, tuple[Operand, ...]]:
+    """The callee, and its results followed by its arguments."""
+    match operands:
+        case [Group("(", results), Name(name), Group("(", arguments)]:
+            return name, results + arguments
+        case [Group("(", items), Name(name)] | [Name(name), Group("(", items)]:
+            return name, items
+        case [Name(name)]:
+            return name, ()
+    raise Unsupported("a call through a function pointer")
+
+
+def _argument(frame: Frame, operand: Operand) -> Variable:
+    symbol = frame.symbol(operand.text) if isinstance(operand, Name) else None
+    if not isinstance(symbol, Variable) or symbol.host is None:
+        raise Unsupported("an argument that is not a .param variable")
+    return symbol

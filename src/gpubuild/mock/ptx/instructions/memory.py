@@ -1,0 +1,177 @@
+"""Loads, stores, atomics and address conversions."""
+
+from gpubuild.mock.ptx import cpp
+from gpubuild.mock.ptx.errors import Unsupported
+from gpubuild.mock.ptx.scalars import U64
+from gpubuild.mock.ptx.symbols import Register
+from gpubuild.mock.ptx.syntax import Address, Integer, Name, Operand
+from gpubuild.mock.ptx.table import Use, elements, handles, row
+
+DATA = "T=b8|b16|b32|b64|u8|u16|u32|u64|s8|s16|s32|s64|f32|f64"
+VECTOR = "vector=v2|v4|v8?"
+SCOPE = "scope=cta|cluster|gpu|sys?"
+WRITABLE = "global|shared|shared::cta|local|param|param::func"
+# Hints for caches, which change no value.
+HINTS = (
+    "l1=L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate? "
+    "l2=L2::evict_normal|L2::evict_first|L2::evict_last? prefetch=L2::64B|L2::128B|L2::256B?"
+)
+_WINDOWED = ("shared", "local", "param")
+
+for space in _WINDOWED:
+    slot = f"space={space}|shared::cta" if space == "shared" else f"space={space}"
+    window = f"Space::k{space.title()}"
+    row(f"cvta {slot} T=u64", "T T", f"window({window}) + {{a}}")
+    row(f"cvta to {slot} T=u64", "T T", f"{{a}} - window({window})")
+    row(f"isspacep {slot}", "pred u64", f"in_window({window}, {{a}})")
+row("cvta to? space=global|const T=u64", "T T", "{a}")
+row("isspacep global", "pred u64", "is_global({a})")
+
+
+@handles(
+    f"ld order=weak|volatile|relaxed|acquire? {SCOPE} space={WRITABLE}|const|param::entry? nc? "
+    f"cache=ca|cg|cs|lu|cv? {HINTS} {VECTOR} {DATA}",
+    f"ldu space=global? {VECTOR} {DATA}",
+)
+def load(use: Use) -> str:
+    destination, address = use.expect(2)
+    scalar = use.type()
+    return _locate(use, address, "Read") + " ".join(
+        use.frame.write(
+            item, scalar, f"load<{scalar.cpp}>(at + {index * scalar.bytes})", may_be_wider=True
+        )
+        for index, item in enumerate(elements(destination, _width(use)))
+    )
+
+
+@handles(
+    f"st order=weak|volatile|relaxed|release? {SCOPE} space={WRITABLE}? cache=wb|cg|cs|wt? "
+    f"{HINTS} {VECTOR} {DATA}"
+)
+def store(use: Use) -> str:
+    address, source = use.expect(2)
+    scalar = use.type()
+    return _locate(use, address, "Write") + " ".join(
+        f"store(at + {index * scalar.bytes}, {use.frame.read(item, scalar, may_be_wider=True)});"
+        for index, item in enumerate(elements(source, _width(use)))
+    )
+
+
+def atomic(pattern: str, change: str, sources: int = 1) -> None:
+    """Add `atom` and `red` rows. `change` is the new value, from `old` and the sources b and c."""
+
+    @handles(
+        f"atom|red order=relaxed|acquire|release|acq_rel? {SCOPE} "
+        f"space=global|shared|shared::cta? {pattern}"
+    )
+    def translate(use: Use) -> str:
+        frame, scalar, width = use.frame, use.type(), _width(use)
+        if use["opcode"] == "atom":
+            destination, address, *operands = use.expect(2 + sources)
+            results = elements(destination, width)
+        else:
+            address, *operands = use.expect(1 + sources)
+            results = (Name("_"),) * width
+        # Only a thread that looks at the result can be waiting for it to change.
+        polls = any(frame.is_used(result) for result in results)
+        code = [f"poll(t, {frame.waiting_site()});"] if polls else []
+        code.append(_locate(use, address, "Atomic"))
+        for index in range(width):
+            values = ", ".join(
+                f"{name} = {frame.read(elements(operand, width)[index], scalar)}"
+                for name, operand in zip("bc", operands, strict=False)
+            )
+            code.append(
+                f"const auto old{index} = update<{scalar.cpp}, {scalar.unsigned.cpp}>("
+                f"at + {index * scalar.bytes}, "
+                f"[&, {values}]([[maybe_unused]] {scalar.cpp} old) {{ return {change}; }});"
+            )
+        code += (frame.write(item, scalar, f"old{index}") for index, item in enumerate(results))
+        return " ".join(code)
+
+
+atomic("and T=b32|b64", "old & b")
+atomic("or T=b32|b64", "old | b")
+atomic("xor T=b32|b64", "old ^ b")
+atomic("exch T=b32|b64", "b")
+atomic("cas T=b16|b32|b64", "old == b ? c : old", sources=2)
+atomic("add T=u32|s32|u64|s64|f64", "old + b")
+atomic("inc T=u32", "old >= b ? 0 : old + 1")
+atomic("dec T=u32", "old == 0 || old > b ? b : old - 1")
+atomic("min T=u32|s32|u64|s64", "old < b ? old : b")
+atomic("max T=u32|s32|u64|s64", "old > b ? old : b")
+atomic(f"add {VECTOR} T=f32", "atomic_sum(grid, at, old, b)")
+atomic(f"add noftz {VECTOR} T=f16|f16x2|bf16|bf16x2", "apply<Add, kNearest>(old, b)")
+
+
+@handles(
+    "membar level=cta|gl|sys",
+    "fence order=sc|acq_rel|acquire|release? scope=cta|cluster|gpu|sys",
+    operand_count=0,
+)
+def fence(use: Use) -> str:
+    return f"poll(t, {use.frame.waiting_site()}); __atomic_thread_fence(__ATOMIC_ACQ_REL);"
+
+
+@handles(
+    "prefetch space=global|local? level=L1|L2|L2::evict_last|L2::evict_normal",
+    "prefetchu L1",
+    operand_count=1,
+)
+def prefetch(use: Use) -> str:
+    """A prefetch never faults and changes no value."""
+    return ""
+
+
+def _width(use: Use) -> int:
+    return int(use["vector"][1:] or 1)
+
+
+def _locate(use: Use, operand: Operand, access: str) -> str:
+    """C++ that checks an access and points `at` to its bytes."""
+    if not isinstance(operand, Address):
+        raise Unsupported("this form of address")
+    frame, size = use.frame, _width(use) * use.type().bytes
+    space = use["space"].partition("::")[0] or "generic"
+    symbol = frame.symbol(operand.base) if operand.base else None
+    offset = cpp.literal(Integer(operand.offset), U64)
+    if symbol is None:
+        address = offset
+    elif isinstance(symbol, Register):
+        if symbol.type.name != "u64" and (symbol.type.name != "u32" or space not in _WINDOWED):
+            raise Unsupported(f"a .{symbol.type.name} register as a {space} address")
+        address = f"{symbol.cpp} + {offset}"
+    elif space not in (symbol.space, "generic"):
+        raise Unsupported(f"a .{symbol.space} variable as a {space} address")
+    elif (
+        symbol.host
+        and (symbol.writable or access == "Read")
+        and operand.offset in range(0, symbol.bytes - size + 1, size if symbol.address else 1)
+    ):
+        return f"u8* const at = {symbol.host} + {operand.offset}; "
+    else:
+        address = frame.read(Name(str(operand.base), operand.offset), U64)
+        if space == "generic" and symbol.space in _WINDOWED:
+            if symbol.address is None:
+                raise Unsupported("a function's parameter as a generic address")
+            address = f"window(Space::k{symbol.space.title()}) + {address}"
+
+    site = frame.site(f"Space::k{space.title()}", f"Access::k{access}", str(size))
+    if space == "local":
+        pointer = f"access_local<{size}>(t, {site}, {address})"
+    else:
+        address = f"u32({address})" if space in _WINDOWED else address
+        pointer = f"access<{size}>(t, spans, {site}, {address})"
+    return f"{_give_way(use, access)}u8* const at = {pointer}; "
+
+
+def _give_way(use: Use, access: str) -> str:
+    """Let other threads run at an access through which they may be communicating."""
+    if use["order"] == "volatile":
+        # Every time, which keeps a warp in step, as reductions over volatile memory assume.
+        return f"yield(t, {use.frame.waiting_site()}); "
+    if access == "Read" and (
+        use["order"] in ("relaxed", "acquire") or use["cache"] in ("cg", "cv")
+    ):
+        return f"poll(t, {use.frame.waiting_site()}); "
+    return ""

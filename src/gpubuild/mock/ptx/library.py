@@ -1,0 +1,131 @@
+"""Makes a kernel's shared library, or finds it in the cache."""
+
+import hashlib
+import platform
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpubuild import cache
+from gpubuild.errors import GpubuildError
+from gpubuild.mock.ptx.errors import Unsupported
+from gpubuild.mock.ptx.fatbin import Image
+
+_TRANSLATOR = Path(__file__).parent
+SUPPORT_SOURCES = _TRANSLATOR.parent / "native" / "kernel"
+_FLAGS = (
+    "-std=c++17",
+    "-fPIC",
+    "-pipe",
+    "-fvisibility=hidden",
+    "-fno-exceptions",
+    "-fno-rtti",
+    "-fno-stack-protector",
+    # PTX's integers wrap, its memory has no types, and it says itself which operations are fused.
+    "-fwrapv",
+    "-fno-strict-aliasing",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+)
+_ALIAS_FORMAT = 1
+
+
+class KernelLibraries:
+    """The libraries that one compiler makes for this CPU."""
+
+    def __init__(self, cache_dir: Path, compiler: str) -> None:
+        self._cache_dir = cache_dir.absolute()
+        self._command = (_find_compiler(compiler), *_FLAGS, *_cpu_flags())
+        binary = Path(self._command[0]).resolve()
+        stat = binary.stat()
+        toolchain = (binary, stat.st_size, stat.st_mtime_ns, platform.machine(), self._command[1:])
+        native = [*SUPPORT_SOURCES.glob("*.*"), SUPPORT_SOURCES.parent / "kernel_abi.h"]
+        self._support_key = cache.digest(toolchain, _hash_files(native))
+        self._key = cache.digest(self._support_key, _hash_files(list(_TRANSLATOR.rglob("*.py"))))
+
+    def from_images(self, images: Sequence[Image], kernel: str) -> Path:
+        """The library for a kernel in one of the images. A repeat does not even decompress them."""
+        hashes = [hashlib.sha256(image.payload).hexdigest() for image in images]
+        alias = self._cache_dir / "kernel-aliases" / cache.digest(self._key, hashes, kernel)
+        known = cache.load_state(alias, _ALIAS_FORMAT)
+        if known and (library := self._cache_dir / str(known.get("library"))).is_file():
+            return library
+
+        from gpubuild.mock.ptx.slicer import slice_kernel
+
+        for image in images:
+            if (ptx := slice_kernel(image.text(), kernel)) is not None:
+                library = self.from_ptx(ptx, kernel)
+                relative = library.relative_to(self._cache_dir)
+                cache.save_state(alias, _ALIAS_FORMAT, {"library": relative})
+                return library
+        raise Unsupported(f"the extension's PTX for {images[0].target} has no kernel {kernel}")
+
+    def from_ptx(self, ptx: str, kernel: str) -> Path:
+        def fill(folder: Path) -> None:
+            from gpubuild.mock.ptx.parser import parse
+            from gpubuild.mock.ptx.translator import translate
+
+            source = folder / "kernel.cpp"
+            source.write_text(translate(parse(ptx), kernel), encoding="ascii")
+            # Renamed, because an alias takes the file's presence to mean that it is whole.
+            draft = folder / "draft.so"
+            flags = ("-O1", "-w", "-shared", "-Wl,--as-needed", "-iquote", SUPPORT_SOURCES)
+            self._compile(source, *flags, self._support(), "-o", draft)
+            draft.replace(folder / "kernel.so")
+
+        key = cache.digest(self._key, ptx, kernel)
+        return cache.cached_folder(self._cache_dir, "kernels", key, fill) / "kernel.so"
+
+    def _support(self) -> Path:
+        """The code that is the same for every kernel, compiled once."""
+
+        def fill(folder: Path) -> None:
+            source = folder / "support.cpp"
+            names = sorted(file.name for file in SUPPORT_SOURCES.glob("*.cpp"))
+            source.write_text("".join(f'#include "{name}"\n' for name in names), encoding="ascii")
+            flags = ("-O2", "-Wall", "-Wextra", "-c", "-iquote", SUPPORT_SOURCES)
+            self._compile(source, *flags, "-o", folder / "support.o")
+
+        folder = cache.cached_folder(self._cache_dir, "kernel-support", self._support_key, fill)
+        return folder / "support.o"
+
+    def _compile(self, source: Path, *arguments: str | Path) -> None:
+        from gpubuild import process
+
+        command = [*self._command, source, *arguments]
+        finished = process.capture(command)
+        if not finished.ok:
+            raise GpubuildError(
+                f"cannot compile {source.name} for the mock",
+                details=[("command", process.quoted(command)), ("output", finished.tail)],
+                fix="use g++ 9 or later, or clang++; if this is one, report it as a bug",
+            )
+
+
+def _find_compiler(name: str) -> str:
+    if (found := shutil.which(name)) is None:
+        raise GpubuildError(
+            f"the mock needs a C++ compiler to run kernels, and cannot run {name}",
+            fix="install g++ or clang++, or name one in CXX",
+        )
+    return found
+
+
+def _cpu_flags() -> tuple[str, ...]:
+    """Named features, and not -march=native, so that a cache can be shared between machines."""
+    machine = platform.machine()
+    if machine == "aarch64":
+        return ("-mbranch-protection=none",)  # Switching fibers defeats it, as it does CET.
+    if machine != "x86_64":
+        raise Unsupported(f"the mock runs kernels on x86-64 and aarch64, not on {machine}")
+    with open("/proc/cpuinfo", encoding="ascii", errors="replace") as cpuinfo:
+        features = next((line.split() for line in cpuinfo if line.startswith("flags")), [])
+    return (
+        "-fcf-protection=none",
+        *(f"-m{name}" for name in ("fma", "popcnt") if name in features),
+    )
+
+
+def _hash_files(files: Sequence[Path]) -> list[str]:
+    return [hashlib.sha256(file.read_bytes()).hexdigest() for file in sorted(files)]

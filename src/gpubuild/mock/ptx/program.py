@@ -1,0 +1,174 @@
+"""The tables that describe a kernel to native/kernel/program.h. They fill as code uses them."""
+
+import re
+from collections.abc import Sequence
+
+from gpubuild.mock.ptx import cpp
+from gpubuild.mock.ptx.errors import Unsupported
+from gpubuild.mock.ptx.symbols import Variable, align, alignment_of, size_of, type_of
+from gpubuild.mock.ptx.syntax import Declaration, Float, Function, Integer, Module, Name, SourceLine
+
+_LIBRARY_HEADER = re.compile(
+    r"^/usr/(include|lib)/|/targets/[^/]+/include/|/include/(cccl|cub|thrust|cuda|crt|c\+\+)/"
+    r"|/(torch|nvidia/[^/]+|cuda[-\d.]*)/(bin/+\.\./+)?include/"
+)
+_MAX_REGIONS = 1000  # Their addresses must stay below local memory's.
+_HOST_ALIGNMENT = 16
+
+
+class Regions:
+    """The variables of the shared or the parameter space."""
+
+    def __init__(self) -> None:
+        self.rows: list[str] = []
+        self.host_bytes = 0
+
+    def add(self, name: str, size: int | None) -> tuple[str, int]:
+        """Returns C++ for the region's address, and its offset in the host's storage."""
+        if len(self.rows) == _MAX_REGIONS:
+            raise Unsupported(f"more than {_MAX_REGIONS} shared variables or parameters")
+        offset = self.host_bytes
+        self.host_bytes = align(offset + (size or 0), _HOST_ALIGNMENT)
+        if size is None:
+            self.rows.append(f"{{{cpp.string(name)}, kStaticSharedStorage, kDynamicBytes}}")
+        else:
+            self.rows.append(f"{{{cpp.string(name)}, {offset}, {size}}}")
+        return f"region_address({len(self.rows) - 1})", offset
+
+
+class Program:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.threads_interact = False
+        self.static_shared_bytes = 0
+        self.callees: list[Function] = []
+        self._sites: list[str] = []
+        self._parameters = Regions()
+        self._shared = Regions()
+        self._dynamic_shared: Variable | None = None
+        self._variables: list[str] = []
+        self._relocation_tables: list[str] = []
+        self._variable_indices: dict[str, int | None] = {}
+        self._module_shared: dict[str, Variable] = {}
+        self._user_files = {
+            n for n, path in module.files.items() if not _LIBRARY_HEADER.search(path)
+        }
+
+    def site(self, origin: Sequence[SourceLine], *access: str) -> int:
+        """Number an instruction that can stop the kernel. It is blamed on the user's own line."""
+        known = [source for source in origin if source.file in self.module.files]
+        own = [source for source in known if source.file in self._user_files] or known[-1:]
+        place = f"file{own[0].file}, {own[0].line}" if own else "nullptr, 0"
+        self._sites.append("{" + ", ".join([place, *access]) + "}")
+        return len(self._sites) - 1
+
+    def callee(self, function: Function) -> str:
+        """The C++ name of a device function, which will be translated in its turn."""
+        names = [callee.name for callee in self.callees]
+        if function.name not in names:
+            names.append(function.name)
+            self.callees.append(function)
+        return f"function{names.index(function.name)}"
+
+    def kernel_parameter(self, declaration: Declaration) -> Variable:
+        size = size_of(declaration)
+        address, offset = self._parameters.add(f"argument {len(self._parameters.rows) + 1}", size)
+        return Variable("param", size, address, f"(parameters + {offset})", writable=False)
+
+    def shared_variable(self, declaration: Declaration) -> Variable:
+        if declaration.elements is None:
+            if self._dynamic_shared is None:
+                address, _ = self._shared.add("the dynamic shared memory", None)
+                self._dynamic_shared = Variable("shared", 0, address)
+            return self._dynamic_shared
+        size = size_of(declaration)
+        address, _ = self._shared.add(_source_name(declaration.name), size)
+        self.static_shared_bytes = align(self.static_shared_bytes, alignment_of(declaration)) + size
+        return Variable("shared", size, address)
+
+    def module_variable(self, name: str) -> Variable:
+        declaration = self.module.variables.get(name)
+        if declaration is None:
+            known = name in self.module.functions
+            raise Unsupported("a function pointer" if known else f"the name {name}")
+        if declaration.space == "shared":
+            if name not in self._module_shared:
+                self._module_shared[name] = self.shared_variable(declaration)
+            return self._module_shared[name]
+        address = f"grid.variables[{self._variable_index(declaration)}]"
+        return Variable(declaration.space, size_of(declaration), address)
+
+    def _variable_index(self, declaration: Declaration) -> int:
+        name = declaration.name
+        if declaration.extern or declaration.space not in ("global", "const"):
+            raise Unsupported(f"{name} is defined in another module")
+        if name not in self._variable_indices:
+            self._variable_indices[name] = None
+            try:
+                self._variables.append(self._variable_row(declaration))
+            finally:
+                del self._variable_indices[name]
+            self._variable_indices[name] = len(self._variables) - 1
+        if (index := self._variable_indices[name]) is None:
+            raise Unsupported(f"the initial value of {name} leads back to itself")
+        return index
+
+    def _variable_row(self, declaration: Declaration) -> str:
+        scalar, size = type_of(declaration), size_of(declaration)
+        initial = bytearray()
+        relocations = []
+        for value in declaration.initial:
+            bits = 0
+            if isinstance(value, Integer | Float):
+                bits = cpp.literal_bits(value, scalar)
+            elif (
+                isinstance(value, Name)
+                and scalar.bits == 64
+                and value.text in self.module.variables
+            ):
+                target = self._variable_index(self.module.variables[value.text])
+                relocations.append(f"{{{len(initial)}, {target}, {value.offset}}}")
+            else:
+                raise Unsupported(f"the initial value of {declaration.name}")
+            initial += bits.to_bytes(scalar.bytes, "little")
+        if len(initial) > size:
+            raise Unsupported(f"the initial value of {declaration.name} is too long")
+        self._relocation_tables.append(
+            _table("Relocation", table := f"relocations{len(self._variables)}", relocations)
+        )
+        data = cpp.string(bytes(initial)) if initial else "nullptr"
+        return f"{{{cpp.string(declaration.name)}, {size}, {data}, {len(initial)}, {table}}}"
+
+    def tables(self) -> list[str]:
+        return [
+            *(
+                f"[[maybe_unused]] constexpr char file{number}[] = {cpp.string(path)};"
+                for number, path in self.module.files.items()
+            ),
+            f"[[maybe_unused]] constexpr u32 kStaticSharedStorage = {self._shared.host_bytes};",
+            _table("Site", "sites", self._sites),
+            _table("Region", "parameters", self._parameters.rows),
+            _table("Region", "shared", self._shared.rows),
+            *self._relocation_tables,
+            _table("Variable", "variables", self._variables),
+        ]
+
+
+def _table(item: str, name: str, rows: Sequence[str]) -> str:
+    if not rows:
+        return f"constexpr List<{item}> {name}{{}};"
+    items = ",\n  ".join(rows)
+    return (
+        f"constexpr {item} {name}_items[] = {{\n  {items}}};\n"
+        f"constexpr List<{item}> {name}{{{name}_items, {len(rows)}}};"
+    )
+
+
+def _source_name(mangled: str) -> str:
+    """`tile` for a variable that is declared in a function, such as _ZZ6matmulPfE4tile."""
+    if mangled.startswith("_ZZ"):
+        for found in re.finditer(r"E(\d+)(?=([A-Za-z_]\w*)$)", mangled):
+            length, rest = int(found[1]), found[2]
+            if len(rest) >= length and re.fullmatch(r"(_+\d+_?)?", rest[length:]):
+                return f"`{rest[:length]}`"
+    return f"`{mangled}`"

@@ -1,0 +1,119 @@
+"""Parsed PTX."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Name:
+    """A register, variable, label or function, as in `%r1`, `!%p2` or `table+8`."""
+
+    text: str
+    offset: int = 0
+    negated: bool = False
+
+
+@dataclass(frozen=True)
+class Integer:
+    value: int
+
+
+@dataclass(frozen=True)
+class Float:
+    """A literal, as its bits, which keeps a NaN's payload."""
+
+    bits: int
+    width: int
+
+
+@dataclass(frozen=True)
+class Address:
+    """`[base+offset]`"""
+
+    base: str | None
+    offset: int
+
+
+@dataclass(frozen=True)
+class Group:
+    """A vector `{a, b}`, an argument list `(a, b)` or two results `a|b`."""
+
+    mark: str
+    items: tuple["Operand", ...]
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """A form that the parser does not know. It is an error only if a thread gets to it."""
+
+    text: str
+
+
+Operand = Name | Integer | Float | Address | Group | Opaque
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    file: int
+    line: int
+
+
+@dataclass(frozen=True)
+class Instruction:
+    opcode: str
+    """With its modifiers, as in `ld.global.f32`."""
+    operands: tuple[Operand, ...]
+    guard: Name | None
+    origin: tuple[SourceLine, ...]
+    """Its own line, then each call that it was inlined at."""
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """A variable, a parameter, a register or a numbered run of registers."""
+
+    name: str
+    space: str
+    type: str
+    """Anything but a known scalar, such as `v2.f32`, is unsupported when used."""
+    alignment: int | None = None
+    elements: int | None = 1
+    """None for an array of unknown length."""
+    run_length: int | None = None
+    initial: tuple[Operand, ...] = ()
+    extern: bool = False
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+
+
+@dataclass(frozen=True)
+class BranchTargets:
+    name: str
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Block:
+    statements: tuple["Statement", ...]
+
+
+Statement = Instruction | Declaration | Label | BranchTargets | Block
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    is_kernel: bool
+    results: tuple[Declaration, ...]
+    parameters: tuple[Declaration, ...]
+    directives: dict[str, tuple[int, ...]]
+    body: Block | None
+
+
+@dataclass
+class Module:
+    functions: dict[str, Function] = field(default_factory=dict)
+    variables: dict[str, Declaration] = field(default_factory=dict)
+    files: dict[int, str] = field(default_factory=dict)

@@ -1,0 +1,137 @@
+"""Translates a parsed kernel to C++: registers become variables and branches become gotos."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gpubuild.mock.ptx import cpp, instructions  # noqa: F401 - importing them fills the table
+from gpubuild.mock.ptx.errors import Unsupported
+from gpubuild.mock.ptx.frame import Frame
+from gpubuild.mock.ptx.program import Program
+from gpubuild.mock.ptx.scalars import PRED
+from gpubuild.mock.ptx.symbols import align
+from gpubuild.mock.ptx.syntax import Block, Declaration, Function, Instruction, Label, Module
+from gpubuild.mock.ptx.table import translate_instruction
+
+_KNOWN_DIRECTIVES = {"maxntid", "reqntid", "minnctapersm", "maxnreg", "maxclusterrank", "noreturn"}
+_BASE_STACK_BYTES = 128 << 10
+# How deep calls go is not known, so a kernel that makes any gets this much more.
+_RECURSION_STACK_BYTES = 256 << 10
+_RECURSION_LOCAL_BYTES = 64 << 10
+
+
+@dataclass(frozen=True)
+class _Translated:
+    prototype: str
+    body: list[str]
+    stack_bytes: int
+    local_bytes: int
+
+
+def translate(module: Module, kernel_name: str) -> str:
+    """The source of the kernel's library. What the mock cannot run stops it only when reached."""
+    kernel = module.functions.get(kernel_name)
+    if kernel is None or not kernel.is_kernel or kernel.body is None:
+        raise Unsupported(f"the extension's PTX has no kernel {kernel_name}")
+    if unknown := sorted(kernel.directives.keys() - _KNOWN_DIRECTIVES):
+        raise Unsupported(f"the kernel is declared with .{unknown[0]}")
+
+    program = Program(module)
+    functions = [_function(program, kernel, "entry")]
+    for callee in program.callees:  # It grows as they are translated.
+        functions.append(_function(program, callee, program.callee(callee)))
+    return "\n".join(
+        [
+            '#include "kernel.h"',
+            "namespace ptx { namespace {",
+            *(f"{function.prototype};" for function in functions),
+            *(
+                line
+                for function in functions
+                for line in (function.prototype + " {", *function.body, "}")
+            ),
+            *program.tables(),
+            _describe_program(program, functions),
+            "}}",
+            _export(program, kernel),
+            "",
+        ]
+    )
+
+
+def _function(program: Program, function: Function, name: str) -> _Translated:
+    assert function.body is not None
+    frame = Frame(program, function)
+    code = list(_block(frame, function.body))
+    parameters = ["Thread& t"]
+    prologue = [
+        "const Grid& grid = *t.grid;",
+        "const Span* const spans = grid.spans;",
+        "u8* const parameters = grid.parameters;",
+        "bool carry = false;",
+    ]
+    if not function.is_kernel:
+        count = len(function.results + function.parameters)
+        parameters += (f"u8* parameter{index}" for index in range(count))
+    if frame.local_bytes or not function.is_kernel:
+        size, alignment = frame.local_bytes, frame.local_alignment
+        prologue.append(f"const LocalFrame frame(t, {frame.site()}, {size}, {alignment});")
+    return _Translated(
+        f"void {name}({', '.join(parameters)})",
+        prologue + frame.storage + code,
+        frame.stack_bytes,
+        frame.local_bytes + frame.local_alignment,
+    )
+
+
+def _block(frame: Frame, block: Block) -> Iterator[str]:
+    with frame.scope(block):
+        for statement in block.statements:
+            if isinstance(statement, Instruction):
+                yield _instruction(frame, statement)
+            elif isinstance(statement, Declaration):
+                frame.declare(statement)
+            elif isinstance(statement, Label):
+                yield f"{frame.place_label(statement)}:;"
+            elif isinstance(statement, Block):
+                yield from _block(frame, statement)
+
+
+def _instruction(frame: Frame, instruction: Instruction) -> str:
+    frame.origin = instruction.origin
+    guard = ""
+    try:
+        if instruction.guard:
+            guard = f"if ({frame.read(instruction.guard, PRED)}) "
+        code = translate_instruction(frame, instruction)
+    except Unsupported as detail:
+        reason = f"the PTX instruction `{instruction.opcode}`" + (
+            f" ({detail})" * bool(detail.args)
+        )
+        code = f'stop(t, {frame.site()}, MOCK_UNSUPPORTED, "%s", {cpp.string(reason)});'
+    return f"{guard}{{ {code} }}"
+
+
+def _describe_program(program: Program, functions: list[_Translated]) -> str:
+    stack_bytes = _BASE_STACK_BYTES + sum(function.stack_bytes for function in functions)
+    local_bytes = sum(function.local_bytes for function in functions)
+    if program.callees:
+        stack_bytes += _RECURSION_STACK_BYTES
+        local_bytes += _RECURSION_LOCAL_BYTES
+    return (
+        f"constexpr Program program{{entry, {str(program.threads_interact).lower()}, "
+        f"{align(stack_bytes, 64)}, {local_bytes}, sites, parameters, shared, variables}};"
+    )
+
+
+def _export(program: Program, kernel: Function) -> str:
+    max_threads = math.prod(kernel.directives.get("maxntid", (0,)))
+    required = kernel.directives.get("reqntid")
+    x, y, z = (*required, 1, 1)[:3] if required else (0, 0, 0)
+    return (
+        'extern "C" __attribute__((visibility("default"))) const MockKernel gpubuild_kernel = {\n'
+        f"  {program.static_shared_bytes}, {max_threads}, {{{x}, {y}, {z}}},\n"
+        "  [](const MockLaunch* launch, MockStop* stop) {\n"
+        "    return ptx::run(ptx::program, launch, stop);\n"
+        "  }};"
+    )

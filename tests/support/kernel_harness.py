@@ -1,0 +1,142 @@
+"""Launches kernel libraries on NumPy arrays. It stands in for the runtime of kernel_abi.h."""
+
+import ctypes
+import enum
+from ctypes import CFUNCTYPE, POINTER, c_char, c_char_p, c_int, c_uint32, c_uint64, c_void_p
+
+import numpy as np
+
+from gpubuild.mock.ptx import fatbin
+
+MULTIPROCESSORS = 4
+
+
+class Status(enum.IntEnum):
+    OK = 0
+    UNSUPPORTED = 1
+    OUT_OF_BOUNDS = 2
+    MISALIGNED = 3
+    TRAP = 4
+    DEADLOCK = 5
+
+
+class MockSpan(ctypes.Structure):
+    _fields_ = (("begin", c_uint64), ("end", c_uint64), ("host_offset", c_uint64))
+
+
+class MockStop(ctypes.Structure):
+    _fields_ = (
+        ("block", c_uint32 * 3),
+        ("thread", c_uint32 * 3),
+        ("address", c_uint64),
+        ("what", c_char * 512),
+        ("location", c_char * 512),
+    )
+
+
+FindSpan = CFUNCTYPE(c_int, c_void_p, c_uint64, POINTER(MockSpan))
+FindVariable = CFUNCTYPE(c_uint64, c_void_p, c_char_p, c_uint64, c_void_p)
+
+
+class MockLaunch(ctypes.Structure):
+    _fields_ = (
+        ("grid", c_uint32 * 3),
+        ("block", c_uint32 * 3),
+        ("dynamic_shared_bytes", c_uint32),
+        ("multiprocessors", c_uint32),
+        ("arguments", POINTER(c_void_p)),
+        ("context", c_void_p),
+        ("find_span", FindSpan),
+        ("find_variable", FindVariable),
+    )
+
+
+class MockKernel(ctypes.Structure):
+    _fields_ = (
+        ("static_shared_bytes", c_uint32),
+        ("max_threads", c_uint32),
+        ("required_threads", c_uint32 * 3),
+        ("run", CFUNCTYPE(c_int, POINTER(MockLaunch), POINTER(MockStop))),
+    )
+
+
+class Stopped(Exception):
+    def __init__(self, status, stop):
+        self.status = Status(status)
+        self.block, self.thread = tuple(stop.block), tuple(stop.thread)
+        self.address = stop.address
+        self.what, self.location = stop.what.decode(), stop.location.decode()
+        super().__init__(f"{self.status.name}: {self.what} at {self.location}")
+
+
+class Device:
+    """Global memory, at addresses that are not the host's."""
+
+    def __init__(self):
+        self.variables = {}
+        self.span_lookups = 0
+        self._arrays = {}
+
+    def address_of(self, array):
+        assert array.flags.c_contiguous
+        for address, known in self._arrays.items():
+            if known is array:
+                return address
+        address = (0x600 + len(self._arrays)) << 36
+        self._arrays[address] = array
+        return address
+
+    def launch(self, kernel, grid, block, *arguments, shared_bytes=0):
+        """Arrays are passed as pointers, ints as `int`, and NumPy scalars as they are."""
+        values = [np.array(self._by_value(argument)) for argument in arguments]
+        launch = MockLaunch(
+            _dim3(grid),
+            _dim3(block),
+            shared_bytes,
+            MULTIPROCESSORS,
+            (c_void_p * len(values))(*(value.ctypes.data for value in values)),
+            None,
+            FindSpan(self._find_span),
+            FindVariable(self._find_variable),
+        )
+        stop = MockStop()
+        if status := kernel.run(launch, stop):
+            raise Stopped(status, stop)
+
+    def _by_value(self, argument):
+        if isinstance(argument, np.ndarray):
+            return np.uint64(self.address_of(argument))
+        return np.int32(argument) if isinstance(argument, int) else argument
+
+    def _find_span(self, context, address, span):
+        self.span_lookups += 1
+        for begin, array in self._arrays.items():
+            if begin <= address < begin + array.nbytes:
+                span[0] = MockSpan(begin, begin + array.nbytes, array.ctypes.data - begin)
+                return 1
+        return 0
+
+    def _find_variable(self, context, name, size, initial):
+        if name.decode() not in self.variables:
+            data = ctypes.string_at(initial, size) if initial else bytes(size)
+            self.variables[name.decode()] = np.frombuffer(data, np.uint8).copy()
+        return self.address_of(self.variables[name.decode()])
+
+
+class Module:
+    """The kernels of a fatbin, by name."""
+
+    def __init__(self, file, libraries):
+        self._images = fatbin.best_for(fatbin.read_images(file, 0), 90)
+        self._libraries = libraries
+
+    def __getitem__(self, name):
+        return load_kernel(self._libraries.from_images(self._images, name))
+
+
+def load_kernel(library):
+    return MockKernel.in_dll(ctypes.CDLL(str(library)), "gpubuild_kernel")
+
+
+def _dim3(extent):
+    return (c_uint32 * 3)(*(*np.atleast_1d(extent), 1, 1)[:3])
