@@ -42,7 +42,7 @@ class Packages:
             self._overlay.remake(self._cache_dir, self._environ)
             state = {}
         known = state.get("asked", {})
-        if state.get("folders") == self._folder_times() and known | asked == known:
+        if state.get("folders") == self.folder_times() and known | asked == known:
             return
         self._meet(state)
         self._save(known | asked)
@@ -100,12 +100,12 @@ class Packages:
             for group, requirements in self._groups.items()
         }
 
-    def _folder_times(self) -> dict[str, int]:
+    def folder_times(self) -> dict[str, int]:
         folders = self._overlay.package_dirs(self._environ)
         return {str(folder): folder.stat().st_mtime_ns for folder in folders if folder.exists()}
 
     def _save(self, asked: dict[str, list[str]]) -> None:
-        cache.save_state(self._file, _FORMAT, {"asked": asked, "folders": self._folder_times()})
+        cache.save_state(self._file, _FORMAT, {"asked": asked, "folders": self.folder_times()})
 
 
 def _key(entry: Wanted) -> str:

@@ -1,0 +1,5 @@
+import sys
+
+from gpubuild.cli import main
+
+sys.exit(main())

@@ -1,0 +1,98 @@
+"""Which GPU architectures to compile for."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from gpubuild.errors import GpubuildError
+
+Capability = tuple[int, int]
+
+_FAMILIES = {
+    "turing": "7.5+PTX",
+    "ampere": "8.0;8.6+PTX",
+    "ada": "8.9+PTX",
+    "hopper": "9.0+PTX",
+    "blackwell": "10.0;12.0+PTX",
+}
+_ARCH = re.compile(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)([af]?)(\+ptx)?")
+
+
+@dataclass(frozen=True, order=True)
+class Arch:
+    capability: Capability
+    variant: str = ""
+    """As in 9.0a, whose code runs on that architecture alone."""
+    ptx: bool = False
+
+    @property
+    def number(self) -> int:
+        return self.capability[0] * 10 + self.capability[1]
+
+    def runs_on(self, card: Capability) -> bool:
+        """Whether this arch's PTX can be compiled for `card`."""
+        return self.capability == card if self.variant else self.capability <= card
+
+    def __str__(self) -> str:
+        return "{}.{}".format(*self.capability) + self.variant + "+PTX" * self.ptx
+
+
+@dataclass(frozen=True)
+class ArchList:
+    archs: tuple[Arch, ...]
+    origin: str
+
+    def __str__(self) -> str:
+        return ";".join(map(str, self.archs))
+
+
+def parse_archs(text: str, origin: str) -> ArchList | None:
+    """None if `text` leaves the choice to gpubuild."""
+    words = re.findall(r"[^\s,;'\"]+", text.lower())
+    if words in ([], ["native"], ["auto"]):
+        return None
+    archs = set()
+    for word in ";".join(_FAMILIES.get(word, word) for word in words).lower().split(";"):
+        match = _ARCH.fullmatch(word)
+        if match is None:
+            raise GpubuildError(
+                f"`{word}` in {origin} is not a GPU architecture",
+                fix='write compute capabilities in quotes, as in "8.0;9.0+PTX"',
+            )
+        archs.add(Arch((int(match[1]), int(match[2])), match[3], bool(match[4])))
+    return ArchList(tuple(sorted(archs)), origin)
+
+
+def choose_archs(
+    asked: ArchList | None,
+    real: Sequence[Capability],
+    mock: Sequence[Capability],
+    *,
+    mock_is_forced: bool,
+    supported: Sequence[int],
+) -> ArchList:
+    """What was asked for, else the real GPUs', else the mock's; with PTX for the mock to run."""
+    chosen = asked
+    if chosen is None and real:
+        cards = [*real, *mock] if mock_is_forced and min(real) > min(mock) else real
+        chosen = _for_cards(cards, "the GPUs here")
+    chosen = chosen or _for_cards(mock, "no GPU here: the mock's")
+    for arch in chosen.archs:
+        if supported and arch.number not in supported:
+            known = ", ".join(f"{number // 10}.{number % 10}" for number in supported)
+            age = "a newer" if arch.number > max(supported) else "another"
+            raise GpubuildError(
+                f"this nvcc cannot compile for {arch} (from {chosen.origin})",
+                details=[("knows", known)],
+                fix=f"use {age} CUDA toolkit, or set `build.archs` to an older one with +PTX",
+            )
+    return replace(chosen, archs=_with_ptx(chosen.archs, mock))
+
+
+def _for_cards(cards: Sequence[Capability], origin: str) -> ArchList:
+    return ArchList(tuple(Arch(card) for card in sorted(set(cards))), origin)
+
+
+def _with_ptx(archs: tuple[Arch, ...], cards: Sequence[Capability]) -> tuple[Arch, ...]:
+    best = {max((arch for arch in archs if arch.runs_on(card)), default=None) for card in cards}
+    return tuple(dict.fromkeys(replace(a, ptx=True) if a in best else a for a in archs))

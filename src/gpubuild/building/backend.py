@@ -1,0 +1,102 @@
+"""Calling the project's build backend in the env, with no isolation and with the hooks on."""
+
+import json
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import pyproject_hooks
+
+from gpubuild import process
+from gpubuild.building.diagnosis import build_failure
+from gpubuild.building.hooks.protocol import Instructions, Observed
+from gpubuild.building.progress import Progress
+from gpubuild.building.project import Project
+from gpubuild.building.toolchain import Toolchain
+from gpubuild.env.startup import BUILD_VARIABLE
+from gpubuild.errors import GpubuildError
+from gpubuild.host import compilers, installers
+
+
+class Backend:
+    def __init__(
+        self,
+        project: Project,
+        python: Path,
+        toolchain: Toolchain,
+        instructions: Instructions,
+        log: Path,
+        progress: Progress,
+    ) -> None:
+        self._project = project
+        self._jobs = toolchain.jobs
+        self._reports = Path(instructions.reports)
+        self._log = log
+        self._progress = progress
+        # A setup.py may run pip too.
+        self._environ = installers.pip_environ(toolchain.environ)
+        self._environ[BUILD_VARIABLE] = json.dumps(asdict(instructions))
+        self._hooks = pyproject_hooks.BuildBackendHookCaller(
+            str(project.folder),
+            project.backend,
+            project.backend_path,
+            runner=self._run,
+            python_executable=str(python),
+        )
+
+    def requirements(self) -> list[str]:
+        with self._explained():
+            return list(self._hooks.get_requires_for_build_editable())
+
+    def build_editable(self, folder: Path) -> Path:
+        with self._explained():
+            return folder / self._hooks.build_editable(str(folder))
+
+    def observed(self) -> Observed:
+        return Observed.load(self._reports)
+
+    def _run(
+        self,
+        cmd: Sequence[str],
+        cwd: str | None = None,
+        extra_environ: Mapping[str, str] | None = None,
+    ) -> None:
+        finished = process.logged(
+            cmd,
+            self._log,
+            env=self._environ | dict(extra_environ or {}),
+            cwd=self._project.folder,
+            on_line=self._progress.on_line,
+        )
+        if finished.ok:
+            return
+        if needy := self.observed().need_cargo:
+            raise compilers.missing_cargo(", ".join(needy))
+        raise build_failure("the build", finished, self._log, self._jobs)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        backend = self._project.backend
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # The backend's own, which pip hides too.
+                yield
+        except pyproject_hooks.BackendUnavailable as error:
+            raise GpubuildError(
+                f"cannot import the build backend {backend}",
+                details=[("cause", error.traceback.strip().rpartition("\n")[2] or str(error))],
+                fix="name its package under `requires` in [build-system]",
+            ) from error
+        except pyproject_hooks.HookMissing as error:
+            raise GpubuildError(
+                f"the build backend {backend} cannot make editable installs",
+                fix="use a version of it that supports PEP 660",
+            ) from error
+        except FileNotFoundError as error:
+            raise GpubuildError(
+                "the build ended early, and built nothing",
+                details=[("log", str(self._log))],
+                fix="find where setup.py exits before it calls setup()",
+            ) from error

@@ -1,0 +1,122 @@
+"""Recording the files, folders, variables and programs that a build's Python code uses."""
+
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from gpubuild.building.hooks.protocol import Instructions, Observed, kind_of, listing_of
+
+_TRANSIENT = ("/proc/", "/sys/", "/dev/")
+_PATH_TESTS = (
+    (os.path, ("exists", "isfile", "isdir")),
+    (Path, ("exists", "is_file", "is_dir")),
+)
+
+
+class Observer:
+    def __init__(self, instructions: Instructions, observed: Observed) -> None:
+        self._observed = observed
+        self._worktree = os.path.join(instructions.worktree, "")
+        self._not_sources = (*(os.path.join(f, "") for f in instructions.not_sources), *_TRANSIENT)
+        self._busy = threading.local()
+        self._handlers: dict[str, Callable[..., None]] = {
+            "open": self._opened,
+            "os.listdir": self._listed,
+            "os.scandir": self._listed,
+            "os.rename": lambda _, target, *rest: self._opened(target, "w", os.O_WRONLY),
+            "os.system": lambda _: self._started("sh"),
+            "subprocess.Popen": self._started,
+        }
+
+    def start(self) -> None:
+        sys.addaudithook(self._audit)
+        self._spy(type(os.environ), "__getitem__", lambda _, name: self._variable_read(name))
+        for owner, names in _PATH_TESTS:
+            for name in names:
+                self._spy(owner, name, self._tested)
+
+    def finish(self) -> None:
+        """Add the imported modules, whose source is not opened when their bytecode is cached."""
+        self._busy.now = True
+        for module in list(sys.modules.values()):
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if isinstance(file, str) and self._is_source(os.path.abspath(file)):
+                self._observed.read.append(os.path.abspath(file))
+
+    def project_is_calling(self) -> bool:
+        """Whether the nearest caller, outside the standard library, is the project's own code."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame:
+            package = str(frame.f_globals.get("__name__")).partition(".")[0]
+            if "importlib" in package:
+                return False
+            if package not in sys.stdlib_module_names and "gpubuild" not in package:
+                file = frame.f_globals.get("__file__")
+                if file is None:  # `python -c`, as a CMakeLists.txt runs it.
+                    return package == "__main__"
+                return self._is_source(os.path.abspath(file))
+            frame = frame.f_back
+        return False
+
+    def _audit(self, event: str, arguments: tuple[object, ...]) -> None:
+        if event in self._handlers:
+            self._note(self._handlers[event], *arguments)
+
+    def _spy(self, owner: object, name: str, handler: Callable[..., None]) -> None:
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def spied(*arguments: Any, **options: Any) -> Any:
+            self._note(handler, *arguments)
+            return original(*arguments, **options)
+
+        setattr(owner, name, spied)
+
+    def _note(self, handler: Callable[..., None], *arguments: object) -> None:
+        if getattr(self._busy, "now", False):
+            return
+        self._busy.now = True
+        try:
+            handler(*arguments)
+        finally:
+            self._busy.now = False
+
+    def _opened(self, file: object, _mode: object, flags: int) -> None:
+        path = self._outside_envs(file)
+        if path is None or path.endswith(".pyc"):
+            return
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            self._observed.written.append(path)
+        elif self._is_source(path) or self.project_is_calling():
+            self._observed.read.append(path)
+
+    def _listed(self, folder: object) -> None:
+        path = self._outside_envs("." if folder is None else folder)
+        if path and self.project_is_calling():
+            self._observed.listings[path] = listing_of(path)
+
+    def _tested(self, file: object = None, *_: object) -> None:
+        path = self._outside_envs(file)
+        if path and self.project_is_calling():
+            self._observed.kinds[path] = kind_of(path)
+
+    def _variable_read(self, name: object) -> None:
+        if isinstance(name, str | bytes) and self.project_is_calling():
+            self._observed.variables.append(os.fsdecode(name))
+
+    def _started(self, program: str | bytes, *_: object) -> None:
+        self._observed.programs.append(os.fsdecode(program))
+
+    def _outside_envs(self, file: object) -> str | None:
+        if not isinstance(file, str | bytes | os.PathLike):
+            return None
+        path = os.path.abspath(os.fsdecode(file))
+        return None if f"{path}/".startswith(self._not_sources) else path
+
+    def _is_source(self, path: str) -> bool:
+        return path.startswith(self._worktree) and not path.startswith(self._not_sources)

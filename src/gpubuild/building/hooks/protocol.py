@@ -1,0 +1,82 @@
+"""What gpubuild and the hooks in the backend tell each other."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from gpubuild import cache
+
+PROGRESS_PREFIX = "gpubuild: "
+
+COMPILER_VARIABLES = (
+    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDSHARED", "LDCXXSHARED", "AR"),
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH"),
+    *("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_CCBIN", "CUDAFLAGS", "CUDAHOSTCXX"),
+    *("PTXAS_FLAGS", "CUDAFE_FLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "SOURCE_DATE_EPOCH"),
+)
+"""Variables that change what a compiler makes. Some never show in its command line."""
+
+
+@dataclass(frozen=True)
+class Instructions:
+    worktree: str
+    not_sources: list[str]
+    """Folders that may lie in the worktree and yet are not the project's: envs and caches."""
+    objects: str
+    reports: str
+    compilers: str
+    """A digest of their versions, for compiler caches."""
+    has_cargo: bool
+    capability: list[int] | None
+    """Of the GPU that the project's own files are told about where there is none."""
+
+
+@dataclass
+class Observed:
+    """What a build did. Paths are absolute."""
+
+    read: list[str] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)
+    programs: list[str] = field(default_factory=list)
+    listings: dict[str, str] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)
+    homes: dict[str, str] = field(default_factory=dict)
+    """Package or module name -> its folder, or its file with no suffix."""
+    extensions: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """Optional Rust modules, where there is no cargo."""
+    need_cargo: list[str] = field(default_factory=list)
+
+    def save(self, folder: Path) -> None:
+        import time
+
+        name = f"{time.monotonic_ns():020}-{os.getpid()}.json"
+        cache.write_atomically(folder / name, json.dumps(asdict(self)))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Observed":
+        """Merge what each process saved, in the order in which they ended."""
+        merged = cls()
+        for file in sorted(folder.glob("[0-9]*.json")):
+            for name, value in json.loads(file.read_bytes()).items():
+                old = getattr(merged, name)
+                setattr(
+                    merged, name, old | value if isinstance(old, dict) else sorted({*old, *value})
+                )
+        return merged
+
+
+def listing_of(folder: str) -> str:
+    """A digest of the names in a folder, less those that editors and builds leave there."""
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return "missing"
+    litter = ("~", ".so", ".egg-info", "__pycache__")
+    return cache.digest(sorted(n for n in names if n[0] not in ".#" and not n.endswith(litter)))
+
+
+def kind_of(path: str) -> str:
+    return "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else "missing"

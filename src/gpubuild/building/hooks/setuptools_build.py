@@ -1,0 +1,105 @@
+"""Making setuptools build incrementally and strictly, and say what it built."""
+
+import copy
+import os
+from pathlib import Path
+from typing import Any
+
+from gpubuild import cache
+from gpubuild.building.hooks.protocol import (
+    COMPILER_VARIABLES,
+    PROGRESS_PREFIX,
+    Instructions,
+    Observed,
+)
+
+
+def adapt_setuptools(instructions: Instructions, observed: Observed) -> None:
+    from setuptools.command.build_ext import build_ext
+    from setuptools.dist import Distribution
+
+    run_commands, build_extension = Distribution.run_commands, build_ext.build_extension
+
+    def run_commands_strictly(distribution: Any) -> None:
+        _settle_optional(distribution, instructions, observed)
+        run_commands(distribution)
+        if "editable_wheel" in distribution.commands:
+            _record_layout(distribution, observed)
+
+    def build_in_lasting_folder(command: Any, extension: Any) -> None:
+        print(f"{PROGRESS_PREFIX}compiling {extension.name}")
+        # A copy, as extensions may be built in threads. Each needs its own build.ninja.
+        own = copy.copy(command)
+        own.build_temp = str(_object_folder(extension.name, instructions))
+        own.force = True  # Otherwise setuptools goes by times, and overlooks headers.
+        os.makedirs(_home(command.distribution, extension.name).parent, exist_ok=True)
+        if getattr(command, "use_ninja", False):
+            build_extension(own, extension)
+            return
+        # With no ninja nothing asks for depfiles, but GCC writes one when told to this way.
+        os.environ["DEPENDENCIES_OUTPUT"] = _fresh_depfile(Path(own.build_temp))
+        try:
+            build_extension(own, extension)
+        finally:
+            os.environ.pop("DEPENDENCIES_OUTPUT", None)
+
+    Distribution.run_commands = run_commands_strictly  # type: ignore[method-assign, assignment]
+    build_ext.build_extension = build_in_lasting_folder  # type: ignore[method-assign, assignment]
+
+
+def _settle_optional(distribution: Any, instructions: Instructions, observed: Observed) -> None:
+    """`optional` also hides compile errors, so it counts only where there is no cargo."""
+    rust = getattr(distribution, "rust_extensions", None) or []
+    if not instructions.has_cargo:
+        observed.need_cargo += [extension.name for extension in rust if not extension.optional]
+        if observed.need_cargo:
+            raise SystemExit("cargo was not found")
+        observed.left_out += [extension.name for extension in rust]
+        distribution.rust_extensions = rust = []
+    for extension in [*rust, *(distribution.ext_modules or ())]:
+        extension.optional = False
+
+
+def _object_folder(extension: str, instructions: Instructions) -> Path:
+    """A folder whose objects were all made under the variables as setup.py has left them."""
+    variables = [os.environ.get(name) for name in COMPILER_VARIABLES]
+    key = cache.digest(instructions.compilers, variables)
+    # These caches would not otherwise notice NVCC_APPEND_FLAGS.
+    os.environ["CCACHE_NAMESPACE"] = os.environ["SCCACHE_C_CUSTOM_CACHE_BUSTER"] = key
+    folder = Path(instructions.objects, "setuptools", extension)
+    stamp = folder / f"variables-{key}"
+    if not stamp.exists():
+        cache.remove(folder)
+        folder.mkdir(parents=True)
+        stamp.touch()
+    return folder
+
+
+def _fresh_depfile(folder: Path) -> str:
+    depfile = folder / "headers.d"
+    depfile.unlink(missing_ok=True)
+    # GCC reads the variable up to its first space, so the worktree's own name must stay out.
+    return os.path.relpath(depfile)
+
+
+def _record_layout(distribution: Any, observed: Observed) -> None:
+    extensions = [ext.name for ext in distribution.ext_modules or () if ext.sources]
+    if distribution.ext_package:
+        extensions = [f"{distribution.ext_package}.{name}" for name in extensions]
+    for rust in getattr(distribution, "rust_extensions", None) or ():
+        if type(rust).__name__ != "RustBin" and rust.binding.name != "Exec":
+            extensions += rust.target.values()
+    modules = [*extensions, *(distribution.py_modules or ())]
+    parents = {name.rpartition(".")[0] for name in modules}
+    build_py = distribution.get_command_obj("build_py")
+    for package in {*(distribution.packages or ()), *parents} - {""}:
+        observed.homes[package] = os.path.abspath(build_py.get_package_dir(package))
+    observed.homes |= {name: str(_home(distribution, name)) for name in modules}
+    observed.extensions += extensions
+
+
+def _home(distribution: Any, module: str) -> Path:
+    build_py = distribution.get_command_obj("build_py")
+    build_py.ensure_finalized()
+    package, _, name = module.rpartition(".")
+    return Path(os.path.abspath(build_py.get_package_dir(package)), name)

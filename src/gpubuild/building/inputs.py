@@ -1,0 +1,138 @@
+"""What a build depends on, judged by content.
+
+Inputs are a flat table from a key, such as `file:csrc/add.cu` or `variable:DEBUG`, to a digest.
+A build is current while each key that it recorded, and each that always counts, has its old value.
+"""
+
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Iterable, Mapping
+
+from gpubuild import cache, process
+from gpubuild.building.hooks.protocol import COMPILER_VARIABLES, kind_of, listing_of
+from gpubuild.env.worktree import Worktree
+
+Inputs = dict[str, str]
+
+MISSING = "missing"
+UNSETTLED = "changed during the build"
+
+SOURCE_SUFFIXES = (
+    *(".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip", ".S", ".s", ".ptx"),
+    *(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp"),
+    *(".rs", ".pyx", ".pxd", ".pxi", ".cmake", ".so", ".a", ".o"),
+)
+_BUILD_FILES = frozenset(
+    (
+        *("setup.py", "setup.cfg", "pyproject.toml", "MANIFEST.in", "CMakeLists.txt"),
+        *("Cargo.toml", "Cargo.lock", "config.toml", "rust-toolchain", "rust-toolchain.toml"),
+    )
+)
+_VARIABLE_PREFIXES = (
+    *("TORCH_CUDA_", "TORCH_XPU_", "PYTORCH_NVCC", "PYTORCH_ROCM_", "CUDA_HOME", "CUDA_INC_PATH"),
+    *("CUDNN_", "ROCM_", "HIP_HOME", "FORCE_CUDA", "LIBTORCH", "CMAKE_", "SETUPTOOLS_"),
+    *("DIST_EXTRA_CONFIG", "RUSTC", "RUSTFLAGS", "RUSTUP_TOOLCHAIN", "PYO3_", "CARGO_BUILD_"),
+    *("CARGO_PROFILE_", "CARGO_ENCODED_", "CARGO_TARGET_"),
+)
+# These differ from run to run without changing what is built.
+_INCIDENTAL_VARIABLES = frozenset(
+    (
+        *("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "NOX_CURRENT_SESSION"),
+        *("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS"),
+    )
+)
+_DIGESTS_FORMAT = 1
+_CLOCK_SLACK_NS = 2 * 10**9
+
+
+class InputReader:
+    """Reads the present value of any key."""
+
+    def __init__(
+        self, worktree: Worktree, context: Mapping[str, str], environ: Mapping[str, str]
+    ) -> None:
+        self._root = str(worktree.root)
+        self._context = context
+        self._environ = environ
+        self._digests_file = worktree.folder / "digests.json"
+        self._digests = cache.load_state(self._digests_file, _DIGESTS_FORMAT) or {}
+
+    def standing_keys(self, files: Iterable[str], *, whole_tree: bool) -> set[str]:
+        """The keys that count whether or not a build was seen to use them."""
+        keys = {f"context:{name}" for name in self._context}
+        keys |= {
+            f"variable:{name}"
+            for name in self._environ
+            if name in COMPILER_VARIABLES or name.startswith(_VARIABLE_PREFIXES)
+        }
+        for file in files:
+            name = file.rpartition("/")[2]
+            if whole_tree or name.endswith(SOURCE_SUFFIXES) or name in _BUILD_FILES:
+                keys.add(f"file:{file}")
+            elif name == "__init__.py":  # A new package has to be installed.
+                keys.add(f"path:{file}")
+        return keys
+
+    def read(self, keys: Iterable[str]) -> Inputs:
+        before = dict(self._digests)
+        values = {key: self._value(*key.split(":", 1)) for key in keys}
+        if self._digests != before:
+            cache.save_state(self._digests_file, _DIGESTS_FORMAT, self._digests)
+        return values
+
+    def _value(self, kind: str, name: str) -> str:
+        if kind == "context":
+            return self._context.get(name, MISSING)
+        if kind == "variable":
+            if name in _INCIDENTAL_VARIABLES or name not in self._environ:
+                return MISSING
+            return cache.digest(self._environ[name])  # Never the value, which may be a secret.
+        if kind == "commit":
+            return process.capture(["git", "-C", self._root, "rev-parse", name]).stdout.strip()
+        read = {"file": self._file_digest, "folder": listing_of, "path": kind_of}[kind]
+        return read(os.path.join(self._root, name))
+
+    def _file_digest(self, path: str) -> str:
+        try:
+            status = os.stat(path)
+            if not stat.S_ISREG(status.st_mode):
+                return MISSING
+            # No tool can set ctime back, so an equal signature means equal content.
+            signature = (
+                f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+            )
+            known_signature, _, digest = self._digests.get(path, "").rpartition(" ")
+            if known_signature == signature:
+                return str(digest)
+            hasher = hashlib.sha256()
+            with open(path, "rb") as file:
+                while block := file.read(1 << 20):
+                    hasher.update(block)
+        except OSError:
+            return MISSING
+        digest = hasher.hexdigest()[:20]
+        # A file this new could be written again within the same tick of its clock.
+        if time.time_ns() - status.st_ctime_ns > _CLOCK_SLACK_NS:
+            self._digests[path] = f"{signature} {digest}"
+        return str(digest)
+
+
+def changed_keys(old: Inputs, new: Inputs) -> list[str]:
+    """The keys that differ, those that best explain a rebuild first."""
+    keys = [key for key in old.keys() | new if old.get(key, MISSING) != new.get(key, MISSING)]
+    rank = ("context", "file", "variable", "path", "folder", "commit")
+    return sorted(keys, key=lambda key: (key.endswith(".so"), rank.index(key.split(":")[0]), key))
+
+
+def explain(keys: list[str], old: Inputs, new: Inputs) -> str:
+    kind, name = keys[0].split(":", 1)
+    if kind in ("file", "path") and old.get(keys[0], MISSING) == MISSING:
+        reason = f"{name} is new"
+    elif kind in ("file", "path") and new.get(keys[0], MISSING) == MISSING:
+        reason = f"{name} is gone"
+    else:
+        subject = {"variable": f"${name}", "folder": f"the list of files in {name}"}.get(kind, name)
+        reason = f"{subject} changed"
+    return reason + (f" (and {len(keys) - 1} more)" if len(keys) > 1 else "")

@@ -1,0 +1,77 @@
+"""The files that builds put among the sources, so that none outlives what it was built from."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gpubuild import cache, process
+from gpubuild.building.binaries import read_library
+from gpubuild.building.project import list_files
+from gpubuild.env.worktree import Worktree
+
+_FORMAT = 1
+
+
+class Outputs:
+    """Shared by all the hosts of a worktree, as the last build's libraries are the ones there."""
+
+    def __init__(self, worktree: Worktree) -> None:
+        self._worktree = worktree
+        self._file = worktree.folder / "outputs.json"
+
+    def remove(self) -> None:
+        state = cache.load_state(self._file, _FORMAT) or {}
+        names = state.get("made", [])
+        if "before" in state:  # The build was killed before it could say what it had made.
+            since = self._changed_since(state["before"], self._worktree.root / state["project"])
+            names += [name for name in since if _is_build_product(self._worktree.root / name)]
+        for name in untracked(self._worktree.root, names):
+            cache.remove(self._worktree.root / name)
+        cache.remove(self._file)
+
+    @contextmanager
+    def replacing(self, project: Path) -> Iterator[list[str]]:
+        """Remove the last build's files. Afterwards the list holds the libraries of this one."""
+        self.remove()
+        before = self._candidates(project)
+        state = {"project": self._worktree.name(project), "before": before}
+        cache.save_state(self._file, _FORMAT, state)
+        libraries: list[str] = []
+        try:
+            yield libraries
+        finally:
+            for name in self._changed_since(before, project):
+                if name.endswith(".so"):
+                    libraries.append(name)
+                else:  # Left in the sources, it would pass for an installed copy of the project.
+                    cache.remove(self._worktree.root / name)
+            cache.save_state(self._file, _FORMAT, {"made": libraries})
+
+    def _candidates(self, project: Path) -> dict[str, int]:
+        libraries = [project / name for name in list_files(project) if name.endswith(".so")]
+        metadata = [*project.glob("*.egg-info"), *project.glob("*/*.egg-info")]
+        times = {file: file.lstat().st_ctime_ns for file in libraries} | dict.fromkeys(metadata, 0)
+        return {self._worktree.name(path): time for path, time in times.items()}
+
+    def _changed_since(self, before: dict[str, int], project: Path) -> list[str]:
+        return [
+            name for name, time in self._candidates(project).items() if before.get(name) != time
+        ]
+
+
+def untracked(root: Path, names: Iterable[str]) -> list[str]:
+    """Those of `names` that git does not track. What it tracks is the project's own."""
+    names = list(names)
+    if not names or shutil.which("git") is None:
+        return names
+    inside = [name for name in names if not os.path.isabs(name)]
+    command = ["git", "--literal-pathspecs", "ls-files", "--recurse-submodules", "-z", "--"]
+    tracked = process.capture([*command, *inside], cwd=root).stdout.split("\0")
+    return [name for name in names if name not in tracked]
+
+
+def _is_build_product(path: Path) -> bool:
+    library = read_library(path)
+    return library is None or library.is_python_module or library.links_torch

@@ -1,0 +1,98 @@
+"""Everything that is decided before a build: project, env, toolchain and how to read inputs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpubuild import cache, console
+from gpubuild.building.archs import Capability
+from gpubuild.building.inputs import InputReader
+from gpubuild.building.project import Project, read_project
+from gpubuild.building.toolchain import Toolchain, choose_toolchain
+from gpubuild.config import Settings
+from gpubuild.env import declared
+from gpubuild.env.overlay import Overlay
+from gpubuild.env.packages import Packages
+from gpubuild.env.worktree import Worktree
+from gpubuild.host.model import Host
+from gpubuild.mock.profiles import profiles_named
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    worktree: Worktree
+    project: Project
+    overlay: Overlay
+    packages: Packages
+    project_extras: set[str]
+    toolchain: Toolchain
+    real_gpus: Sequence[Capability]
+    reader: InputReader
+    environ: Mapping[str, str]
+
+    @property
+    def host(self) -> Host:
+        return self.overlay.host
+
+    @property
+    def folder(self) -> Path:
+        return self.overlay.folder.parent
+
+    @property
+    def objects(self) -> Path:
+        return self.folder / "objects"
+
+
+def make_plan(
+    settings: Settings,
+    worktree: Worktree,
+    host: Host,
+    real_gpus: Sequence[Capability],
+    environ: Mapping[str, str],
+) -> Plan:
+    """Choose the toolchain, and make an env that is ready to build in."""
+    project = read_project(settings.project)
+    folder = worktree.host_folder(host, project.folder)
+    overlay = Overlay(folder / "env", host)
+    mock_gpus = [profile.capability for profile in profiles_named(settings.mock_gpus)]
+    toolchain = choose_toolchain(
+        settings, project, overlay, folder / "objects", real_gpus, mock_gpus, environ
+    )
+    console.say("host", toolchain.describe(host))
+    for_build = declared.listed(project.build_requires, "[build-system] in pyproject.toml")
+    for_tests = declared.before_build(
+        project.folder,
+        project.pyproject,
+        settings.test_requirements,
+        uses_torch_testing=project.uses_torch_testing,
+        environ=environ,
+    )
+    overlay.ensure(settings.cache_dir, environ)
+    worktree.point_at(overlay.folder)
+    packages = Packages(overlay, settings.cache_dir, environ, worktree.log("pip"))
+    packages.require("declared", for_build + for_tests)
+    installed, cuda = packages.installed(), toolchain.cuda
+    context = {
+        "the host's torch": [host.python_version, host.torch],
+        "the worktree's place": project.folder,
+        "the C++ compiler": toolchain.cxx_version,
+        "the CUDA toolkit": cuda and [cuda.toolkit.root, cuda.toolkit.version],
+        "the list of archs": cuda and [cuda.archs.archs, sorted(set(real_gpus))],
+        "cargo": toolchain.cargo_version,
+        "a build setting": [settings.cuda, settings.cargo_install, settings.build_env],
+        "a build requirement": [installed.version(entry.name or "") for entry in for_build.wanted],
+    }
+    digests = {name: cache.digest(value) for name, value in context.items()}
+    return Plan(
+        settings=settings,
+        worktree=worktree,
+        project=project,
+        overlay=overlay,
+        packages=packages,
+        project_extras=for_tests.project_extras,
+        toolchain=toolchain,
+        real_gpus=real_gpus,
+        reader=InputReader(worktree, digests, toolchain.environ),
+        environ=environ,
+    )

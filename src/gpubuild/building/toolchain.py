@@ -1,0 +1,155 @@
+"""The compilers, archs and variables that a build runs with."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpubuild import console
+from gpubuild.building.archs import ArchList, Capability, choose_archs, parse_archs
+from gpubuild.building.project import Project
+from gpubuild.config import Settings
+from gpubuild.env.overlay import Overlay
+from gpubuild.errors import GpubuildError
+from gpubuild.host import compilers
+from gpubuild.host.limits import GIB, Limits, read_limits
+from gpubuild.host.model import Host, Toolkit
+from gpubuild.host.toolkit import find_toolkit, installed_toolkit
+
+_COMPILER_BYTES = 3 * GIB  # nvcc's peak on a file that includes all of torch's headers.
+_JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS")
+
+
+@dataclass(frozen=True)
+class Cuda:
+    toolkit: Toolkit
+    archs: ArchList
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    cuda: Cuda | None
+    needs_device_code: bool
+    cxx_version: str
+    cargo_version: str | None
+    jobs: int
+    environ: dict[str, str]
+
+    def describe(self, host: Host) -> str:
+        parts = [f"torch {host.torch.version} ({host.torch.flavour}) in {host.prefix}"]
+        if self.cuda:
+            toolkit, archs = self.cuda.toolkit, self.cuda.archs
+            parts.append(
+                f"nvcc {toolkit.version} (from {toolkit.origin}), {archs} ({archs.origin})"
+            )
+        return "\n".join(parts)
+
+
+def choose_toolchain(
+    settings: Settings,
+    project: Project,
+    overlay: Overlay,
+    objects: Path,
+    real_gpus: Sequence[Capability],
+    mock_gpus: Sequence[Capability],
+    environ: Mapping[str, str],
+) -> Toolchain:
+    host, env = overlay.host, {**environ, **settings.build_env}
+    needs_device_code = _needs_device_code(settings, project, host)
+    toolkit = _toolkit(settings, project, host, env)
+    cuda = None
+    if toolkit:
+        asked = parse_archs(";".join(settings.archs), "the `build.archs` setting") or parse_archs(
+            env.get("TORCH_CUDA_ARCH_LIST", ""), "TORCH_CUDA_ARCH_LIST"
+        )
+        archs = choose_archs(
+            asked,
+            real_gpus,
+            mock_gpus,
+            mock_is_forced=settings.gpu == "mock",
+            supported=toolkit.architectures,
+        )
+        cuda = Cuda(toolkit, archs)
+        env |= _cuda_variables(cuda, env)
+    if (cuda or host.torch.hip) and settings.cuda is not False:
+        env.setdefault("FORCE_CUDA", "1")
+    jobs = _jobs(settings.jobs, env, read_limits(env))
+    env = dict.fromkeys(_JOB_VARIABLES, str(jobs)) | overlay.activated(env)
+    env |= {
+        "MAX_JOBS": str(jobs),
+        "NINJA_STATUS": "[%f/%t] ",
+        "PYTHONUNBUFFERED": "1",
+        # cargo keeps its old link after the host's torch changes, so each host gets a folder.
+        "CARGO_TARGET_DIR": str(objects / "cargo"),
+        "PYO3_PYTHON": str(overlay.python),
+        "PYTHON_SYS_EXECUTABLE": str(overlay.python),
+        "LIBTORCH_USE_PYTORCH": "1",
+    }
+    has_rust = settings.cargo_install or any(name.endswith(".rs") for name in project.files)
+    return Toolchain(
+        cuda=cuda,
+        needs_device_code=needs_device_code,
+        cxx_version=compilers.version_of(compilers.cxx_command(env), env) or "unknown",
+        cargo_version=compilers.version_of(["cargo"], env, project.folder) if has_rust else None,
+        jobs=jobs,
+        environ=env,
+    )
+
+
+def _needs_device_code(settings: Settings, project: Project, host: Host) -> bool:
+    wanted = bool(project.own_cuda_files) if settings.cuda is None else settings.cuda
+    if not wanted or host.torch.cuda or host.torch.hip:
+        return wanted
+    problem = f"the host's torch {host.torch.version} is CPU only, so no CUDA code can be built"
+    if settings.cuda:
+        raise GpubuildError(
+            f"`build.cuda` is set, but {problem}",
+            fix="set `host` to a Python that has a CUDA build of torch",
+        )
+    console.warn(f"the project has CUDA files, but {problem}")
+    return False
+
+
+def _toolkit(
+    settings: Settings, project: Project, host: Host, env: Mapping[str, str]
+) -> Toolkit | None:
+    if not host.torch.cuda:
+        return None
+    if settings.cuda is False:
+        return installed_toolkit(host, settings.cache_dir, env)
+    if settings.cuda or project.has_cuda_files or project.mentions("CUDAExtension", ["setup.py"]):
+        return find_toolkit(host, settings.cache_dir, env)
+    return None
+
+
+def _cuda_variables(cuda: Cuda, env: Mapping[str, str]) -> dict[str, str]:
+    def with_folders(name: str, folders: Sequence[Path]) -> str:
+        return os.pathsep.join(filter(None, [env.get(name), *map(str, folders)]))
+
+    toolkit, path = cuda.toolkit, env["PATH"]
+    if shutil.which("nvcc", path=path) != str(toolkit.nvcc):
+        path = os.pathsep.join([str(toolkit.nvcc.parent), path])
+    return {
+        "PATH": path,
+        "CUDA_HOME": str(toolkit.root),
+        "TORCH_CUDA_ARCH_LIST": str(cuda.archs),
+        "CPATH": with_folders("CPATH", toolkit.include_dirs),
+        "LIBRARY_PATH": with_folders("LIBRARY_PATH", toolkit.library_dirs),
+        # Lets the mock, like NVIDIA's own tools, name the source line of a fault.
+        "NVCC_APPEND_FLAGS": f"{env.get('NVCC_APPEND_FLAGS', '')} -lineinfo".strip(),
+    }
+
+
+def _jobs(setting: int | None, env: Mapping[str, str], limits: Limits) -> int:
+    def count(name: str) -> int:
+        return int(env[name]) if env.get(name, "").isdecimal() else 0
+
+    threads = count("NVCC_THREADS") or 1
+    jobs = setting or count("MAX_JOBS") or limits.jobs(_COMPILER_BYTES, threads)
+    if jobs * threads > max(1, limits.memory_bytes // _COMPILER_BYTES):
+        console.warn(
+            f"{jobs} jobs of {threads} threads may need more than "
+            f"the {limits.memory_bytes / GIB:.0f} GiB of memory that is free"
+        )
+    return jobs

@@ -1,0 +1,110 @@
+"""Checking that what was built is what gets imported, that it loads, and that it is GPU code."""
+
+import json
+import re
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from gpubuild import cache, console, process
+from gpubuild.building import load_check
+from gpubuild.building.binaries import Library, read_library
+from gpubuild.building.diagnosis import load_failure
+from gpubuild.building.plan import Plan
+from gpubuild.building.record import Product, Record
+from gpubuild.errors import GpubuildError
+
+OnMock = Callable[[Mapping[str, str]], Mapping[str, str]]
+
+_FORMAT = 1
+_CHECK_SECONDS = 600
+_LOADER_VARIABLES = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
+_WANTS_A_GPU = re.compile(r"NVIDIA driver|No CUDA GPUs|libcuda\.so|libnvidia-ml|CUDA driver")
+
+
+def verify(plan: Plan, record: Record, product: Product, on_mock: OnMock) -> None:
+    stamp = plan.overlay.folder / "verified.json"
+    variables = [plan.environ.get(name) for name in _LOADER_VARIABLES]
+    state = {"key": cache.digest(record.inputs, variables, plan.packages.folder_times())}
+    if cache.load_state(stamp, _FORMAT) == state:
+        return
+    libraries = {file: read_library(plan.worktree.root / file) for file in product.libraries}
+    if plan.toolchain.needs_device_code:
+        _require_device_code(plan, libraries)
+    request = _request(plan, product, libraries)
+    environ = plan.overlay.activated(plan.environ)
+    problem = _find_problem(plan, request, environ)
+    if problem and not plan.real_gpus and plan.host.torch.cuda and _WANTS_A_GPU.search(problem[1]):
+        console.say("verify", f"{problem[0]} needs a GPU even to load: trying it on the mock")
+        problem = _find_problem(plan, request, on_mock(environ))
+    if problem and problem[0] == "torch":
+        raise GpubuildError(
+            "the env does not get the host's torch",
+            details=[("cause", problem[1])],
+            fix="remove the other torch, or the requirement that breaks this one, and run `clean`",
+        )
+    if problem:
+        raise load_failure(*problem, plan.host)
+    names = sorted(product.libraries.values())
+    console.say("verify", f"{', '.join(names) or 'no native module'} loaded from this worktree")
+    cache.save_state(stamp, _FORMAT, state)
+
+
+def _require_device_code(plan: Plan, libraries: Mapping[str, Library | None]) -> None:
+    if any(library and library.has_device_code for library in libraries.values()):
+        return
+    raise GpubuildError(
+        "this is a CUDA project, but nothing that was built holds device code",
+        details=[
+            ("source", ", ".join(plan.project.own_cuda_files[:3]) or "`build.cuda` is set"),
+            ("built", ", ".join(libraries) or "no native module"),
+        ],
+        fix="set the variable that makes setup.py build its CUDA code, as in "
+        'build.env = { BUILD_OPS = "1" }; if none should be built, set build.cuda = false',
+    )
+
+
+def _request(
+    plan: Plan, product: Product, libraries: Mapping[str, Library | None]
+) -> dict[str, object]:
+    root = plan.worktree.root
+    loads = [
+        {"name": product.libraries[file], "file": root / file, "is_module": is_module}
+        for file, library in libraries.items()
+        for is_module in [library is not None and library.is_python_module]
+    ]
+    # Finding a name imports its parents, so below the top only native modules are looked up.
+    native = set(product.libraries.values())
+    places = {
+        name: root / home
+        for name, home in product.homes.items()
+        if name not in native and name.rpartition(".")[0] not in product.homes
+    }
+    places |= {
+        name: root / file
+        for file, name in product.libraries.items()
+        if name in product.homes and sum(n == name for n in product.libraries.values()) == 1
+    }
+    packages: dict[str, dict[str, Path]] = {}
+    for name, place in sorted(places.items()):
+        packages.setdefault(name.partition(".")[0], {})[name] = place
+    return {"torch": plan.host.torch.folder, "libraries": loads, "packages": packages}
+
+
+def _find_problem(
+    plan: Plan, request: Mapping[str, object], environ: Mapping[str, str]
+) -> tuple[str, str] | None:
+    with tempfile.TemporaryDirectory(prefix="gpubuild-") as folder:
+        file = Path(folder, "request.json")
+        file.write_text(json.dumps(request, default=str))
+        finished = process.capture(
+            [plan.overlay.python, "-m", load_check.__name__, file],
+            env=environ,
+            cwd=Path(folder),
+            timeout=_CHECK_SECONDS,
+        )
+    _, answered, answer = finished.stdout.rpartition(load_check.ANSWER_PREFIX)
+    if not answered:
+        return "torch", finished.tail
+    problem = json.loads(answer.partition("\n")[0])
+    return problem and (problem[0], problem[1])
