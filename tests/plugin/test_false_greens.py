@@ -69,6 +69,12 @@ def test_a_bad_option_fails(project):
     assert "ended before it collected tests (exit status 4)" in project.run("--nonsense").summary
 
 
+def test_a_path_that_workers_cannot_find_is_named(project):
+    verdict = project.run("test_typo.py", workers=1)
+    assert not verdict.passed
+    assert "not found: test_typo.py" in verdict.summary
+
+
 @pytest.mark.parametrize(("body", "status"), [("assert False", 0), ("pass", 1)])
 def test_a_rewritten_exit_status_can_fail_a_run_but_not_pass_it(project, body, status):
     project.write(

@@ -45,24 +45,18 @@ def pytest_load_initial_conftests(
         early_config.pluginmanager.register(ActivityWatcher(stream, options.gpubuild_gpus))
     if options.gpubuild_lane == "checks":
         options.no_cov = True  # pytest-cov would replace the suite's figures with the checks'.
+    _default_to_auto_workers(early_config)
     outcome = yield
     if outcome.excinfo:
         recorder.conftest_failed(outcome.excinfo[1])
 
 
-@pytest.hookimpl(hookwrapper=True)
-def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
-    """Make `-n auto` the default. Only here is it known whether anything asked for another."""
-    options = config.option
-    if (
-        options.gpubuild_events
-        and getattr(options, "numprocesses", "no xdist") is None
-        and not options.tx
-        and not getattr(options, "trace", False)
-        and not hasattr(config, "workerinput")
-    ):
-        options.numprocesses = "auto"
-    yield
+def _default_to_auto_workers(config: pytest.Config) -> None:
+    """Unlike an added `-n auto`, this yields to addopts and is harmless without xdist."""
+    asked = config.known_args_namespace
+    if getattr(asked, "numprocesses", 0) is None and not (asked.tx or getattr(asked, "trace", 0)):
+        # pytest-cov reads the first before the options are parsed into the second.
+        asked.numprocesses = config.option.numprocesses = "auto"
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -1,6 +1,7 @@
 """Writes what happens to each test into the stream, from the process that runs the test."""
 
 import os
+import sys
 import traceback
 from typing import Any
 
@@ -85,7 +86,7 @@ class Recorder:
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._stream.write(
             events.Broken(
-                "pytest had an internal error",
+                events.INTERNAL_ERROR,
                 excinfo.exconly().splitlines()[-1],
                 fix="the INTERNALERROR traceback above shows which plugin or conftest raised it",
             )
@@ -97,6 +98,11 @@ class Recorder:
             self._stream.write(events.Stopped("--collect-only runs no tests"))
         elif session.shouldfail:
             self._stream.write(events.Stopped(str(session.shouldfail)))
+        # Before 3.9, xdist loses a worker's complaint about a path or a -k expression.
+        if isinstance(error := sys.exc_info()[1], pytest.UsageError):
+            self._stream.write(
+                events.Broken(f"pytest refused to run: {error}", "", fix="correct its arguments")
+            )
         is_worker = hasattr(self._config, "workerinput")
         self._stream.write(events.Ended(None if is_worker else int(exitstatus)))
 

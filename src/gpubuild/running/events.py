@@ -13,6 +13,8 @@ Gpus = Literal["real", "mock", "none"]
 LaneName = Literal["suite", "checks"]
 Outcome = Literal["passed", "failed", "error", "not_run", "needs_real_gpu", "skipped", "xfailed"]
 
+INTERNAL_ERROR = "pytest had an internal error"
+
 
 @dataclass(frozen=True)
 class WantsJunit:

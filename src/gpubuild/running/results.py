@@ -84,7 +84,10 @@ def account_for(record: LaneRecord, streams: Sequence[Sequence[Event]], status: 
     if status is not None and not broken:
         record.problems += _deaths(streams, status)
     record.problems += _early_stops(streams, stops)
-    record.problems += broken.values()
+    # An internal error is often only xdist tripping over one of the other problems.
+    record.problems += sorted(
+        broken.values(), key=lambda error: error.message == events.INTERNAL_ERROR
+    )
     record.cut_short = bool(stops or lost or broken or not streams)
     if not record.problems:
         record.problems += _unexplained_statuses(record, statuses)
@@ -172,7 +175,8 @@ def _early_stops(streams: Sequence[Sequence[Event]], stops: Sequence[str]) -> li
     reason, place = stopped_in[0] if stopped_in else (stops[0], "early")
     return [
         GpubuildError(
-            f"pytest stopped {place}: {reason}", fix="only a run that reaches its end can pass"
+            f"pytest stopped {place}: {reason}",
+            fix="deal with that, and run again to test the rest",
         )
     ]
 
