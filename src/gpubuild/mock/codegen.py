@@ -1,0 +1,61 @@
+"""The parts of the mock's source that follow from NVIDIA's headers and from the profiles."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from gpubuild.mock.profiles import Profile
+
+_DECLARATION = re.compile(r"\bCUDA(?:RT)?API\s+(cu\w+)\s*\(")
+_RENAMING = re.compile(r"^\s*#\s*define\s+(cu\w+)\s+(?:\w+\()?(cu\w+)\)?\s*$", re.MULTILINE)
+_PER_THREAD_RENAMING = re.compile(r"_API_(PTDS|PTSZ)\((cu\w+)\)")
+_NVML_LOOKUP = re.compile(r'_nvmlGetFunctionPointer\("(\w+)"\)')
+
+
+def declared_functions(header: str) -> set[str]:
+    """The symbols behind a CUDA header's functions, in all their versions."""
+    declared = set(_DECLARATION.findall(header))
+    return declared | {new for old, new in _RENAMING.findall(header) if old in declared}
+
+
+def per_thread_variants(header: str) -> dict[str, str]:
+    """The symbols that `--default-stream per-thread` uses, each with the ordinary one."""
+    return {f"{name}_{kind.lower()}": name for kind, name in _PER_THREAD_RENAMING.findall(header)}
+
+
+def nvml_functions(pynvml_source: str) -> set[str]:
+    return set(_NVML_LOOKUP.findall(pynvml_source))
+
+
+def stubs(functions: Iterable[str]) -> str:
+    """Lines for the STUB macro of native/stubs.h."""
+    return '#include "stubs.h"\n' + "".join(f"STUB({name})\n" for name in sorted(functions))
+
+
+def error_names(header: str, prefix: str) -> str:
+    names = re.findall(rf"^\s*((?:{prefix})\w*)\s*=\s*\d+", header, re.MULTILINE)
+    return "".join(f"ERROR_NAME({name})\n" for name in dict.fromkeys(names))
+
+
+def cards(profiles: Iterable[Profile]) -> str:
+    """Initializers for the `Card` of native/core/devices.h."""
+    rows = []
+    for profile in profiles:
+        limits = profile.limits
+        fields = [
+            profile.name,
+            profile.product_name,
+            *profile.capability,
+            profile.memory_bytes,
+            profile.multiprocessors,
+            limits.shared_per_block,
+            limits.shared_per_block_optin,
+            limits.shared_per_multiprocessor,
+            limits.threads_per_block,
+            limits.threads_per_multiprocessor,
+            limits.blocks_per_multiprocessor,
+            limits.block,
+            limits.grid,
+        ]
+        rows.append(json.dumps(fields).replace("[", "{").replace("]", "}") + ",\n")
+    return "".join(rows)

@@ -1,0 +1,45 @@
+"""Calls into the mock that is loaded in this process. native/control.h declares them."""
+
+import ctypes
+import os
+from functools import cache
+from pathlib import Path
+
+from gpubuild.errors import GpubuildError
+
+
+def is_loaded() -> bool:
+    return hasattr(ctypes.CDLL(None), "gpubuild_mock_activity")
+
+
+def require_loaded() -> None:
+    if not is_loaded():
+        raise GpubuildError(
+            "gpubuild's mock CUDA is switched on, but its libraries are not in this process",
+            fix="pass LD_PRELOAD and LD_LIBRARY_PATH on to child processes, "
+            "and add to them instead of replacing them",
+        )
+
+
+def activity() -> int:
+    return int(_library().gpubuild_mock_activity())
+
+
+def log_to(path: Path | str | None) -> None:
+    _library().gpubuild_mock_log_to(os.fsencode(path) if path else None)
+
+
+def report_unsupported(cause: str) -> None:
+    _library().gpubuild_mock_report_unsupported(cause.encode())
+
+
+def recover() -> None:
+    _library().gpubuild_mock_recover()
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    require_loaded()
+    library = ctypes.CDLL(None)
+    library.gpubuild_mock_activity.restype = ctypes.c_uint64
+    return library

@@ -1,0 +1,54 @@
+"""What the mock found, as native/core/findings.cpp writes it: one JSON object a line."""
+
+import json
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+NEEDS_REAL_GPU = "needs a real GPU"
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str
+    kernel: str = ""
+
+    @property
+    def is_fault(self) -> bool:
+        """False for what the mock cannot run, which says nothing about the program."""
+        return self.kind != "unsupported"
+
+    def __str__(self) -> str:
+        if self.is_fault:
+            return f"{self.kind}: {f'kernel {self.kernel}: ' if self.kernel else ''}{self.message}"
+        return (
+            f"{NEEDS_REAL_GPU}: {self.message}{f' (kernel {self.kernel})' if self.kernel else ''}"
+        )
+
+
+class FindingLog:
+    """A file to which a process and its children append."""
+
+    def __init__(self) -> None:
+        descriptor, name = tempfile.mkstemp(prefix="gpubuild-findings-")
+        self.path = Path(name)
+        self._file = os.fdopen(descriptor, "rb", buffering=0)
+        self._unfinished = b""
+
+    def take(self) -> list[Finding]:
+        """The distinct findings that have arrived since the last call, oldest first."""
+        *lines, self._unfinished = (self._unfinished + self._file.read()).split(b"\n")
+        return [_parse(line.decode(errors="replace")) for line in dict.fromkeys(lines)]
+
+    def close(self) -> None:
+        self._file.close()
+        self.path.unlink(missing_ok=True)
+
+
+def _parse(line: str) -> Finding:
+    try:
+        return Finding(**json.loads(line))
+    except (ValueError, TypeError):
+        return Finding("internal-error", f"the mock wrote a finding that cannot be read: {line}")

@@ -1,0 +1,163 @@
+#include "bridge/cpu_call.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
+#include <c10/core/DeviceGuard.h>
+#include <c10/cuda/CUDAException.h>
+#include <c10/cuda/CUDAFunctions.h>
+
+#include <set>
+
+#include "bridge/cpu_views.h"
+#include "bridge/unsupported.h"
+#include "control.h"
+
+namespace bridge {
+namespace {
+
+using Arguments = c10::ArrayRef<c10::IValue>;
+
+// The arguments that CUDA kernels take from another device, apart from scalars and indices.
+bool MayBeElsewhere(const std::string& op, const std::string& argument) {
+  static const auto* allowed = new std::set<std::pair<std::string, std::string>>{
+      {"aten::copy_", "self"},
+      {"aten::copy_", "src"},
+      {"aten::bernoulli_", "p"},
+      {"aten::_ctc_loss", "input_lengths"},
+      {"aten::_ctc_loss", "target_lengths"},
+      {"aten::_ctc_loss_backward", "input_lengths"},
+      {"aten::_ctc_loss_backward", "target_lengths"},
+  };
+  return allowed->count({op, argument}) > 0;
+}
+
+template <typename Visit>
+void ForEachTensor(const c10::IValue& value, const Visit& visit) {
+  if (value.isTensor() && value.toTensor().defined()) visit(value.toTensor());
+  if (!value.isTensorList() && !value.isOptionalTensorList()) return;
+  for (const c10::IValue& element : value.toListRef()) ForEachTensor(element, visit);
+}
+
+c10::Device DeviceOfCall(Arguments arguments) {
+  std::optional<c10::Device> device;
+  for (const c10::IValue& argument : arguments) {
+    if (!device && argument.isDevice() && argument.toDevice().is_cuda())
+      device = argument.toDevice();
+    ForEachTensor(argument, [&](const at::Tensor& tensor) {
+      if (!device && tensor.is_cuda()) device = tensor.device();
+    });
+  }
+  at::globalContext().lazyInitDevice(c10::kCUDA);
+  return device && device->has_index() ? *device
+                                       : c10::Device(c10::kCUDA, c10::cuda::current_device());
+}
+
+// The CPU kernel sees only CPU tensors, so without this it would accept any mixture.
+void CheckSameDevice(const c10::FunctionSchema& schema, Arguments arguments, c10::Device device) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const c10::Argument& parameter = schema.arguments()[i];
+    const bool written = parameter.alias_info() && parameter.alias_info()->isWrite();
+    const bool indices = arguments[i].isOptionalTensorList();
+    ForEachTensor(arguments[i], [&](const at::Tensor& tensor) {
+      if (tensor.device() == device) return;
+      if (tensor.is_cpu() && !written && (tensor.dim() == 0 || indices)) return;
+      TORCH_CHECK(MayBeElsewhere(schema.name(), parameter.name()),
+                  "Expected all tensors to be on the same device, but found at least two devices, ",
+                  device, " and ", tensor.device(), "! (argument ", parameter.name(), " of ",
+                  schema.name(), ")");
+    });
+  }
+}
+
+bool TakesGenerator(const c10::Argument& parameter) {
+  auto optional = parameter.type()->cast<c10::OptionalType>();
+  return (optional ? optional->getElementType() : parameter.type())->kind() ==
+         c10::TypeKind::GeneratorType;
+}
+
+// Draws depend only on the CUDA generator's seed and offset, so saving and restoring its state
+// works.
+at::Generator CpuGeneratorFor(const c10::IValue& argument, c10::Device device) {
+  const bool given = argument.isGenerator() && argument.toGenerator().defined();
+  at::Generator cuda =
+      given ? argument.toGenerator() : at::globalContext().defaultGenerator(device);
+  TORCH_CHECK(cuda.device().is_cuda(), "Expected a 'cuda' device type for generator but found '",
+              cuda.device().type(), "'");
+  std::lock_guard lock(cuda.mutex());
+  const uint64_t offset = cuda.get_offset();
+  cuda.set_offset(offset + 4);
+  // The CPU generator uses only 32 bits of its seed. Multiplying by an odd number spreads the seeds
+  // over them, and adding the offset never gives one seed the same draws twice.
+  const uint64_t spread = (cuda.current_seed() + 1) * 0x9e3779b97f4a7c15 >> 32;
+  return at::detail::createCPUGenerator(spread + offset / 4);
+}
+
+// True for the errors with which CPU kernels turn down the small types that CUDA kernels take.
+bool LacksSmallType(const std::string& message) {
+  auto has = [&](const char* text) { return message.find(text) != std::string::npos; };
+  return (has("not implemented for") || has("Unsupported dtype")) &&
+         (has("Half") || has("BFloat16") || has("Float8") || has("Float4"));
+}
+
+void CallCpuKernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  try {
+    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  } catch (const c10::Error& error) {
+    if (!LacksSmallType(error.msg())) throw;
+    ThrowUnsupported("torch's CPU kernel for " + op.schema().name() + " says: " + error.msg());
+  }
+}
+
+// Only the CUDA kernels of softmax and its backward change the type as they go.
+class HalfToFloat {
+ public:
+  HalfToFloat(const std::string& op, c10::IValue* arguments) {
+    if (op == "aten::_softmax" || op == "aten::_log_softmax") {
+      if (!arguments[2].toBool()) return;
+      arguments[0] = arguments[0].toTensor().to(at::kFloat);
+      arguments[2] = false;
+    } else if (op == "aten::_softmax_backward_data" || op == "aten::_log_softmax_backward_data") {
+      narrow_result_ = arguments[0].toTensor().scalar_type() == at::kFloat &&
+                       arguments[3].toScalarType() == at::kHalf;
+      if (narrow_result_) arguments[3] = at::kFloat;
+    }
+  }
+
+  void Finish(torch::jit::Stack* stack) const {
+    if (narrow_result_) stack->back() = stack->back().toTensor().to(at::kHalf);
+  }
+
+ private:
+  bool narrow_result_ = false;
+};
+
+}  // namespace
+
+void RunOnCpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const c10::FunctionSchema& schema = op.schema();
+  const size_t count = schema.arguments().size();
+  const size_t first = stack->size() - count;
+  const c10::Device device = DeviceOfCall(torch::jit::last(*stack, count));
+  CheckSameDevice(schema, torch::jit::last(*stack, count), device);
+  // An error that an earlier launch left pending comes out here, as it does from a real kernel.
+  C10_CUDA_KERNEL_LAUNCH_CHECK();
+  gpubuild_mock_count_launch();
+
+  const bool copies_to_host = schema.name() == "aten::copy_" && (*stack)[first].toTensor().is_cpu();
+  CpuViews views(device);
+  for (size_t i = 0; i < count; ++i) {
+    c10::IValue& argument = (*stack)[first + i];
+    argument = TakesGenerator(schema.arguments()[i]) ? CpuGeneratorFor(argument, device)
+                                                     : views.ToCpu(argument);
+  }
+  const HalfToFloat half_to_float(schema.name(), stack->data() + first);
+  CallCpuKernel(op, stack);
+  half_to_float.Finish(stack);
+
+  if (copies_to_host) return;
+  views.CarryBackResizes();
+  for (size_t i = first; i < stack->size(); ++i) (*stack)[i] = views.ToDevice((*stack)[i]);
+}
+
+}  // namespace bridge

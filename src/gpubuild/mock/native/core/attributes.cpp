@@ -1,0 +1,121 @@
+#include "core/attributes.h"
+
+#include <cstdio>
+
+#include "core/errors.h"
+#include "core/support.h"
+
+namespace mock {
+namespace {
+
+// The mock has no speed, but programs divide by these.
+constexpr int kNominalClockKilohertz = 1'500'000;
+constexpr int kNominalBusWidthBits = 4096;
+constexpr int kNominalL2Bytes = 4 << 20;
+
+}  // namespace
+
+cudaDeviceProp PropertiesOf(const Gpu& gpu) {
+  const Card& card = gpu.card;
+  cudaDeviceProp properties{};
+  snprintf(properties.name, sizeof properties.name, "%s", gpu.Name().c_str());
+  properties.uuid = gpu.Uuid();
+  properties.pciBusID = gpu.PciBus();
+  properties.major = card.major;
+  properties.minor = card.minor;
+  properties.totalGlobalMem = card.memory_bytes;
+  properties.multiProcessorCount = card.multiprocessors;
+  properties.sharedMemPerBlock = card.shared_per_block;
+  properties.sharedMemPerBlockOptin = card.shared_per_block_optin;
+  properties.sharedMemPerMultiprocessor = card.shared_per_multiprocessor;
+  properties.reservedSharedMemPerBlock =
+      card.shared_per_multiprocessor - card.shared_per_block_optin;
+  properties.maxThreadsPerBlock = card.threads_per_block;
+  properties.maxThreadsPerMultiProcessor = card.threads_per_multiprocessor;
+  properties.maxBlocksPerMultiProcessor = card.blocks_per_multiprocessor;
+  for (int axis = 0; axis < 3; ++axis) {
+    properties.maxThreadsDim[axis] = card.block[axis];
+    properties.maxGridSize[axis] = card.grid[axis];
+  }
+  properties.warpSize = 32;
+  properties.regsPerBlock = properties.regsPerMultiprocessor = 64 << 10;
+  properties.totalConstMem = 64 << 10;
+  properties.memPitch = INT32_MAX;
+  properties.textureAlignment = 512;
+  properties.memoryBusWidth = kNominalBusWidthBits;
+  properties.l2CacheSize = kNominalL2Bytes;
+  properties.asyncEngineCount = 2;
+  properties.concurrentKernels = 1;
+  properties.unifiedAddressing = 1;
+  properties.canMapHostMemory = 1;
+  properties.hostRegisterSupported = 1;
+  properties.canUseHostPointerForRegisteredMem = 1;
+  properties.managedMemory = 1;
+  properties.concurrentManagedAccess = 1;
+  properties.streamPrioritiesSupported = 1;
+  properties.memoryPoolsSupported = 1;
+  // Claimed so that a program tries, and is told that it needs a real GPU.
+  properties.cooperativeLaunch = 1;
+  properties.clusterLaunch = card.major >= 9;
+  return properties;
+}
+
+std::optional<int> AttributeOf(const Gpu& gpu, cudaDeviceAttr attribute) {
+  const cudaDeviceProp p = PropertiesOf(gpu);
+  // clang-format off
+  switch (attribute) {
+    case cudaDevAttrAsyncEngineCount: return p.asyncEngineCount;
+    case cudaDevAttrCanMapHostMemory: return p.canMapHostMemory;
+    case cudaDevAttrCanUseHostPointerForRegisteredMem: return p.canUseHostPointerForRegisteredMem;
+    case cudaDevAttrClockRate: return kNominalClockKilohertz;
+    case cudaDevAttrClusterLaunch: return p.clusterLaunch;
+    case cudaDevAttrComputeCapabilityMajor: return p.major;
+    case cudaDevAttrComputeCapabilityMinor: return p.minor;
+    case cudaDevAttrComputeMode: return cudaComputeModeDefault;
+    case cudaDevAttrConcurrentKernels: return p.concurrentKernels;
+    case cudaDevAttrConcurrentManagedAccess: return p.concurrentManagedAccess;
+    case cudaDevAttrCooperativeLaunch: return p.cooperativeLaunch;
+    case cudaDevAttrEccEnabled: return p.ECCEnabled;
+    case cudaDevAttrGlobalMemoryBusWidth: return p.memoryBusWidth;
+    case cudaDevAttrHostRegisterSupported: return p.hostRegisterSupported;
+    case cudaDevAttrIntegrated: return p.integrated;
+    case cudaDevAttrIsMultiGpuBoard: return p.isMultiGpuBoard;
+    case cudaDevAttrKernelExecTimeout: return 0;
+    case cudaDevAttrL2CacheSize: return p.l2CacheSize;
+    case cudaDevAttrManagedMemory: return p.managedMemory;
+    case cudaDevAttrMaxBlockDimX: return p.maxThreadsDim[0];
+    case cudaDevAttrMaxBlockDimY: return p.maxThreadsDim[1];
+    case cudaDevAttrMaxBlockDimZ: return p.maxThreadsDim[2];
+    case cudaDevAttrMaxBlocksPerMultiprocessor: return p.maxBlocksPerMultiProcessor;
+    case cudaDevAttrMaxGridDimX: return p.maxGridSize[0];
+    case cudaDevAttrMaxGridDimY: return p.maxGridSize[1];
+    case cudaDevAttrMaxGridDimZ: return p.maxGridSize[2];
+    case cudaDevAttrMaxPitch: return p.memPitch;
+    case cudaDevAttrMaxRegistersPerBlock: return p.regsPerBlock;
+    case cudaDevAttrMaxRegistersPerMultiprocessor: return p.regsPerMultiprocessor;
+    case cudaDevAttrMaxSharedMemoryPerBlock: return p.sharedMemPerBlock;
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin: return p.sharedMemPerBlockOptin;
+    case cudaDevAttrMaxSharedMemoryPerMultiprocessor: return p.sharedMemPerMultiprocessor;
+    case cudaDevAttrMaxThreadsPerBlock: return p.maxThreadsPerBlock;
+    case cudaDevAttrMaxThreadsPerMultiProcessor: return p.maxThreadsPerMultiProcessor;
+    case cudaDevAttrMemoryClockRate: return kNominalClockKilohertz;
+    case cudaDevAttrMemoryPoolsSupported: return p.memoryPoolsSupported;
+    case cudaDevAttrMultiProcessorCount: return p.multiProcessorCount;
+    case cudaDevAttrPageableMemoryAccess: return p.pageableMemoryAccess;
+    case cudaDevAttrPciBusId: return p.pciBusID;
+    case cudaDevAttrPciDeviceId: return p.pciDeviceID;
+    case cudaDevAttrPciDomainId: return p.pciDomainID;
+    case cudaDevAttrReservedSharedMemoryPerBlock: return p.reservedSharedMemPerBlock;
+    case cudaDevAttrStreamPrioritiesSupported: return p.streamPrioritiesSupported;
+    case cudaDevAttrTextureAlignment: return p.textureAlignment;
+    case cudaDevAttrTotalConstantMemory: return p.totalConstMem;
+    case cudaDevAttrUnifiedAddressing: return p.unifiedAddressing;
+    case cudaDevAttrWarpSize: return p.warpSize;
+    default: break;
+  }
+  // clang-format on
+  Unsupported(Format("the mock has no device attribute %d", attribute));
+  return std::nullopt;
+}
+
+}  // namespace mock

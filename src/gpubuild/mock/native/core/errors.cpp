@@ -1,0 +1,106 @@
+#include "core/errors.h"
+
+#include <atomic>
+#include <map>
+
+#include "core/support.h"
+
+namespace mock {
+namespace {
+
+struct Explanations {
+  Mutex mutex;
+  std::map<cudaError_t, std::string> by_error;
+};
+
+// An error from an earlier epoch is forgotten, which reaches threads such as autograd's.
+std::atomic<uint64_t> error_epoch{0};
+thread_local uint64_t last_error_epoch = 0;
+thread_local cudaError_t last_error = cudaSuccess;
+std::atomic<cudaError_t> device_error{cudaSuccess};
+
+// What a family of functions is for, in words that a user knows.
+constexpr struct {
+  const char* name_part;
+  const char* feature;
+} kFeatures[] = {
+    {"Graph", "CUDA graphs"},
+    {"Capture", "CUDA graphs"},
+    {"cuModule", "kernels loaded at run time, such as Triton's"},
+    {"Library", "kernels loaded at run time, such as Triton's"},
+    {"Ipc", "device memory shared between processes"},
+    {"Cooperative", "cooperative launches"},
+    {"Texture", "textures"},
+    {"TensorMap", "TMA"},
+    {"cublas", "cuBLAS"},
+    {"cudnn", "cuDNN"},
+    {"cufft", "cuFFT"},
+    {"curand", "cuRAND"},
+    {"cusolver", "cuSOLVER"},
+    {"cusparse", "cuSPARSE"},
+    {"nccl", "NCCL"},
+};
+
+}  // namespace
+
+cudaError_t Fail(cudaError_t error, const Finding& finding) {
+  Report(finding);
+  auto& explanations = Immortal<Explanations>();
+  Lock lock(explanations.mutex);
+  explanations.by_error[error] = Describe(finding);
+  return error;
+}
+
+cudaError_t Unsupported(const std::string& cause) {
+  return Fail(cudaErrorNotSupported, {Kind::kUnsupported, cause});
+}
+
+cudaError_t UnsupportedCall(const char* function) {
+  for (const auto& [name_part, feature] : kFeatures) {
+    if (std::string(function).find(name_part) != std::string::npos) {
+      return Unsupported(Format("%s (%s)", feature, function));
+    }
+  }
+  return Unsupported(Format("the mock has no %s", function));
+}
+
+std::string Explanation(cudaError_t error) {
+  auto& explanations = Immortal<Explanations>();
+  Lock lock(explanations.mutex);
+  return explanations.by_error[error];
+}
+
+cudaError_t Remember(cudaError_t result) {
+  if (result != cudaSuccess) {
+    last_error = result;
+    last_error_epoch = error_epoch;
+  }
+  return result;
+}
+
+cudaError_t PeekLastError() {
+  bool pending = last_error != cudaSuccess && last_error_epoch == error_epoch;
+  return pending ? last_error : device_error.load();
+}
+
+cudaError_t TakeLastError() {
+  cudaError_t error = PeekLastError();
+  last_error = cudaSuccess;
+  cudaError_t same = error;
+  device_error.compare_exchange_strong(same, cudaSuccess);
+  return error;
+}
+
+void SetDeviceError(cudaError_t error) { device_error = error; }
+
+cudaError_t TakeDeviceError() { return device_error.exchange(cudaSuccess); }
+
+void ForgetErrors() {
+  ++error_epoch;
+  device_error = cudaSuccess;
+  auto& explanations = Immortal<Explanations>();
+  Lock lock(explanations.mutex);
+  explanations.by_error.clear();
+}
+
+}  // namespace mock

@@ -1,0 +1,34 @@
+// Errors that wait for the program to ask for them.
+//
+// As in CUDA, a failed call leaves its error in the calling thread until cudaGetLastError, and a
+// kernel's error comes out of the next call that waits for the device. Unlike in CUDA, no error
+// is sticky: the process can go on to the next test.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <string>
+
+#include "core/findings.h"
+
+namespace mock {
+
+// Reports the finding, keeps it to explain `error` later, and returns `error`.
+cudaError_t Fail(cudaError_t error, const Finding& finding);
+cudaError_t Unsupported(const std::string& cause);
+// For a function that the mock does not have.
+cudaError_t UnsupportedCall(const char* function);
+// The finding that last caused `error`, or empty.
+std::string Explanation(cudaError_t error);
+
+// Makes `result` the thread's last error unless it is success, and returns it.
+cudaError_t Remember(cudaError_t result);
+cudaError_t PeekLastError();
+cudaError_t TakeLastError();
+
+void SetDeviceError(cudaError_t error);
+cudaError_t TakeDeviceError();
+
+void ForgetErrors();
+
+}  // namespace mock

@@ -1,0 +1,39 @@
+// What the mock has to tell: a fault in the program, or something that it cannot run.
+//
+// Under pytest, findings are appended to a file that the test's child processes share, and the
+// plugin decides the outcome (findings.py reads the format). Otherwise they go to stderr, and the
+// process cannot exit with status 0.
+#pragma once
+
+#include <string>
+
+namespace mock {
+
+enum class Kind {
+  kUnsupported,
+  kBadLaunch,
+  kOutOfBounds,
+  kUseAfterFree,
+  kWrongDevice,
+  kHostPointer,
+  kHostAccess,
+  kMisaligned,
+  kTrap,
+  kDeadlock,
+  kBadCall,
+  kInternal,
+};
+
+struct Finding {
+  Kind kind;
+  std::string message;
+  std::string kernel = "";  // Demangled; empty if no kernel is involved.
+};
+
+void Report(const Finding& finding);
+// One line for people.
+std::string Describe(const Finding& finding);
+// An empty path means stderr.
+void LogTo(const std::string& path);
+
+}  // namespace mock

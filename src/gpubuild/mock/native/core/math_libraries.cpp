@@ -1,0 +1,28 @@
+// NVIDIA's libraries carry their own copy of the runtime, which the mock cannot serve. All use of
+// them starts with one of these calls, which are preloaded over the real ones and fail.
+#include "core/errors.h"
+
+#define REFUSE(function, status)      \
+  extern "C" int function() {         \
+    mock::UnsupportedCall(#function); \
+    return status;                    \
+  }
+
+// Each status is the library's own for a failure to start.
+REFUSE(cublasCreate_v2, 1)
+REFUSE(cublasLtCreate, 1)
+REFUSE(cudnnCreate, 1001)
+REFUSE(cufftCreate, 7)
+REFUSE(cufftPlan1d, 7)
+REFUSE(cufftPlan2d, 7)
+REFUSE(cufftPlan3d, 7)
+REFUSE(cufftPlanMany, 7)
+REFUSE(curandCreateGenerator, 203)
+REFUSE(cusolverDnCreate, 1)
+REFUSE(cusolverSpCreate, 1)
+REFUSE(cusparseCreate, 1)
+REFUSE(cusparseLtInit, 1)
+REFUSE(ncclCommInitAll, 1)
+REFUSE(ncclCommInitRank, 1)
+REFUSE(ncclCommInitRankConfig, 1)
+REFUSE(ncclCommInitRankScalable, 1)

@@ -1,0 +1,65 @@
+// Every allocation that a device can reach.
+//
+// Device addresses come from a range where the host has nothing mapped, so the host cannot use
+// them by accident. They lie far apart and are not handed out again until the range is used up,
+// so an overrun or a stale pointer meets no other allocation.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/findings.h"
+
+namespace mock {
+
+enum class MemoryKind {
+  kDevice,
+  kTensor,  // Device memory that torch's allocator has already counted against the card.
+  kVariable,
+  kManaged,
+  kPinned,
+  kRegistered,
+};
+
+struct Allocation {
+  void* pointer() const { return reinterpret_cast<void*>(begin); }
+  uint64_t end() const { return begin + bytes; }
+  bool host_can_touch() const {
+    return kind == MemoryKind::kManaged || kind == MemoryKind::kPinned ||
+           kind == MemoryKind::kRegistered;
+  }
+
+  MemoryKind kind;
+  int device;
+  uint64_t begin;
+  size_t bytes;
+  std::shared_ptr<char> backing;
+  // A variable's initial value arrives with the first kernel that uses it. Until then, this marks
+  // the bytes that the host has not overwritten. Empty for all other memory.
+  std::vector<bool> awaits_initial_value = {};
+};
+
+// Null if the card or the host has no room.
+std::shared_ptr<Allocation> Allocate(MemoryKind kind, size_t bytes, int device);
+cudaError_t RegisterHostMemory(void* pointer, size_t bytes);
+// Releases the allocation that starts at `pointer` if it is of one of these kinds.
+bool Release(const void* pointer, std::initializer_list<MemoryKind> kinds);
+
+std::shared_ptr<Allocation> AllocationAt(uint64_t address);
+bool IsDeviceAddress(uint64_t address);
+// Says why `device` may not touch `address`, and what lies nearby.
+Finding ExplainBadAddress(uint64_t address, int device);
+// Reports it and fails if a read of these bytes would need an initial value that is not known yet.
+cudaError_t CheckValueIsKnown(const Allocation& allocation, size_t offset, size_t bytes);
+
+enum class Side { kHost, kDevice, kEither };
+enum class Access { kRead, kWrite };
+
+// Finds the host's view of memory that was passed to `user`, or reports the fault.
+cudaError_t Resolve(const void* pointer, size_t bytes, Side side, Access access, const char* user,
+                    char** host);
+
+}  // namespace mock

@@ -1,0 +1,79 @@
+#include "core/support.h"
+
+#include <cxxabi.h>
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+
+namespace mock {
+
+std::string Format(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  char* buffer = nullptr;
+  int length = vasprintf(&buffer, format, arguments);
+  va_end(arguments);
+  if (length < 0) return format;
+  std::string text(buffer, length);
+  free(buffer);
+  return text;
+}
+
+std::vector<std::string> Split(const std::string& text, char separator) {
+  std::vector<std::string> parts;
+  for (size_t begin = 0; begin < text.size();) {
+    size_t end = std::min(text.find(separator, begin), text.size());
+    parts.push_back(text.substr(begin, end - begin));
+    begin = end + 1;
+  }
+  return parts;
+}
+
+std::string Demangle(const char* name) {
+  // Without this test, an extern "C" kernel called `f` would come out as the type `float`.
+  if (name[0] != '_' || name[1] != 'Z') return name;
+  char* buffer = abi::__cxa_demangle(name, nullptr, nullptr, nullptr);
+  std::string text = buffer ? buffer : name;
+  free(buffer);
+  return text;
+}
+
+std::string Getenv(const char* name) {
+  const char* value = getenv(name);
+  return value ? value : "";
+}
+
+std::string LibraryAt(const void* address) {
+  Dl_info info;
+  if (!dladdr(address, &info) || !info.dli_fname) return "an unknown library";
+  std::string path = info.dli_fname;
+  return path.substr(path.rfind('/') + 1);
+}
+
+bool WriteAll(int file, const void* data, size_t bytes) {
+  for (size_t done = 0; done < bytes;) {
+    ssize_t written = write(file, static_cast<const char*>(data) + done, bytes - done);
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) done += written;
+  }
+  return true;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+std::string File::ReadAll() const {
+  std::string text;
+  char buffer[4096];
+  for (ssize_t count; (count = pread(descriptor_, buffer, sizeof buffer, text.size())) > 0;) {
+    text.append(buffer, count);
+  }
+  return text;
+}
+
+}  // namespace mock

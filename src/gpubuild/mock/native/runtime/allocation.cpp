@@ -1,0 +1,118 @@
+#include "core/devices.h"
+#include "core/memory.h"
+#include "core/streams.h"
+#include "core/support.h"
+#include "runtime/entry.h"
+
+using namespace mock;
+
+namespace {
+
+cudaError_t AllocateInto(void** pointer, MemoryKind kind, size_t bytes,
+                         cudaStream_t stream = nullptr) {
+  Stream owner;
+  RETURN_IF_ERROR(FindStream(stream, &owner));
+  RETURN_IF_ERROR(Give(pointer, nullptr));
+  if (bytes == 0) return cudaSuccess;
+  auto allocation = Allocate(kind, bytes, owner.device);
+  return allocation ? Give(pointer, allocation->pointer()) : Remember(cudaErrorMemoryAllocation);
+}
+
+cudaError_t FreeAs(const char* function, void* pointer, std::initializer_list<MemoryKind> kinds) {
+  if (!pointer || Release(pointer, kinds)) return cudaSuccess;
+  auto allocation = AllocationAt(AddressOf(pointer));
+  Finding cause = ExplainBadAddress(AddressOf(pointer), allocation ? allocation->device : 0);
+  Kind kind = cause.kind == Kind::kUseAfterFree ? cause.kind : Kind::kBadCall;
+  return Remember(Fail(cudaErrorInvalidValue,
+                       {kind, Format("%s cannot free this: %s", function, cause.message.c_str())}));
+}
+
+}  // namespace
+
+cudaError_t cudaMalloc(void** pointer, size_t bytes) {
+  return AllocateInto(pointer, MemoryKind::kDevice, bytes);
+}
+
+cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t stream) {
+  return AllocateInto(pointer, MemoryKind::kDevice, bytes, stream);
+}
+
+cudaError_t cudaMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) {
+  constexpr size_t kRowAlignment = 512;
+  RETURN_IF_ERROR(Give(pitch, (width + kRowAlignment - 1) / kRowAlignment * kRowAlignment));
+  return cudaMalloc(pointer, *pitch * height);
+}
+
+cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned) {
+  return AllocateInto(pointer, MemoryKind::kManaged, bytes);
+}
+
+cudaError_t cudaMallocHost(void** pointer, size_t bytes) {
+  return AllocateInto(pointer, MemoryKind::kPinned, bytes);
+}
+
+cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned) {
+  return cudaMallocHost(pointer, bytes);
+}
+
+cudaError_t cudaFree(void* pointer) {
+  RETURN_IF_ERROR(UseCurrentDevice());
+  return FreeAs(__func__, pointer,
+                {MemoryKind::kDevice, MemoryKind::kTensor, MemoryKind::kManaged});
+}
+
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
+  RETURN_IF_ERROR(CheckStream(stream));
+  return FreeAs(__func__, pointer, {MemoryKind::kDevice});
+}
+
+cudaError_t cudaFreeHost(void* pointer) { return FreeAs(__func__, pointer, {MemoryKind::kPinned}); }
+
+cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned) {
+  RETURN_IF_ERROR(UseCurrentDevice());
+  return Remember(RegisterHostMemory(pointer, bytes));
+}
+
+cudaError_t cudaHostUnregister(void* pointer) {
+  const bool released = Release(pointer, {MemoryKind::kRegistered});
+  return Remember(released ? cudaSuccess : cudaErrorHostMemoryNotRegistered);
+}
+
+cudaError_t cudaHostGetDevicePointer(void** device_pointer, void* host_pointer, unsigned) {
+  auto allocation = AllocationAt(AddressOf(host_pointer));
+  if (!allocation || !allocation->host_can_touch()) return Remember(cudaErrorInvalidValue);
+  return Give(device_pointer, host_pointer);
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  RETURN_IF_ERROR(UseCurrentDevice());
+  const Gpu& gpu = GpuAt(CurrentDevice());
+  if (free) *free = gpu.card.memory_bytes - gpu.used_bytes;
+  if (total) *total = gpu.card.memory_bytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
+  RETURN_IF_ERROR(CheckDevice(CurrentDevice()));
+  cudaPointerAttributes found{};
+  found.type = cudaMemoryTypeUnregistered;
+  found.device = cudaInvalidDeviceId;
+  if (!IsDeviceAddress(AddressOf(pointer))) found.hostPointer = const_cast<void*>(pointer);
+  if (auto allocation = AllocationAt(AddressOf(pointer))) {
+    found.type = allocation->kind == MemoryKind::kManaged ? cudaMemoryTypeManaged
+                 : allocation->host_can_touch()           ? cudaMemoryTypeHost
+                                                          : cudaMemoryTypeDevice;
+    found.device = allocation->device;
+    found.devicePointer = const_cast<void*>(pointer);
+  }
+  return Give(attributes, found);
+}
+
+// Hints, which cannot change a result.
+cudaError_t cudaMemAdvise(const void*, size_t, cudaMemoryAdvise, cudaMemLocation) {
+  return cudaSuccess;
+}
+cudaError_t cudaMemPrefetchAsync(const void*, size_t, cudaMemLocation, unsigned,
+                                 cudaStream_t stream) {
+  return Remember(CheckStream(stream));
+}

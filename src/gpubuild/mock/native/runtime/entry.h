@@ -1,0 +1,24 @@
+// What the entry points of libcudart share. Those not written in this folder are generated stubs.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "core/errors.h"
+
+// Leaves the entry point if `result` is an error, which becomes the thread's last one.
+#define RETURN_IF_ERROR(result)                                         \
+  do {                                                                  \
+    if (cudaError_t failure = (result)) return mock::Remember(failure); \
+  } while (false)
+
+namespace mock {
+
+// Stores a result that the caller asked for.
+template <typename T, typename Value>
+cudaError_t Give(T* destination, const Value& value) {
+  if (!destination) return Remember(cudaErrorInvalidValue);
+  *destination = value;
+  return cudaSuccess;
+}
+
+}  // namespace mock

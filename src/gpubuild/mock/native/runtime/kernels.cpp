@@ -1,0 +1,93 @@
+#include <algorithm>
+
+#include "core/devices.h"
+#include "core/launch.h"
+#include "core/support.h"
+#include "runtime/entry.h"
+
+using namespace mock;
+
+namespace {
+
+cudaError_t CheckLaunchAttribute(const cudaLaunchAttribute& attribute) {
+  switch (attribute.id) {
+    case cudaLaunchAttributeIgnore:
+    case cudaLaunchAttributeAccessPolicyWindow:
+    case cudaLaunchAttributeMemSyncDomain:
+    case cudaLaunchAttributeMemSyncDomainMap:
+    case cudaLaunchAttributePreferredSharedMemoryCarveout:
+    case cudaLaunchAttributePriority:
+    case cudaLaunchAttributeProgrammaticStreamSerialization:
+      return cudaSuccess;
+    case cudaLaunchAttributeCooperative:
+      return attribute.val.cooperative ? Unsupported("cooperative launches") : cudaSuccess;
+    case cudaLaunchAttributeClusterDimension: {
+      const auto& size = attribute.val.clusterDim;
+      return size.x * size.y * size.z > 1 ? Unsupported("thread block clusters") : cudaSuccess;
+    }
+    default:
+      return Unsupported(Format("the mock has no launch attribute %d", attribute.id));
+  }
+}
+
+}  // namespace
+
+cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments,
+                             size_t shared_bytes, cudaStream_t stream) {
+  return Remember(Launch(function, {grid, block, shared_bytes, stream}, arguments));
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function,
+                                void** arguments) {
+  for (unsigned i = 0; i < config->numAttrs; ++i)
+    RETURN_IF_ERROR(CheckLaunchAttribute(config->attrs[i]));
+  return cudaLaunchKernel(function, config->gridDim, config->blockDim, arguments,
+                          config->dynamicSmemBytes, config->stream);
+}
+
+// A kernel's handle is the address of its host function, so that calls can take either.
+cudaError_t cudaGetKernel(cudaKernel_t* kernel, const void* function) {
+  return Give(kernel, static_cast<cudaKernel_t>(const_cast<void*>(function)));
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
+  return Remember(GetKernelAttributes(function, attributes));
+}
+
+cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
+  switch (attribute) {
+    case cudaFuncAttributeMaxDynamicSharedMemorySize:
+      return Remember(SetDynamicSharedLimit(function, value));
+    case cudaFuncAttributePreferredSharedMemoryCarveout:
+      return cudaSuccess;
+    default:
+      return Remember(Unsupported(Format("the mock has no function attribute %d", attribute)));
+  }
+}
+
+cudaError_t cudaFuncSetCacheConfig(const void*, cudaFuncCache) { return cudaSuccess; }
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* function,
+                                                          int threads,
+                                                          size_t dynamic_shared_bytes) {
+  cudaFuncAttributes attributes;
+  RETURN_IF_ERROR(GetKernelAttributes(function, &attributes));
+  if (threads <= 0) return Remember(cudaErrorInvalidValue);
+  if (threads > attributes.maxThreadsPerBlock ||
+      dynamic_shared_bytes > static_cast<size_t>(attributes.maxDynamicSharedSizeBytes)) {
+    return Give(blocks, 0);
+  }
+  const Card& card = GpuAt(CurrentDevice()).card;
+  const size_t reserved = card.shared_per_multiprocessor - card.shared_per_block_optin;
+  const size_t shared = attributes.sharedSizeBytes + dynamic_shared_bytes + reserved;
+  const int by_shared = card.shared_per_multiprocessor / std::max<size_t>(shared, 1);
+  const int by_threads = card.threads_per_multiprocessor / ((threads + 31) / 32 * 32);
+  return Give(blocks, std::min({by_shared, by_threads, card.blocks_per_multiprocessor}));
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks,
+                                                                   const void* function,
+                                                                   int threads, size_t shared_bytes,
+                                                                   unsigned) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared_bytes);
+}

@@ -1,0 +1,72 @@
+"""Common operators that torch has only for CUDA, written with operators that it has everywhere."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+Tensor = Any  # gpubuild's own environment has no torch, and so none of its types.
+
+_libraries: list[object] = []  # A library's registrations end when it is collected.
+
+
+def register() -> None:
+    library = torch.library.Library("aten", "IMPL")
+    _libraries.append(library)
+    fallbacks: dict[str, Callable[..., object]] = {
+        "_thnn_fused_gru_cell": _gru_cell,
+        "_thnn_fused_lstm_cell": _lstm_cell,
+        "addmm.dtype": _with_output_type(torch.addmm),
+        "baddbmm.dtype": _with_output_type(torch.baddbmm),
+        "bmm.dtype": _with_output_type(torch.bmm),
+        "mm.dtype": _with_output_type(torch.mm),
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About overriding a kernel.
+        for name, function in fallbacks.items():
+            # Above autograd too, so that gradients come from the parts.
+            library.impl(name, function, "AutogradCUDA")
+            library.impl(name, function, "CUDA")
+
+
+def _with_output_type(product: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def run(*arguments: Any, **scales: float) -> Tensor:
+        *tensors, dtype = arguments
+        return product(*(tensor.to(dtype) for tensor in tensors), **scales)
+
+    return run
+
+
+def _biased(gates: Tensor, bias: Tensor) -> Tensor:
+    return gates if bias is None else gates + bias
+
+
+def _lstm_cell(
+    input_gates: Tensor,
+    hidden_gates: Tensor,
+    cell: Tensor,
+    input_bias: Tensor = None,
+    hidden_bias: Tensor = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    gates = _biased(input_gates, input_bias) + _biased(hidden_gates, hidden_bias)
+    admit, forget, candidate, emit = gates.chunk(4, dim=1)
+    cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+    unused_workspace = gates.new_empty(0)
+    return emit.sigmoid() * cell.tanh(), cell, unused_workspace
+
+
+def _gru_cell(
+    input_gates: Tensor,
+    hidden_gates: Tensor,
+    hidden: Tensor,
+    input_bias: Tensor = None,
+    hidden_bias: Tensor = None,
+) -> tuple[Tensor, Tensor]:
+    input_reset, input_keep, input_new = _biased(input_gates, input_bias).chunk(3, dim=1)
+    hidden_reset, hidden_keep, hidden_new = _biased(hidden_gates, hidden_bias).chunk(3, dim=1)
+    reset = (input_reset + hidden_reset).sigmoid()
+    keep = (input_keep + hidden_keep).sigmoid()
+    new = (input_new + reset * hidden_new).tanh()
+    unused_workspace = hidden.new_empty(0)
+    return new + keep * (hidden - new), unused_workspace

@@ -1,0 +1,39 @@
+"""Makes a freshly imported torch work on the mock."""
+
+import ctypes
+import os
+from typing import NoReturn
+
+import torch
+
+from gpubuild.errors import GpubuildError
+from gpubuild.mock import control, torch_fallbacks
+from gpubuild.mock.findings import NEEDS_REAL_GPU
+
+
+def prepare(bridge: str, compiled_for: str) -> None:
+    control.require_loaded()
+    imported = os.path.dirname(torch.__file__)
+    if os.path.realpath(imported) != os.path.realpath(compiled_for):
+        raise GpubuildError(
+            "the mock was made for another torch than the one that was imported",
+            details=[("imported", imported), ("host's", compiled_for)],
+            fix="take the other torch off PYTHONPATH, or make its Python the host",
+        )
+    ctypes.CDLL(bridge).gpubuild_bridge_install()
+    torch_fallbacks.register()
+    _prefer_portable_backends()
+    torch.UntypedStorage._share_cuda_ = _refuse_to_share
+
+
+def _prefer_portable_backends() -> None:
+    torch.backends.cudnn.enabled = False
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    torch.backends.cuda.enable_flash_sdp(False)
+    torch.backends.cuda.enable_mem_efficient_sdp(False)
+
+
+def _refuse_to_share(*_: object) -> NoReturn:
+    cause = "cuda tensors shared between processes"
+    control.report_unsupported(cause)
+    raise RuntimeError(f"mock CUDA: {NEEDS_REAL_GPU}: {cause}")

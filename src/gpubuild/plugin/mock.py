@@ -1,0 +1,142 @@
+"""Turns what the mock finds into test outcomes.
+
+A fault fails the test, whatever the test made of it. Otherwise, if the mock could not run
+something, the test is skipped: neither its passing nor its failing would mean anything.
+"""
+
+import os
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import pytest
+
+from gpubuild.errors import GpubuildError
+from gpubuild.mock import control, variables
+from gpubuild.mock.findings import NEEDS_REAL_GPU, Finding, FindingLog
+
+_FAULTS_SHOWN = 5
+
+# On a test: what it has met so far. On a module or folder: what was met while collecting it.
+_FINDINGS = pytest.StashKey[list[Finding]]()
+
+
+def device_activity() -> int:
+    """A rising count of the device allocations and launches in this process."""
+    return control.activity()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    try:
+        control.require_loaded()
+    except GpubuildError as error:
+        raise pytest.UsageError(str(error)) from error
+    judge = _Judge()
+    config.add_cleanup(judge.close)
+    config.pluginmanager.register(judge, "gpubuild-mock-judge")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if marker := item.get_closest_marker("real_gpu"):
+            cause = marker.kwargs.get("reason") or next(iter(marker.args), "marked real_gpu")
+            item.add_marker(pytest.mark.skip(reason=f"{NEEDS_REAL_GPU}: {cause}"))
+
+
+class _Judge:
+    def __init__(self) -> None:
+        self._log = FindingLog()
+        self._outer_log = os.environ.get(variables.FINDINGS)
+        os.environ[variables.FINDINGS] = str(self._log.path)
+        control.log_to(self._log.path)
+        self._unclaimed: list[Finding] = []
+        self._by_live_fixture: dict[Any, list[Finding]] = {}
+
+    def close(self) -> None:
+        control.log_to(self._outer_log)
+        os.environ.pop(variables.FINDINGS, None)
+        if self._outer_log:
+            os.environ[variables.FINDINGS] = self._outer_log
+        self._log.close()
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        findings = collector.stash[_FINDINGS] = self._claim()
+        if findings and not report.passed:  # There are no tests to carry the findings.
+            _overrule(report, findings, (str(collector.path), 0))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        self._read_log()
+        before = len(self._unclaimed)
+        yield
+        self._read_log()
+        if findings := self._unclaimed[before:]:
+            self._by_live_fixture[fixturedef] = findings
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        self._by_live_fixture.pop(fixturedef, None)
+
+    # The outermost wrapper, so that it has the last word after xfail.
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        findings = self._claim()
+        if report.when != "teardown":
+            # Each subtest makes a report too. What it met counts for the rest of the test.
+            item.stash.setdefault(_FINDINGS, []).extend(findings)
+            findings = self._findings_behind(item)
+        if report.when == "setup" and report.passed and _faults_in(findings):
+            return  # Reported with the call, as a failure and not as an error.
+        if findings:
+            _overrule(report, findings, (str(item.path), (item.location[1] or 0) + 1))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if not (faults := _faults_in(self._claim())):
+            return
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+        if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
+            terminal.write_line(f"\noutside any test, {_describe(faults)}", red=True)
+
+    def _read_log(self) -> None:
+        self._unclaimed += self._log.take()
+
+    def _claim(self) -> list[Finding]:
+        self._read_log()
+        findings, self._unclaimed = self._unclaimed, []
+        if findings:
+            control.recover()
+        return findings
+
+    def _findings_behind(self, item: pytest.Item) -> list[Finding]:
+        """The test's own, and those of the modules and fixtures whose values it may be using."""
+        findings = [found for node in item.listchain() for found in node.stash.get(_FINDINGS, [])]
+        # Unlike the item's, the request's names include those given to getfixturevalue.
+        names = getattr(getattr(item, "_request", None) or item, "fixturenames", ())
+        for fixture, found in self._by_live_fixture.items():
+            if fixture.argname in names:
+                findings += found
+        return list(dict.fromkeys(findings))
+
+
+def _overrule(report: Any, findings: Sequence[Finding], place: tuple[str, int]) -> None:
+    if hasattr(report, "wasxfail"):
+        del report.wasxfail
+    if faults := _faults_in(findings):
+        if report.failed:
+            report.sections.append(("what the test saw", report.longreprtext))
+        report.outcome, report.longrepr = "failed", _describe(faults)
+    else:
+        report.outcome, report.longrepr = "skipped", (*place, f"Skipped: {findings[0]}")
+
+
+def _faults_in(findings: Sequence[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.is_fault]
+
+
+def _describe(faults: Sequence[Finding]) -> str:
+    lines = [f"mock CUDA: {fault}" for fault in faults[:_FAULTS_SHOWN]]
+    if len(faults) > _FAULTS_SHOWN:
+        lines.append(f"and {len(faults) - _FAULTS_SHOWN} more")
+    return "\n".join(lines)
