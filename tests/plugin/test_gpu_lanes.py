@@ -35,7 +35,7 @@ def test_checks_run_only_on_the_mock_and_share_the_suites_report(project):
     project.write(test_it=SUITE_AND_CHECK)
     verdict = project.run("--junitxml=out/mine.xml", gpus="real", workers=1)
     assert verdict.summary == (
-        "test_gpu passed on real GPUs (2 x H100): 2 passed (1 used a GPU); "
+        "passed on real GPUs (2 x H100): 2 passed (1 used a GPU); "
         "mock-CUDA checks: 1 passed (1 used a GPU)"
     )
     mine = ET.parse(project.root / "out" / "mine.xml").getroot()
@@ -61,7 +61,7 @@ def test_picking_only_checks_is_fine_even_in_ci(project):
 
 def test_the_test_session_leaves_checks_out(project):
     project.write(test_it=SUITE_AND_CHECK)
-    assert project.run().summary == "test passed with GPUs hidden: 2 passed"
+    assert project.run().summary == "passed with GPUs hidden: 2 passed"
 
 
 def test_a_failing_check_fails_the_run(project):

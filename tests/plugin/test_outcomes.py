@@ -56,7 +56,7 @@ def test_every_outcome_is_told_apart(project):
         "test_one_needs_a_gpu": "needs_real_gpu",
     }
     assert verdict.summary == (
-        "test_gpu FAILED on mock GPUs (2 x H100): 3 failed, 3 errored, 1 passed (0 used a GPU), "
+        "FAILED on mock GPUs (2 x H100): 3 failed, 3 errored, 1 passed (0 used a GPU), "
         "2 skipped, 1 xfailed, 2 need a real GPU"
     )
     cases = {case.get("name"): case for case in project.junit.iter("testcase")}
@@ -65,6 +65,20 @@ def test_every_outcome_is_told_apart(project):
     assert cases["test_wgmma"].find("skipped").get("message") == "needs a real GPU: wgmma"
     assert cases["test_passes"].find("properties/property").get("value") == "3"
     assert cases["test_one_fails"].get("classname") == "test_it.TestSubtests"
+
+
+def test_a_mock_fault_is_a_failure_even_in_a_fixture(project):
+    project.write(
+        test_it="""
+        @pytest.fixture
+        def overruns():
+            yield
+            pytest.fail("mock CUDA: out-of-bounds write", pytrace=False)
+        def test_only(overruns): pass
+        """
+    )
+    assert not project.run(gpus="mock").passed
+    assert project.outcomes() == {"test_only": "failed"}
 
 
 def test_only_the_last_attempt_of_a_retried_test_counts(project):
@@ -90,7 +104,7 @@ def test_only_the_last_attempt_of_a_retried_test_counts(project):
         def test_hopeless(): assert False
         """,
     )
-    assert project.run().summary == "test FAILED with GPUs hidden: 1 failed, 1 passed"
+    assert project.run().summary == "FAILED with GPUs hidden: 1 failed, 1 passed"
 
 
 def test_a_pytest_that_a_test_starts_stays_out_of_the_results(project):

@@ -7,11 +7,12 @@ from typing import Any
 
 import pytest
 
+from gpubuild.mock.findings import NEEDS_REAL_GPU
 from gpubuild.plugin.activity import used_gpu
 from gpubuild.plugin.stream import EventStream
 from gpubuild.running import events
 
-_NEEDS_REAL_GPU = "needs a real GPU"
+_MOCK_FAULT = "mock CUDA: "
 
 Report = pytest.TestReport | pytest.CollectReport
 
@@ -106,6 +107,16 @@ class Recorder:
         is_worker = hasattr(self._config, "workerinput")
         self._stream.write(events.Ended(None if is_worker else int(exitstatus)))
 
+    @pytest.hookimpl(specname="pytest_sessionfinish", trylast=True)
+    def pytest_sessionfinish_in_worker(self, session: pytest.Session, exitstatus: int) -> None:
+        """xdist ignores a status that a worker sets this late, as the mock does for a fault."""
+        if hasattr(self._config, "workerinput") and session.exitstatus not in (0, exitstatus):
+            self._stream.write(
+                events.Broken(
+                    "a worker failed after its last test", "", fix="add `-- -n0` to see why"
+                )
+            )
+
     def _note_junit_path(self, options: Any) -> None:
         if path := getattr(options, "xmlpath", None):
             expanded = os.path.expanduser(os.path.expandvars(path))
@@ -146,7 +157,7 @@ def _outcome(report: pytest.TestReport) -> tuple[events.Outcome | None, str]:
         return _kind_of_skip(reason), reason
     crash = getattr(report.longrepr, "reprcrash", None)
     message = crash.message if crash else report.longreprtext
-    if report.when == "call":
+    if report.when == "call" or report.longreprtext.startswith(_MOCK_FAULT):
         return "failed", message
     return "error", f"in {report.when}: {message}"
 
@@ -158,7 +169,7 @@ def _skip_reason(report: Report) -> str:
 
 
 def _kind_of_skip(reason: str) -> events.Outcome:
-    return "needs_real_gpu" if reason.startswith(_NEEDS_REAL_GPU) else "skipped"
+    return "needs_real_gpu" if reason.startswith(NEEDS_REAL_GPU) else "skipped"
 
 
 def _collection_error(report: pytest.CollectReport) -> str:

@@ -48,7 +48,8 @@ def run_tests(run: TestRun, suite: Lane, checks: Callable[[], Lane] | None) -> V
     except KeyboardInterrupt:
         if not suite_record.problems and not checks_record.problems:
             account_for(checks_record, [], status=None)
-        console.say("test", _conclude(run, suite_record, checks_record if checks else None).summary)
+        verdict = _conclude(run, suite_record, checks_record if checks else None)
+        console.say(run.session, verdict.summary)
         raise
     return _conclude(run, suite_record, checks_record if checks else None)
 
@@ -100,7 +101,7 @@ def _conclude(run: TestRun, suite: LaneRecord, checks: LaneRecord | None) -> Ver
         checks = reconciled(suite, checks)
         if checks.results or checks.problems:
             lanes.append(checks)
-    verdict = judge(run.session, lanes, in_ci=run.in_ci)
+    verdict = judge(lanes, in_ci=run.in_ci)
     for warning in verdict.warnings:
         console.warn(warning)
     for problem in verdict.problems:

@@ -49,7 +49,7 @@ def reconciled(suite: LaneRecord, checks: LaneRecord) -> LaneRecord:
     return replace(checks, uncollected=uncollected, tests=[*checks.tests, *lost])
 
 
-def judge(session: str, lanes: Sequence[LaneRecord], *, in_ci: bool) -> Verdict:
+def judge(lanes: Sequence[LaneRecord], *, in_ci: bool) -> Verdict:
     """`lanes` are the suite and, if there is one, the checks lane."""
     problems = [problem for lane in lanes for problem in lane.problems]
     results = [result for lane in lanes for result in lane.results]
@@ -73,7 +73,7 @@ def judge(session: str, lanes: Sequence[LaneRecord], *, in_ci: bool) -> Verdict:
                 problems.append(idle)
 
     passed = not failed and not problems
-    parts = [f"{session} {'passed' if passed else 'FAILED'} {describe_gpus(lanes[0])}: "]
+    parts = [f"{'passed' if passed else 'FAILED'} {describe_gpus(lanes[0])}: "]
     parts.append(tally(lanes[0]))
     parts += [f"; mock-CUDA checks: {tally(lane)}" for lane in lanes[1:]]
     parts += [f"; {problem.message}" for problem in problems[:1]]

@@ -41,19 +41,19 @@ def test_results_come_in_the_order_of_collection_whichever_worker_ran_them():
     first, second = ([collected("a", "b"), *passing(node), events.Ended(None)] for node in "ba")
     lane = lane_of(first, second, [events.Ended(0)])
     assert outcomes(lane) == [("a", "passed"), ("b", "passed")]
-    assert judge("test_gpu", [lane], in_ci=True).passed
+    assert judge([lane], in_ci=True).passed
 
 
 def test_a_crash_after_the_session_fails_the_run():
     lane = lane_of([collected("a"), *passing("a"), events.Ended(0)], status=-11)
-    verdict = judge("test_gpu", [lane], in_ci=True)
+    verdict = judge([lane], in_ci=True)
     assert not verdict.passed
     assert "signal 11" in verdict.summary
 
 
 def test_a_failure_with_no_failed_test_survives_a_rewritten_status():
     lane = lane_of([collected("a"), *passing("a"), events.Ended(1)], status=0)
-    assert not judge("test_gpu", [lane], in_ci=True).passed
+    assert not judge([lane], in_ci=True).passed
 
 
 def test_the_checks_lane_accounts_for_checks_and_repeats_nothing():

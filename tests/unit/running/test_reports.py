@@ -14,7 +14,7 @@ AWKWARD = '<b>&"]]> é \x00 \x1b[31mred\x1b[0m \udc80\n````\n# heading'
 
 def write(folder, *results, **fields):
     lanes = [LaneRecord("suite", "mock", ("H100",), list(results), **fields)]
-    write_reports(folder, "test_gpu", lanes, judge("test_gpu", lanes, in_ci=False))
+    write_reports(folder, "test_gpu", lanes, judge(lanes, in_ci=False))
 
 
 def test_the_json_format_is_fixed(tmp_path):
@@ -25,7 +25,7 @@ def test_the_json_format_is_fixed(tmp_path):
         "format": 1,
         "session": "test_gpu",
         "passed": True,
-        "summary": "test_gpu passed on mock GPUs (1 x H100): 1 passed (1 used a GPU)",
+        "summary": "passed on mock GPUs (1 x H100): 1 passed (1 used a GPU)",
         "problems": [],
         "lanes": [{**lane, "tests": [{**test, "used_gpu": True}]}],
     }
