@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from collections.abc import Callable
 from typing import NoReturn
 
 import torch
@@ -23,7 +24,7 @@ def prepare(bridge: str, compiled_for: str) -> None:
     ctypes.CDLL(bridge).gpubuild_bridge_install()
     torch_fallbacks.register()
     _prefer_portable_backends()
-    torch.UntypedStorage._share_cuda_ = _refuse_to_share
+    _refuse_early()
 
 
 def _prefer_portable_backends() -> None:
@@ -33,7 +34,16 @@ def _prefer_portable_backends() -> None:
     torch.backends.cuda.enable_mem_efficient_sdp(False)
 
 
-def _refuse_to_share(*_: object) -> NoReturn:
-    cause = "cuda tensors shared between processes"
-    control.report_unsupported(cause)
-    raise RuntimeError(f"mock CUDA: {NEEDS_REAL_GPU}: {cause}")
+def _refuse_early() -> None:
+    # A capture that fails midway leaves torch's stream and allocator set up for it, in later tests.
+    torch.cuda.graph.__enter__ = torch.cuda.CUDAGraph.capture_begin = _refusal("CUDA graphs")
+    # This would fail inside torch's allocator, before any call that the mock sees.
+    torch.UntypedStorage._share_cuda_ = _refusal("cuda tensors shared between processes")
+
+
+def _refusal(cause: str) -> Callable[..., NoReturn]:
+    def refuse(*_: object, **__: object) -> NoReturn:
+        control.report_unsupported(cause)
+        raise RuntimeError(f"mock CUDA: {NEEDS_REAL_GPU}: {cause}")
+
+    return refuse

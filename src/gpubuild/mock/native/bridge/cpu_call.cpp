@@ -92,10 +92,11 @@ at::Generator CpuGeneratorFor(const c10::IValue& argument, c10::Device device) {
   return at::detail::createCPUGenerator(spread + offset / 4);
 }
 
-// True for the errors with which CPU kernels turn down the small types that CUDA kernels take.
-bool LacksSmallType(const std::string& message) {
+// True for the errors with which CPU kernels turn down what CUDA kernels take: mostly small types.
+bool IsLimitOfCpuKernel(const std::string& message) {
   auto has = [&](const char* text) { return message.find(text) != std::string::npos; };
-  return (has("not implemented for") || has("Unsupported dtype")) &&
+  if (has("not implemented on the CPU")) return true;
+  return (has("not implemented for") || has("Unsupported dtype") || has("doesn't support")) &&
          (has("Half") || has("BFloat16") || has("Float8") || has("Float4"));
 }
 
@@ -104,7 +105,7 @@ void CallCpuKernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   try {
     op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
   } catch (const c10::Error& error) {
-    if (!LacksSmallType(error.msg())) throw;
+    if (!IsLimitOfCpuKernel(error.msg())) throw;
     ThrowUnsupported("torch's CPU kernel for " + op.schema().name() + " says: " + error.msg());
   }
 }

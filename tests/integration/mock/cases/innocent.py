@@ -1,0 +1,2 @@
+def test_ok_in_another_file():
+    pass

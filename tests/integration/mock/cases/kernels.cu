@@ -1,0 +1,86 @@
+// Kernels and runtime calls for the mock's tests, some of them wrong on purpose.
+#include <cuda_runtime.h>
+
+namespace demo {
+
+__global__ void fill(float* out, int count, float value) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < count) out[i] = value;
+}
+
+__global__ void idle() {}
+
+__global__ void __launch_bounds__(64) bounded() {}
+
+__global__ void with_static_shared(float* out) {
+  __shared__ volatile float tile[4];
+  tile[threadIdx.x] = 1;
+  __syncthreads();
+  *out = tile[3 - threadIdx.x];
+}
+
+__global__ void trapping() { __trap(); }
+
+__global__ void sampling(cudaTextureObject_t texture, float* out) {
+  *out = tex1Dfetch<float>(texture, 0);
+}
+
+__constant__ int table[3] = {10, 20, 30};
+__device__ int total = 5;
+__device__ int never_used = 7;
+
+__global__ void add_table() { atomicAdd(&total, table[threadIdx.x]); }
+
+}  // namespace demo
+
+extern "C" {
+
+void fill(float* out, int count, int value, cudaStream_t stream) {
+  demo::fill<<<(count + 127) / 128, 128, 0, stream>>>(out, count, value);
+}
+
+int idle(int gx, int gy, int gz, int bx, int by, int bz, int shared_bytes) {
+  demo::idle<<<dim3(gx, gy, gz), dim3(bx, by, bz), shared_bytes>>>();
+  return cudaPeekAtLastError();
+}
+
+int allow_shared(int bytes) {
+  return cudaFuncSetAttribute(demo::idle, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
+}
+
+void bounded(int threads) { demo::bounded<<<1, threads>>>(); }
+
+void with_static_shared(float* out, int dynamic_bytes) {
+  demo::with_static_shared<<<1, 4, dynamic_bytes>>>(out);
+}
+
+void trap() { demo::trapping<<<1, 1>>>(); }
+
+void sample_texture(float* out) { demo::sampling<<<1, 1>>>(0, out); }
+
+int total_after_replacing_second_entry(int entry) {
+  cudaMemcpyToSymbol(demo::table, &entry, sizeof entry, sizeof entry);
+  demo::add_table<<<1, 3>>>();
+  int total = 0;
+  cudaMemcpyFromSymbol(&total, demo::total, sizeof total);
+  return total;
+}
+
+int read_unused_variable() {
+  int value = 0;
+  cudaMemcpyFromSymbol(&value, demo::never_used, sizeof value);
+  return value;
+}
+
+int ptx_version() {
+  cudaFuncAttributes attributes;
+  cudaFuncGetAttributes(&attributes, demo::idle);
+  return attributes.ptxVersion;
+}
+
+int resident_blocks(int threads, int shared_bytes) {
+  int blocks = -1;
+  cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, demo::idle, threads, shared_bytes);
+  return blocks;
+}
+}

@@ -1,0 +1,4 @@
+from cuda_calls import unsupported
+
+unsupported()
+raise RuntimeError("the launch failed")

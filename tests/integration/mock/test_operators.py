@@ -1,0 +1,37 @@
+"""torch on the mock."""
+
+import re
+
+import pytest
+
+OVERRUN = "failure: .* 0 bytes past the end of a 512-byte tensor storage on cuda:0"
+SKIPPED = "skipped: needs a real GPU: "
+
+NOT_PASSING = {
+    "test_overrun_by_one[empty]": OVERRUN,
+    "test_overrun_by_one[computed]": OVERRUN,
+    "test_overrun_by_one[resized]": OVERRUN,
+    "test_missing_device_guard": "failure: .*on cuda:1, but the launch is on cuda:0",
+    "test_graph": SKIPPED + "CUDA graphs",
+    "test_cublas": SKIPPED + "cuBLAS",
+    "test_flash_attention": SKIPPED + ".*flash_attention",
+    "test_type_that_the_cpu_lacks": SKIPPED + ".*Half",
+    "test_sharing": SKIPPED + ".*shared between processes",
+    "test_triton": SKIPPED + ".*Triton",
+}
+
+
+@pytest.fixture(scope="module")
+def outcomes(run_cases):
+    return run_cases("operators.py")
+
+
+def test_correct_programs_pass(outcomes):
+    others = {name: outcome for name, outcome in outcomes.items() if name not in NOT_PASSING}
+    assert others
+    assert others == dict.fromkeys(others, "passed")
+
+
+@pytest.mark.parametrize("case", NOT_PASSING)
+def test_the_rest_fail_or_need_a_real_gpu(outcomes, case):
+    assert re.match(NOT_PASSING[case], outcomes[case])

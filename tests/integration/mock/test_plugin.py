@@ -1,0 +1,58 @@
+"""How findings become outcomes."""
+
+import pytest
+
+FILES = ["outcomes.py", "faults_at_import.py", "stops_at_import.py", "innocent.py"]
+FAULT = "failure: mock CUDA: out-of-bounds: kernel demo::fill"
+UNSUPPORTED = "skipped: needs a real GPU: "
+
+
+@pytest.fixture(scope="module", params=["0", "2"], ids=["alone", "xdist"])
+def outcomes(request, run_cases):
+    return run_cases(*FILES, arguments=["-n", request.param])
+
+
+@pytest.mark.parametrize(
+    ("prefix", "expected", "count"),
+    [("test_fault_", FAULT, 11), ("test_unsupported_", UNSUPPORTED, 10), ("test_ok_", "passed", 2)],
+)
+def test_cases_end_as_their_names_say(outcomes, prefix, expected, count):
+    starts = {
+        name: outcome[: len(expected)]
+        for name, outcome in outcomes.items()
+        if name.startswith(prefix)
+    }
+    assert starts == dict.fromkeys(starts, expected)
+    assert len(starts) == count
+
+
+def test_a_wrong_expectation_fails_as_usual(outcomes):
+    assert outcomes["test_wrong_expectation"].startswith("failure: assert [2.0] == [3]")
+
+
+def test_a_fault_in_teardown_is_an_error(outcomes):
+    assert outcomes["test_teardown"].startswith("error:")
+    assert "out-of-bounds" in outcomes["test_teardown"]
+
+
+def test_a_marked_test_needs_a_real_gpu(outcomes):
+    assert outcomes["test_marked"].startswith(UNSUPPORTED + "marked real_gpu")
+
+
+def test_a_module_that_cannot_load_without_a_gpu_is_skipped(outcomes):
+    assert outcomes["test_stops_at_import"].startswith("skipped:")
+    assert "needs a real GPU" in outcomes["test_stops_at_import"]
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_a_fault_in_conftest_is_not_lost(run_cases, workers):
+    conftest = "import cuda_calls; cuda_calls.overrun()"
+    outcomes = run_cases("innocent.py", conftest=conftest, arguments=["-n", workers])
+    assert outcomes["test_ok_in_another_file"].startswith(FAULT)
+
+
+def test_a_broken_translator_fails_the_test(run_cases):
+    translator = "\n".join(["/bin/sh", "-c", "echo out of order >&2; exit 1"])
+    outcomes = run_cases("faults_at_import.py", _GPUBUILD_MOCK_TRANSLATOR=translator)
+    assert outcomes["test_fault_at_import"].startswith("failure: mock CUDA: internal-error")
+    assert "out of order" in outcomes["test_fault_at_import"]

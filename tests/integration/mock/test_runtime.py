@@ -1,0 +1,62 @@
+"""The CUDA runtime, driven through ctypes."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+SOURCE = (Path(__file__).parent / "cases" / "kernels.cu").read_text()
+STORE_LINE = SOURCE[: SOURCE.index("out[i] = value")].count("\n") + 1
+
+FAULTS = {
+    "empty_grid": r"bad-launch: kernel demo::fill\(float\*, int, float\): grid.x is 0",
+    "grid_y": "grid.y is 65536, but the maximum on a100 is 65535",
+    "block_x": "block.x is 1025, but the maximum on a100 is 1024",
+    "block_threads": "2048 threads, but the maximum on a100 is 1024",
+    "launch_bounds": "65 threads.*__launch_bounds__ is 64",
+    "shared_without_opting_in": r"70144 bytes.*49152 until cudaFuncSetAttribute.*too much for t4\)",
+    "shared_beyond_the_card": "70144 bytes.*maximum on t4 is 65536",
+    "static_plus_dynamic_shared": r"49168 bytes \(16 static, 49152 dynamic\)",
+    "overrun": rf"out-of-bounds: kernel demo::fill.*kernels.cu:{STORE_LINE}, block \(1, 0, 0\), "
+    r"thread \(0, 0, 0\).* 0 bytes past the end of a 512-byte allocation",
+    "use_after_free": "use-after-free: kernel demo::fill",
+    "double_free": "use-after-free: cudaFree",
+    "misaligned": "misaligned: kernel demo::fill",
+    "other_devices_pointer": "wrong-device: .*fill.*on cuda:0, but the launch is on cuda:1",
+    "other_devices_stream": "wrong-device: .*stream is on cuda:0, but the launch is on cuda:1",
+    "destroyed_stream": "stream .* was destroyed",
+    "host_pointer_in_kernel": "host-pointer: kernel demo::fill",
+    "device_pointer_on_host[1]": "host-access",
+    "device_pointer_on_host[2]": "host-access",
+    "copy_past_the_end": "out-of-bounds: the source of a cudaMemcpy uses 20 bytes.*16-byte",
+    "trap": "trap: kernel demo::trapping",
+}
+
+CAUSES = {
+    "unknown_initial_value": "a __device__ variable is read before",
+    "missing_runtime_function": "CUDA graphs (cudaGraphCreate)",
+    "missing_driver_function": "the mock has no cuMemAddressReserve",
+    "missing_nvml_function": "the mock has no nvmlDeviceGetTemperature",
+}
+
+
+@pytest.fixture(scope="module")
+def outcomes(run_cases):
+    return run_cases("runtime.py", gpus="a100,t4")
+
+
+def test_correct_programs_pass(outcomes):
+    listed = {f"test_{name}" for name in FAULTS | CAUSES}
+    others = {name: outcome for name, outcome in outcomes.items() if name not in listed}
+    assert others
+    assert others == dict.fromkeys(others, "passed")
+
+
+@pytest.mark.parametrize("case", FAULTS)
+def test_a_fault_fails_its_test_and_is_explained(outcomes, case):
+    assert re.match(f"failure: mock CUDA: .*{FAULTS[case]}", outcomes[f"test_{case}"])
+
+
+@pytest.mark.parametrize("case", CAUSES)
+def test_what_the_mock_lacks_needs_a_real_gpu(outcomes, case):
+    assert outcomes[f"test_{case}"].startswith(f"skipped: needs a real GPU: {CAUSES[case]}")

@@ -1,0 +1,38 @@
+from gpubuild.mock import codegen
+
+HEADER = """
+#define cuMemAlloc      cuMemAlloc_v2
+    #define cuMemcpyHtoD    __CUDA_API_PTDS(cuMemcpyHtoD_v2)
+    #define cudaMemcpyAsync __CUDART_API_PTSZ(cudaMemcpyAsync)
+#define cudaStreamLegacy cudaSomethingElse
+CUresult CUDAAPI cuMemAlloc(CUdeviceptr *dptr, size_t bytesize);
+CUresult CUDAAPI cuMemcpyHtoD (CUdeviceptr dst, const void *src, size_t count);
+extern __host__ cudaError_t CUDARTAPI cudaMemcpyAsync(void *dst);
+ * See also ::cudaFree(), which returns ::cudaErrorInvalidValue = 1 at times.
+    cudaSuccess                           =      0,
+    cudaErrorInvalidValue                 =     1,
+"""
+
+
+def test_functions_are_found_in_all_their_versions():
+    assert codegen.declared_functions(HEADER) == {
+        "cuMemAlloc",
+        "cuMemAlloc_v2",
+        "cuMemcpyHtoD",
+        "cuMemcpyHtoD_v2",
+        "cudaMemcpyAsync",
+    }
+
+
+def test_per_thread_variants_point_at_the_ordinary_symbol():
+    assert codegen.per_thread_variants(HEADER) == {
+        "cuMemcpyHtoD_v2_ptds": "cuMemcpyHtoD_v2",
+        "cudaMemcpyAsync_ptsz": "cudaMemcpyAsync",
+    }
+
+
+def test_error_names_come_from_the_enum_and_not_from_comments():
+    assert codegen.error_names(HEADER, "cudaSuccess|cudaError").split() == [
+        "ERROR_NAME(cudaSuccess)",
+        "ERROR_NAME(cudaErrorInvalidValue)",
+    ]
