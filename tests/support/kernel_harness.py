@@ -127,7 +127,7 @@ class Module:
     """The kernels of a fatbin, by name."""
 
     def __init__(self, file, libraries):
-        self._images = fatbin.best_for(fatbin.read_images(file, 0), 90)
+        self._images = fatbin.best_for(fatbin.read_images(file, 0), 100)
         self._libraries = libraries
 
     def __getitem__(self, name):

@@ -6,12 +6,13 @@ import random
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from support import ptx_floats
 
-SAMPLES = 600
+SAMPLES = 600  # Enough for every pair of edge values.
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Case:
         return self.code
 
 
+@cache
 def bits_in(name):
     if name == "pred":
         return 1
@@ -53,7 +55,7 @@ def cuda_source(cases):
 def mismatches(device, kernel, index, case):
     """The first few (sources, actual, expected) that differ."""
     result, *sources = case.signature.split()
-    rows = _samples(sources)
+    rows = _samples(tuple(sources))
     table = np.array([[*row, 0, 0, 0][:4] for row in rows], np.uint64)
     out = np.zeros(len(rows), np.uint64)
     device.launch(kernel, len(rows), 1, index, table, out)
@@ -95,6 +97,7 @@ def _declare(name, scalar):
     return f".reg .pred {name}" if scalar == "pred" else f".reg .b{_register_bits(scalar)} {name}"
 
 
+@cache
 def _decode(bits, name):
     if name.endswith("x2"):
         return _decode(bits & 0xFFFF, name[:-2]), _decode(bits >> 16, name[:-2])
@@ -116,6 +119,7 @@ def _same(actual, expected, name, ulps):
     return actual == expected and math.copysign(1, actual) == math.copysign(1, expected)
 
 
+@cache
 def _samples(sources):
     generator = random.Random(0)
     edges = list(itertools.product(*map(_edges, sources)))

@@ -8,7 +8,6 @@ from gpubuild.mock.ptx.library import KernelLibraries
 from support.kernel_harness import Device, Module
 
 SOURCES = Path(__file__).parent / "cuda"
-PTX_ONLY = "-gencode=arch=compute_90,code=compute_90"
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +36,11 @@ def nvcc(toolkit, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def build_module(nvcc, libraries):
-    return lambda source, *flags: Module(nvcc(source, PTX_ONLY, "-lineinfo", *flags), libraries)
+    def build(source, *flags, arch=90):
+        target = f"-gencode=arch=compute_{arch},code=compute_{arch}"
+        return Module(nvcc(source, target, "-lineinfo", *flags), libraries)
+
+    return build
 
 
 @pytest.fixture

@@ -14,9 +14,11 @@ def module(build_module):
     return build_module("basics.cu")
 
 
-@pytest.fixture(scope="module", params=["optimized", "debug"])
-def either_module(request, module, build_module):
-    """-G keeps variables in local memory and inlines nothing."""
+@pytest.fixture(scope="module", params=["optimized", "debug", "blackwell"])
+def any_module(request, module, build_module):
+    """-G inlines nothing, and from compute_100 on a newer compiler writes the PTX."""
+    if request.param == "blackwell":
+        return build_module("basics.cu", arch=100)
     return module if request.param == "optimized" else build_module("basics.cu", "-G")
 
 
@@ -34,11 +36,11 @@ def test_every_thread_of_a_3d_grid_runs(module, device):
     assert_array_equal(out, expected)
 
 
-def test_struct_parameter(either_module, device):
+def test_struct_parameter(any_module, device):
     out = np.zeros(5)
     layout = np.dtype([("offsets", "i1", 5), ("scale", "f8"), ("out", "u8")], align=True)
     arguments = np.array(([1, -2, 3, -128, 127], 0.25, device.address_of(out)), layout)[()]
-    device.launch(either_module["struct_parameter"], 1, 5, np.int16(-3), arguments)
+    device.launch(any_module["struct_parameter"], 1, 5, np.int16(-3), arguments)
     assert_array_equal(out, arguments["offsets"] * 0.25 - 3)
 
 
@@ -51,22 +53,22 @@ def test_vector_loads_and_stores(module, device):
     assert_array_equal(letters, reversed_letters)
 
 
-def test_local_memory(either_module, device):
+def test_local_memory(any_module, device):
     rows = np.random.default_rng(0).integers(-99, 99, (40, 16), dtype=np.int32)
     expected = np.sort(rows)
-    device.launch(either_module["sort_rows"], 1, 40, rows, 16)
+    device.launch(any_module["sort_rows"], 1, 40, rows, 16)
     assert_array_equal(rows, expected)
 
 
-def test_one_instruction_reaches_every_space_through_generic_pointers(either_module, device):
+def test_one_instruction_reaches_every_space_through_generic_pointers(any_module, device):
     out = np.zeros((4, 6), np.int32)
-    device.launch(either_module["generic_pointers"], 1, 4, out)
+    device.launch(any_module["generic_pointers"], 1, 4, out)
     assert out.tolist() == [[i, 200 + i, 100 + i, 1, 2, 4] for i in range(4)]
 
 
-def test_recursion_with_struct_arguments(either_module, device):
+def test_recursion_with_struct_arguments(any_module, device):
     out = np.zeros(3, np.int64)
-    device.launch(either_module["recursion"], 1, 3, out, 49, 1)
+    device.launch(any_module["recursion"], 1, 3, out, 49, 1)
     assert out.tolist() == [12586269025, 20365011074, 32951280099]
 
 

@@ -7,10 +7,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 FUNCTIONS = {
-    **{
-        name: getattr(np, name)
-        for name in ["sin", "cos", "tan", "exp", "expm1", "log", "log1p", "tanh"]
-    },
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "exp": np.exp,
+    "expm1": np.expm1,
+    "log": np.log,
+    "log1p": np.log1p,
+    "tanh": np.tanh,
     "atan": np.arctan,
     "asin": np.arcsin,
     "sqrt": np.sqrt,

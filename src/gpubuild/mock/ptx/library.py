@@ -1,6 +1,7 @@
 """Makes a kernel's shared library, or finds it in the cache."""
 
 import hashlib
+import os
 import platform
 import shutil
 from collections.abc import Sequence
@@ -12,12 +13,16 @@ from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.fatbin import Image
 
 _TRANSLATOR = Path(__file__).parent
-SUPPORT_SOURCES = _TRANSLATOR.parent / "native" / "kernel"
+_SUPPORT_SOURCES = _TRANSLATOR.parent / "native" / "kernel"
 _FLAGS = (
     "-std=c++17",
     "-fPIC",
     "-pipe",
-    "-fvisibility=hidden",
+    "-shared",
+    "-Wl,--as-needed,-Bsymbolic",
+    "-fvisibility-inlines-hidden",
+    "-fno-semantic-interposition",
+    "-fno-plt",
     "-fno-exceptions",
     "-fno-rtti",
     "-fno-stack-protector",
@@ -39,7 +44,7 @@ class KernelLibraries:
         binary = Path(self._command[0]).resolve()
         stat = binary.stat()
         toolchain = (binary, stat.st_size, stat.st_mtime_ns, platform.machine(), self._command[1:])
-        native = [*SUPPORT_SOURCES.glob("*.*"), SUPPORT_SOURCES.parent / "kernel_abi.h"]
+        native = [*_SUPPORT_SOURCES.glob("*.*"), _SUPPORT_SOURCES.parent / "kernel_abi.h"]
         self._support_key = cache.digest(toolchain, _hash_files(native))
         self._key = cache.digest(self._support_key, _hash_files(list(_TRANSLATOR.rglob("*.py"))))
 
@@ -49,6 +54,7 @@ class KernelLibraries:
         alias = self._cache_dir / "kernel-aliases" / cache.digest(self._key, hashes, kernel)
         known = cache.load_state(alias, _ALIAS_FORMAT)
         if known and (library := self._cache_dir / str(known.get("library"))).is_file():
+            self._support()  # In case only that part of the cache was removed.
             return library
 
         from gpubuild.mock.ptx.slicer import slice_kernel
@@ -62,6 +68,8 @@ class KernelLibraries:
         raise Unsupported(f"the extension's PTX for {images[0].target} has no kernel {kernel}")
 
     def from_ptx(self, ptx: str, kernel: str) -> Path:
+        support = self._support()
+
         def fill(folder: Path) -> None:
             from gpubuild.mock.ptx.parser import parse
             from gpubuild.mock.ptx.translator import translate
@@ -70,30 +78,31 @@ class KernelLibraries:
             source.write_text(translate(parse(ptx), kernel), encoding="ascii")
             # Renamed, because an alias takes the file's presence to mean that it is whole.
             draft = folder / "draft.so"
-            flags = ("-O1", "-w", "-shared", "-Wl,--as-needed", "-iquote", SUPPORT_SOURCES)
-            self._compile(source, *flags, self._support(), "-o", draft)
+            search_path = f"-Wl,-rpath,$ORIGIN/{os.path.relpath(support.parent, folder)}"
+            self._compile(source, "-O1", "-w", support, search_path, "-o", draft)
             draft.replace(folder / "kernel.so")
 
         key = cache.digest(self._key, ptx, kernel)
         return cache.cached_folder(self._cache_dir, "kernels", key, fill) / "kernel.so"
 
     def _support(self) -> Path:
-        """The code that is the same for every kernel, compiled once."""
+        """The code that is the same for every kernel, compiled once and loaded once."""
+        name = f"libgpubuild-kernel-{self._support_key}.so"
 
         def fill(folder: Path) -> None:
             source = folder / "support.cpp"
-            names = sorted(file.name for file in SUPPORT_SOURCES.glob("*.cpp"))
-            source.write_text("".join(f'#include "{name}"\n' for name in names), encoding="ascii")
-            flags = ("-O2", "-Wall", "-Wextra", "-c", "-iquote", SUPPORT_SOURCES)
-            self._compile(source, *flags, "-o", folder / "support.o")
+            parts = sorted(file.name for file in _SUPPORT_SOURCES.glob("*.cpp"))
+            source.write_text("".join(f'#include "{part}"\n' for part in parts), encoding="ascii")
+            flags = ("-O2", "-Wall", "-Wextra", f"-Wl,-soname,{name}")
+            self._compile(source, *flags, "-o", folder / name)
 
         folder = cache.cached_folder(self._cache_dir, "kernel-support", self._support_key, fill)
-        return folder / "support.o"
+        return folder / name
 
     def _compile(self, source: Path, *arguments: str | Path) -> None:
         from gpubuild import process
 
-        command = [*self._command, source, *arguments]
+        command = [*self._command, "-iquote", _SUPPORT_SOURCES, source, *arguments]
         finished = process.capture(command)
         if not finished.ok:
             raise GpubuildError(

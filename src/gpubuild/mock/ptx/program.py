@@ -10,7 +10,7 @@ from gpubuild.mock.ptx.syntax import Declaration, Float, Function, Integer, Modu
 
 _LIBRARY_HEADER = re.compile(
     r"^/usr/(include|lib)/|/targets/[^/]+/include/|/include/(cccl|cub|thrust|cuda|crt|c\+\+)/"
-    r"|/(torch|nvidia/[^/]+|cuda[-\d.]*)/(bin/+\.\./+)?include/"
+    r"|/(torch|nvidia/[^/]+|local/cuda|cuda-[\d.]+|bin/+\.\.)/+include/"
 )
 _MAX_REGIONS = 1000  # Their addresses must stay below local memory's.
 _HOST_ALIGNMENT = 16

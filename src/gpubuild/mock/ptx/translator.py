@@ -105,9 +105,9 @@ def _instruction(frame: Frame, instruction: Instruction) -> str:
             guard = f"if ({frame.read(instruction.guard, PRED)}) "
         code = translate_instruction(frame, instruction)
     except Unsupported as detail:
-        reason = f"the PTX instruction `{instruction.opcode}`" + (
-            f" ({detail})" * bool(detail.args)
-        )
+        reason = f"the PTX instruction `{instruction.opcode}`"
+        if detail.args:
+            reason += f" ({detail})"
         code = f'stop(t, {frame.site()}, MOCK_UNSUPPORTED, "%s", {cpp.string(reason)});'
     return f"{guard}{{ {code} }}"
 
@@ -129,7 +129,7 @@ def _export(program: Program, kernel: Function) -> str:
     required = kernel.directives.get("reqntid")
     x, y, z = (*required, 1, 1)[:3] if required else (0, 0, 0)
     return (
-        'extern "C" __attribute__((visibility("default"))) const MockKernel gpubuild_kernel = {\n'
+        'extern "C" const MockKernel gpubuild_kernel = {\n'
         f"  {program.static_shared_bytes}, {max_threads}, {{{x}, {y}, {z}}},\n"
         "  [](const MockLaunch* launch, MockStop* stop) {\n"
         "    return ptx::run(ptx::program, launch, stop);\n"

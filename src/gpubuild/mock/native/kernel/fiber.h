@@ -13,6 +13,8 @@ struct Fiber {
 Fiber make_fiber(u8* stack_top, void (*entry)(void*));
 
 // Saves the caller in `from` and resumes `to`. A new fiber's entry receives `argument`.
-extern "C" void gpubuild_switch_fiber(void* argument, Fiber* from, const Fiber* to);
+extern "C" __attribute__((visibility("hidden"))) void gpubuild_switch_fiber(void* argument,
+                                                                            Fiber* from,
+                                                                            const Fiber* to);
 
 }  // namespace ptx

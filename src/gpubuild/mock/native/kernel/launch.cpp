@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "block.h"
+#include "stacks.h"
 
 namespace ptx {
 namespace {
@@ -21,38 +21,6 @@ class Array {
 
  private:
   T* const items_;
-};
-
-// Each thread's stack, with its local memory just above. Only the pages in use cost anything.
-class Stacks {
- public:
-  Stacks(const Program& program, u32 count)
-      : stack_bytes_(program.stack_bytes),
-        stride_(((stack_bytes_ + program.local_bytes + kPage - 1) & -kPage) + kStagger),
-        bytes_(stride_ * count),
-        memory_(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
-    if (ok() && count > 1) madvise(memory_, bytes_, MADV_NOHUGEPAGE);
-  }
-  Stacks(const Stacks&) = delete;
-  ~Stacks() {
-    if (ok()) munmap(memory_, bytes_);
-  }
-
-  bool ok() const { return memory_ != MAP_FAILED; }
-
-  void assign(Thread& thread, u32 index) const {
-    thread.stack_bottom = static_cast<u8*>(memory_) + index * stride_;
-    thread.local = thread.stack_bottom + stack_bytes_;
-  }
-
- private:
-  static constexpr u64 kPage = 4096;
-  static constexpr u64 kStagger = 5 * 64;  // Keeps the stacks out of each other's cache sets.
-  const u64 stack_bytes_;
-  const u64 stride_;
-  const u64 bytes_;
-  void* const memory_;
 };
 
 // The caller may have changed the rounding mode or turned subnormals off, as torch can.

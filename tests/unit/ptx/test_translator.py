@@ -1,0 +1,151 @@
+import random
+import re
+
+import pytest
+
+from gpubuild.mock.ptx.errors import Malformed, Unsupported
+from gpubuild.mock.ptx.parser import parse
+from gpubuild.mock.ptx.slicer import slice_kernel
+from gpubuild.mock.ptx.translator import translate
+
+TEMPLATE = """
+.extern .func (.param .b64 result) malloc(.param .b64 size);
+.extern .global .u32 elsewhere;
+.global .u64 itself = generic(itself);
+.global .u64 handlers[1] = {malloc};
+.const .align 4 .b8 table[8] = {1, 2};
+.visible .entry k(.param .u64 out) DIRECTIVES
+{
+    .reg .pred %p<2>; .reg .b16 %h<2>; .reg .b32 %r<4>; .reg .b64 %rd<4>; .reg .v2 .f32 pair;
+    .shared .align 4 .b8 tile[64];
+    .local .align 4 .b8 depot[8];
+    BODY
+}
+.file 1 "/home/me/cuda/kernels.cu"
+.file 2 "/home/me/cuda/include/helpers.cuh"
+.file 3 "/opt/env/site-packages/torch/include/c10/util/Half.h"
+.file 4 "/usr/local/cuda/bin/../targets/x86_64-linux/include/cuda_fp16.hpp"
+"""
+
+
+def source_for(body, directives=""):
+    return translate(parse(TEMPLATE.replace("BODY", body).replace("DIRECTIVES", directives)), "k")
+
+
+def refusals(body):
+    return re.findall(r'MOCK_UNSUPPORTED, "%s", "(.*)"', source_for(body))
+
+
+@pytest.mark.parametrize(
+    "instruction",
+    [
+        "frobnicate.u32 %r0, %r1",
+        "add.s32.novel %r0, %r1, %r2",
+        "add.sat.u32 %r0, %r1, %r2",
+        "add.rn.rz.f32 %r0, %r1, %r2",
+        "add.s32.s32 %r0, %r1, %r2",
+        "add.s16x2 %r0, %r1, %r2",
+        "add.s32 %r0, %r1",
+        "add.s32 %r0, %r1, %rd2",
+        "add.s32 %r0, %r1, %r4",
+        "add.s32 %r0, %r1, !%r2",
+        "add.s32 %r0, %r1, %r2+4",
+        "add.s32 %r0, %r1.b0, %r2",
+        "add.s32 %r0, %r1, 2*2",
+        "add.s32 tile, %r1, %r2",
+        "add.f32 %r0, %r1, 1",
+        "cvt.rn.satfinite.e4m3x2.f32 %h0, %r0, %r1",
+        "mov.u32 %r0, %envreg1",
+        "mov.u32 %r0, table",
+        "mov.b64 %rd0, pair",
+        "mov.b32 %r0, {%h0, %h1, %h0}",
+        "mov.u64 %rd0, malloc",
+        "mov.u64 %rd0, elsewhere",
+        "mov.u64 %rd0, itself",
+        "mov.u64 %rd0, handlers",
+        "ld.global.v2.u32 {%r0}, [%rd0]",
+        "ld.global.u32 %r0, [tile]",
+        "ld.global.u32 %r0, [%r1]",
+        "ld.global.u64 %r0, [%rd0]",
+        "ld.shared::cluster.u32 %r0, [%r1]",
+        "st.const.u32 [table], %r0",
+        "shfl.down.b32 %r0, %r1, 1, 31",
+        "barrier.cluster.arrive",
+        "bra nowhere",
+        "call.uni (%rd0), malloc, (%rd1)",
+        ".novel_directive 1",
+    ],
+)
+def test_what_is_not_in_the_table_stops_the_kernel(instruction):
+    (reason,) = refusals(f"{instruction};")
+    assert f"`{instruction.split()[0]}`" in reason
+
+
+def test_a_refusal_keeps_its_guard():
+    assert re.search(r"if \(!r\d+\) \{ stop\(", source_for("@!%p1 frobnicate;"))
+
+
+def test_modifiers_may_come_in_any_order():
+    one = source_for("atom.global.add.release.gpu.u32 %r0, [%rd0], 1;")
+    assert one == source_for("atom.release.gpu.global.add.u32 %r0, [%rd0], 1;")
+    assert "MOCK_UNSUPPORTED" not in one
+
+
+def test_names_end_with_their_block():
+    assert refusals("{ .reg .b32 t; top: mov.b32 t, 0; bra top; }" * 2) == []
+    assert len(refusals("{ .reg .b32 t; top: ret; } mov.b32 t, 0; bra top;")) == 2
+
+
+@pytest.mark.parametrize(
+    ("body", "interact"),
+    [
+        ("ld.shared.u32 %r0, [tile];", "false"),
+        ("atom.global.add.u32 %r0, [%rd0], 1;", "false"),
+        ("atom.global.add.u32 %r0, [%rd0], 1; setp.eq.u32 %p0, %r0, 0;", "true"),
+        ("ld.acquire.gpu.u32 %r0, [%rd0];", "true"),
+        ("bar.sync 0;", "true"),
+    ],
+)
+def test_only_threads_that_can_wait_become_fibers(body, interact):
+    assert f"program{{entry, {interact}," in source_for(body)
+
+
+@pytest.mark.parametrize(("files", "blamed"), [([1, 2, 3, 4], 2), ([1, 4], 1), ([3, 4], 3)])
+def test_the_innermost_line_of_the_users_own_is_blamed(files, blamed):
+    calls = [f", function_name f, inlined_at {file} {file}0 1" for file in files]
+    places = zip(files, ["", *calls], strict=False)
+    body = "".join(f".loc {file} {file}0 1{call}\n" for file, call in places) + "trap;"
+    assert f"{{file{blamed}, {blamed}0}}" in source_for(body)
+
+
+def test_launch_bounds():
+    assert "0, 128, {32, 4, 1}," in source_for("", ".maxntid 64, 2 .reqntid 32, 4")
+
+
+def test_a_cluster_kernel_is_refused_as_a_whole():
+    with pytest.raises(Unsupported, match="reqnctapercluster"):
+        source_for("", ".reqnctapercluster 2, 1, 1")
+
+
+def test_damage_never_gives_another_kind_of_error():
+    body = """
+        .loc 1 2 3
+        ld.param.u64 %rd0, [out]; mov.b64 {%r0, %r1}, %rd0;
+        top: ld.const.v2.u32 {%r2, %r3}, [table+0]; st.local.f32 [depot+4], 0f3F800000;
+        { .param .b64 a; .param .b64 r; st.param.b64 [a], 8; call.uni (r), malloc, (a); }
+        shfl.sync.up.b32 %r0|%p0, %r1, 1, 0, -1; setp.lt.and.f32 %p0|%p1, %r0, 1.5, !%p1;
+        atom.shared.cas.b32 %r0, [tile], %r1, %r2; bar.red.popc.u32 %r0, 0, %p0; @%p0 bra top;
+        cases: .branchtargets top, top; brx.idx %r0, cases;
+    """
+    words = re.findall(r"\w+|\W", TEMPLATE.replace("BODY", body).replace("DIRECTIVES", ""))
+    generator, translated = random.Random(0), 0
+    for _ in range(600):
+        damaged = list(words)
+        for _ in range(2):
+            damaged[generator.randrange(len(words))] = generator.choice(["", *words])
+        try:
+            translate(parse(slice_kernel("".join(damaged).encode(), "k") or ""), "k")
+        except (Malformed, Unsupported):
+            continue
+        translated += 1
+    assert 0 < translated < 600
