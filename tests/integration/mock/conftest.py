@@ -17,17 +17,27 @@ collect_ignore = ["cases"]
 
 
 @pytest.fixture(scope="session")
-def kernels(toolkit, tmp_path_factory):
-    """cases/kernels.cu as a library, with only PTX that every profile can run."""
-    library = tmp_path_factory.mktemp("kernels") / "libkernels.so"
-    runtime = next(
-        found for folder in toolkit.library_dirs for found in folder.glob("libcudart.so.*")
-    )
-    command = [toolkit.nvcc, "-shared", "-Xcompiler=-fPIC", "-lineinfo", "-cudart=none"]
-    command += ["-gencode=arch=compute_75,code=compute_75", "--cudadevrt=none"]
-    command += [f"-I{folder}" for folder in toolkit.include_dirs]
-    subprocess.run([*command, CASES / "kernels.cu", "-Xlinker", runtime, "-o", library], check=True)
-    return library
+def compile_kernels(toolkit, tmp_path_factory):
+    """Make a library of cases/kernels.cu, with only PTX that every profile can run."""
+
+    def compile_kernels(runtime_pattern):
+        library = tmp_path_factory.mktemp("kernels") / "libkernels.so"
+        runtime = next(
+            found for folder in toolkit.library_dirs for found in folder.glob(runtime_pattern)
+        )
+        command = [toolkit.nvcc, "-shared", "-Xcompiler=-fPIC", "-lineinfo", "-cudart=none"]
+        command += ["-gencode=arch=compute_75,code=compute_75", "--cudadevrt=none"]
+        command += [f"-I{folder}" for folder in toolkit.include_dirs]
+        command += [CASES / "kernels.cu", "-o", library]
+        subprocess.run([*command, f"-L{runtime.parent}", f"-l:{runtime.name}"], check=True)
+        return library
+
+    return compile_kernels
+
+
+@pytest.fixture(scope="session")
+def kernels(compile_kernels):
+    return compile_kernels("libcudart.so.*")
 
 
 @pytest.fixture(scope="session")

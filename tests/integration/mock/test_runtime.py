@@ -60,3 +60,10 @@ def test_a_fault_fails_its_test_and_is_explained(outcomes, case):
 @pytest.mark.parametrize("case", CAUSES)
 def test_what_the_mock_lacks_needs_a_real_gpu(outcomes, case):
     assert outcomes[f"test_{case}"].startswith(f"skipped: needs a real GPU: {CAUSES[case]}")
+
+
+def test_launches_that_a_static_runtime_drops_never_pass(run_cases, compile_kernels):
+    outcomes = run_cases("static_runtime.py", KERNELS=str(compile_kernels("libcudart_static.a")))
+    assert outcomes.pop("test_without_cuda") == "passed"
+    cause = "skipped: needs a real GPU: libkernels.so has its own copy of the CUDA runtime"
+    assert [outcome[: len(cause)] for outcome in outcomes.values()] == [cause, cause]

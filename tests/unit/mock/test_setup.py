@@ -89,3 +89,8 @@ def test_start_up_imports_next_to_nothing():
     code = "import sys, gpubuild.mock.startup; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "ctypes", "subprocess", "gpubuild.mock.setup"} & set(imported)
+
+
+def test_the_translator_gets_the_compiler_behind_a_wrapper(switch_on):
+    mocked = switch_on({"CXX": f"/bin/sh {sys.executable} -m64"})
+    assert mocked["_GPUBUILD_MOCK_TRANSLATOR"].split("\n")[-2:] == ["--compiler", sys.executable]

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "core/errors.h"
+
 namespace mock {
 namespace {
 
@@ -9,7 +11,10 @@ std::atomic<uint64_t> activity{0};
 
 }  // namespace
 
-void CountActivity() { ++activity; }
+void CountActivity() {
+  ++activity;
+  RepeatLastingCause();
+}
 
 uint64_t ActivityCount() { return activity; }
 

@@ -13,6 +13,12 @@ struct Explanations {
   std::map<cudaError_t, std::string> by_error;
 };
 
+struct LastingCause {
+  Mutex mutex;
+  std::string cause;
+  uint64_t reported_in_epoch = 0;
+};
+
 // An error from an earlier epoch is forgotten, which reaches threads such as autograd's.
 std::atomic<uint64_t> error_epoch{0};
 thread_local uint64_t last_error_epoch = 0;
@@ -55,6 +61,22 @@ cudaError_t Unsupported(const std::string& cause) {
   return Fail(cudaErrorNotSupported, {Kind::kUnsupported, cause});
 }
 
+cudaError_t UnsupportedFromNowOn(const std::string& cause) {
+  auto& lasting = Immortal<LastingCause>();
+  Lock lock(lasting.mutex);
+  lasting.cause = cause;
+  lasting.reported_in_epoch = error_epoch;
+  return Unsupported(cause);
+}
+
+void RepeatLastingCause() {
+  auto& lasting = Immortal<LastingCause>();
+  Lock lock(lasting.mutex);
+  if (!lasting.cause.empty() && lasting.reported_in_epoch != error_epoch) {
+    UnsupportedFromNowOn(lasting.cause);
+  }
+}
+
 cudaError_t UnsupportedCall(const char* function) {
   for (const auto& [name_part, feature] : kFeatures) {
     if (std::string(function).find(name_part) != std::string::npos) {
@@ -93,7 +115,10 @@ cudaError_t TakeLastError() {
 
 void SetDeviceError(cudaError_t error) { device_error = error; }
 
-cudaError_t TakeDeviceError() { return device_error.exchange(cudaSuccess); }
+cudaError_t TakeDeviceError() {
+  RepeatLastingCause();
+  return device_error.exchange(cudaSuccess);
+}
 
 void ForgetErrors() {
   ++error_epoch;

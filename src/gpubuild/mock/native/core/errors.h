@@ -16,6 +16,10 @@ namespace mock {
 // Reports the finding, keeps it to explain `error` later, and returns `error`.
 cudaError_t Fail(cudaError_t error, const Finding& finding);
 cudaError_t Unsupported(const std::string& cause);
+// For a cause that goes on without the mock seeing it: see RepeatLastingCause.
+cudaError_t UnsupportedFromNowOn(const std::string& cause);
+// Reports the lasting cause, if there is one, once after each ForgetErrors.
+void RepeatLastingCause();
 // For a function that the mock does not have.
 cudaError_t UnsupportedCall(const char* function);
 // The finding that last caused `error`, or empty.
