@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import gpubuild
 from gpubuild import cache
 from gpubuild.env import startup
 from gpubuild.host import installers
@@ -77,7 +76,7 @@ class Overlay:
     def package_dirs(self, environ: Mapping[str, str]) -> list[Path]:
         """Where this env's Python finds distributions, in order."""
         python_path = filter(None, environ.get("PYTHONPATH", "").split(os.pathsep))
-        inherited = [*self.host.site_dirs, self.host.torch.folder.parent]
+        inherited = [*self.host.import_path, self.host.torch.folder.parent]
         return list(dict.fromkeys([*map(Path, python_path), self.site_dir, *inherited]))
 
     @property
@@ -88,7 +87,7 @@ class Overlay:
         return {
             "site_dirs": [str(folder) for folder in self.host.site_dirs],
             "torch_parent": str(self.host.torch.folder.parent),
-            "gpubuild": os.path.dirname(gpubuild.__file__),
+            "gpubuild": str(Path(__file__).parents[1]),
         }
 
     def _identity(self) -> dict[str, object]:

@@ -106,6 +106,7 @@ def _describe(layout: dict[str, Any], cache_dir: Path, environ: Mapping[str, str
         python_version=version,
         prefix=Path(layout["prefix"]),
         site_dirs=tuple(map(Path, layout["site_dirs"])),
+        import_path=tuple(map(Path, layout["import_path"])),
         markers=layout["markers"],
         torch=Torch(folder=folder, binaries=binaries, **facts),
     )

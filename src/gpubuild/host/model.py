@@ -34,6 +34,8 @@ class Host:
     markers: dict[str, str]
     """The values that requirement markers are tested against."""
     torch: Torch
+    import_path: tuple[Path, ...] = ()
+    """The host's sys.path, which also has what PYTHONPATH and .pth files add."""
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ def layout() -> "dict[str, object]":
         "prefix": sys.prefix,
         "version": list(sys.version_info[:3]),
         "site_dirs": [entry for entry in sys.path if entry in site_dirs],
+        "import_path": [entry for entry in sys.path if os.path.isdir(entry)],
         "torch_folder": os.path.dirname(spec.origin) if spec and spec.origin else None,
         "markers": {
             "implementation_name": sys.implementation.name,

@@ -1,0 +1,22 @@
+import shutil
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-tools",
+        action="store_true",
+        help="fail, instead of skipping, a test whose tool (cargo, conda, ...) is missing",
+    )
+
+
+@pytest.fixture(scope="session")
+def missing_tool(pytestconfig):
+    """Ends a test that this machine lacks something for."""
+    return pytest.fail if pytestconfig.getoption("--require-tools") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def cargo(missing_tool):
+    return shutil.which("cargo") or missing_tool("no cargo")

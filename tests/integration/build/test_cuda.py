@@ -1,0 +1,123 @@
+"""A CUDA project, built with no GPU by real torch and nvcc, and tested on the mock."""
+
+import json
+import os
+
+import pytest
+
+from gpubuild.host.toolkit_wheels import toolkit_from_wheels
+from support.repos import Repo, path_without
+
+MOCK = {"GPUBUILD_GPU": "mock", "CUDA_VISIBLE_DEVICES": "-1"}
+SCALED = (
+    "import gated, torch; values = torch.ones(1, device='cuda'); "
+    "gated.scale_(values, 1); print(values.item())"
+)
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory, cuda_host):
+    """Built once for the module, with any real GPU hidden."""
+    folder = tmp_path_factory.mktemp("cuda") / "gated repo"
+    repo = Repo(folder, "gated_cuda", cuda_host.python, CUDA_VISIBLE_DEVICES="-1")
+    assert "9.0+PTX (no GPU here: the mock's)" in repo.ok("build")
+    return repo
+
+
+@pytest.fixture
+def gated(built):
+    """The built repo. Its sources are put back afterwards."""
+    sources = {file: file.read_bytes() for file in built.folder.glob("[!.]*.*")}
+    yield built
+    for file, content in sources.items():
+        if file.read_bytes() != content:
+            file.write_bytes(content)
+    for added in [*built.folder.glob("first/*"), *built.folder.glob("tests/test_added.py")]:
+        added.unlink()
+
+
+def test_the_suite_and_the_checks_run_on_the_mock_and_say_so(gated):
+    said = gated.ok("build", "test_gpu")
+    assert "MOCK GPUs" in said
+    assert "mock" in said.splitlines()[-1].lower()
+    passed = ("passed", "")
+    assert gated.junit() == {"test_arch": passed, "test_doubles": passed, "test_second_gpu": passed}
+    reports = gated.folder / ".gpubuild/reports"
+    assert "mock" in (reports / "summary.md").read_text().lower()
+    assert "mock" in json.dumps(json.loads((reports / "report.json").read_text()))
+
+
+def test_with_gpus_hidden_the_gpu_tests_skip(gated):
+    gated.ok("test", "--", "-n0")
+    assert {name: outcome for name, (outcome, _) in gated.junit().items()} == {
+        "test_arch": "passed",
+        "test_doubles": "skipped",
+    }
+
+
+@pytest.mark.parametrize("variable", ["CI", "SLURM_JOB_ID"])
+def test_a_runner_that_lost_its_gpu_fails(gated, variable):
+    said = gated.fails("test_gpu", **{variable: "1"})
+    assert "real GPUs are required, but none is visible" in said
+
+
+def test_faults_fail_the_test_that_caused_them_and_no_other(gated):
+    gated.write(
+        "tests/test_added.py",
+        """
+        import gated, torch
+
+        def test_overrun():
+            gated.scale_(torch.ones(128, device="cuda"), 129)
+
+        def test_empty_grid():
+            gated.scale_(torch.ones(1, device="cuda"), 0)
+        """,
+    )
+    gated.fails("test_gpu", "--", "-n0", "-m", "not mock_cuda")
+    results = gated.junit()
+    assert [name for name in results if results[name][0] == "failure"] == [
+        "test_overrun",
+        "test_empty_grid",
+    ]
+    assert "scale_kernel" in results["test_overrun"][1]
+    assert results["test_doubles"][0] == "passed"
+
+
+def test_the_kernel_that_runs_is_the_one_in_the_sources(gated):
+    assert gated.prints(SCALED) == "2.0"
+    gated.write("factor.cuh", "#define FACTOR 3.0f\n")
+    gated.fails("test_gpu", "--", "-n0", "-k", "doubles")
+    assert gated.junit()["test_doubles"][0] == "failure"
+    # ninja alone would miss these two: a file older than its object, and one that hides another.
+    gated.write("factor.cuh", "#define FACTOR 4.0f\n")
+    os.utime(gated.folder / "factor.cuh", (1, 1))
+    assert gated.prints(SCALED) == "4.0"
+    gated.write("first/factor.cuh", "#define FACTOR 5.0f\n")
+    assert gated.prints(SCALED) == "5.0"
+
+
+def test_an_nvcc_error_is_shown(gated):
+    gated.write("factor.cuh", "#define FACTOR no_such_name\n")
+    assert 'error: identifier "no_such_name" is undefined' in gated.fails("build")
+
+
+def test_a_build_with_no_device_code_fails_unless_that_is_wanted(gated):
+    gated.write("pyproject.toml", "")
+    assert "nothing that was built holds device code" in gated.fails("build")
+    assert "nothing that was built holds device code" in gated.fails("test_gpu")
+    gated.ok("build", GPUBUILD_BUILD_CUDA="false")
+
+
+def test_with_no_nvcc_the_matching_one_comes_from_nvidias_wheels(tmp_path, cuda_host, cache_dir):
+    root = toolkit_from_wheels(cuda_host, cache_dir, os.environ)
+    repo = Repo(tmp_path / "repo", "gated_cuda", cuda_host.python, CUDA_HOME=root, **MOCK)
+    repo.environ["PATH"] = path_without(tmp_path / "bin", "nvcc")
+    assert f"nvcc {cuda_host.torch.cuda}." in repo.ok("build")
+    assert repo.prints(SCALED) == "2.0"
+
+
+def test_a_package_that_needs_a_gpu_to_import_is_verified_on_the_mock(tmp_path, cuda_host):
+    repo = Repo(tmp_path / "repo", "plain", cuda_host.python, CUDA_VISIBLE_DEVICES="-1")
+    repo.write("demo/__init__.py", "import torch\nARCH = torch.cuda.get_device_capability()\n")
+    assert "trying it on the mock" in repo.ok("build")

@@ -1,0 +1,132 @@
+"""An unchanged project is not rebuilt, and a changed one is, before anything runs."""
+
+import os
+import shutil
+import subprocess
+
+from support.stubs import StubHost, add_package
+
+VALUE = "from demo import _C; print(_C.value())"
+
+
+def test_only_what_the_build_used_makes_it_stale(plain):
+    assert "first build" in plain.ok("build")
+    plain.write("demo/more.py", "")
+    plain.append("demo/__init__.py", "EDITED = True\n")
+    plain.write("tests/test_more.py", "")
+    plain.write("notes.log", "")
+    os.utime(plain.folder / "csrc/module.c")
+    assert "up to date" in plain.ok("build", UNRELATED="1", MAX_JOBS="1")
+    assert plain.prints("import demo, demo.more; print(demo.EDITED)") == "True"
+
+
+def test_tests_run_against_the_edited_header(plain):
+    plain.ok("test", "--", "-n0")
+    plain.write("csrc/value.h", "#define VALUE 2\n")
+    assert "csrc/value.h changed" in plain.fails("test", "--", "-n0")
+    assert plain.junit()["test_value"][0] == "failure"
+
+
+def test_an_edit_that_keeps_size_and_time_is_seen(plain):
+    plain.ok("build")
+    header = plain.folder / "csrc/value.h"
+    before = header.stat()
+    header.write_text("#define VALUE 3\n")
+    os.utime(header, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert plain.prints(VALUE) == "3"
+
+
+def test_files_and_variables_that_setup_py_reads_count(plain):
+    plain.ok("build")
+    plain.write("scale.txt", "10")
+    assert plain.prints(VALUE) == "10"
+    assert plain.prints(VALUE, DEMO_OFFSET=5) == "15"
+    assert plain.prints(VALUE, GPUBUILD_BUILD_ENV="DEMO_OFFSET=7") == "17"
+    assert plain.prints(VALUE) == "10"
+
+
+def test_a_header_outside_the_worktree_counts(plain):
+    plain.write("../common/shared.txt", "#define VALUE 4\n")
+    plain.write("csrc/value.h", "#include <shared.txt>\n")
+    assert plain.prints(VALUE) == "4"
+    plain.write("../common/shared.txt", "#define VALUE 5\n")
+    assert plain.prints(VALUE) == "5"
+
+
+def test_a_generator_of_unknown_inputs_makes_every_file_count(plain):
+    plain.write("value.in.txt", "#define VALUE 6\n")
+    plain.replace("setup.py", "sources = ", "os.system('cp value.in.txt csrc/value.h')\nsources = ")
+    assert plain.prints(VALUE) == "6"
+    plain.write("value.in.txt", "#define VALUE 7\n")
+    assert plain.prints(VALUE) == "7"
+    plain.ok("build")  # The generated header changed under the last build.
+    assert "up to date" in plain.ok("build")
+
+
+def test_an_edit_during_the_build_is_not_taken_as_built(plain, tmp_path):
+    compiler = tmp_path / "cc"
+    compiler.write_text(
+        '#!/bin/sh\ncc "$@" || exit\n'
+        f"[ -e {tmp_path}/edited ] || echo '#define VALUE 8' > csrc/value.h\n"
+        f"touch {tmp_path}/edited\n"
+    )
+    compiler.chmod(0o755)
+    plain.ok("build", CC=compiler)
+    assert plain.prints(VALUE, CC=compiler) == "8"
+
+
+def test_a_module_that_is_no_longer_built_is_gone(plain):
+    plain.ok("build")
+    plain.write("setup.py", "from setuptools import setup\nsetup()\n")
+    assert plain.prints("import importlib.util as u; print(u.find_spec('demo._C'))") == "None"
+
+
+def test_a_failed_build_leaves_no_old_binary_and_no_old_report(plain):
+    plain.ok("test", "--", "-n0")
+    plain.write("csrc/value.h", "#define VALUE undeclared_name\n")
+    said = plain.fails("build", "test")
+    assert said.count("the build failed\n  cause") == 1
+    assert not list(plain.folder.glob("demo/*.so"))
+    assert not (plain.folder / ".gpubuild/reports/junit.xml").exists()
+
+
+def test_a_deleted_or_replaced_binary_is_built_again(plain):
+    plain.ok("build")
+    (library,) = plain.folder.glob("demo/*.so")
+    library.unlink()
+    assert plain.prints(VALUE) == "1"
+    library.write_bytes(b"from another build")
+    assert plain.prints(VALUE) == "1"
+
+
+def test_a_binary_from_some_other_build_is_refused_unless_tracked(plain):
+    plain.ok("build")
+    (library,) = plain.folder.glob("demo/*.so")
+    plain.write("demo/old/__init__.py", "")
+    stray = shutil.copy(library, plain.folder / "demo/old")
+    assert "demo/old/_C" in plain.fails("build")
+    subprocess.run(["git", "init", "-q"], cwd=plain.folder, check=True)
+    subprocess.run(["git", "add", stray], cwd=plain.folder, check=True)
+    plain.ok("build", "clean")
+    assert os.path.exists(stray)
+
+
+def test_another_torch_or_host_rebuilds(plain, stub_host, tmp_path):
+    plain.ok("build")
+    for old in stub_host.site.glob("torch*"):
+        shutil.rmtree(old)
+    add_package(stub_host.site, "torch", "2.9.0+other")
+    assert "the host's torch changed" in plain.ok("build")
+    second = StubHost(tmp_path / "second", torch="2.10.0")
+    version = "import torch, demo._C; print(torch.__version__)"
+    assert plain.prints(version, GPUBUILD_HOST=second.folder) == "2.10.0"
+    assert plain.prints(version) == "2.9.0+other"
+
+
+def test_a_copied_worktree_uses_its_own_files(plain, tmp_path):
+    plain.ok("build")
+    copy = shutil.copytree(plain.folder, tmp_path / "copy", symlinks=True)
+    (copy / "csrc/value.h").write_text("#define VALUE 9\n")
+    assert plain.prints(VALUE, cwd=copy) == "9"
+    assert "up to date" in plain.ok("build")
+    assert plain.prints(VALUE) == "1"

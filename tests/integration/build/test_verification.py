@@ -1,0 +1,95 @@
+"""The worktree's code is what gets imported, and what cannot load fails the build."""
+
+import subprocess
+
+import pytest
+
+from support.stubs import add_package
+
+OLD = "ORIGIN = 'old copy'"
+
+
+@pytest.mark.parametrize("place", ["host", "PYTHONPATH"])
+def test_an_older_copy_of_the_project_loses(plain, stub_host, tmp_path, place):
+    site = stub_host.site if place == "host" else tmp_path / "elsewhere"
+    add_package(site, "demo", "0.1", code=OLD)
+    (site / "demo/deleted.py").write_text("")
+    plain.write(
+        "tests/test_origin.py",
+        """
+        import importlib.util, subprocess, sys
+        import demo
+
+        def test_here_and_in_a_child(tmp_path):
+            assert demo.ORIGIN == "worktree"
+            assert importlib.util.find_spec("demo.deleted") is None
+            code = "import demo; assert demo.ORIGIN == 'worktree'"
+            subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+        """,
+    )
+    plain.ok("test", "--", "-n1", PYTHONPATH=tmp_path / "elsewhere")
+    assert plain.junit()["test_here_and_in_a_child"][0] == "passed"
+
+
+def test_a_src_layout_with_a_namespace_shares_only_the_namespace(plain, stub_host):
+    for package in ("acme/demo", "acme/other"):
+        (stub_host.site / package).mkdir(parents=True)
+        (stub_host.site / package / "__init__.py").write_text(OLD)
+    plain.write("src/acme/demo/__init__.py", "ORIGIN = 'worktree'")
+    plain.replace("setup.py", '"demo._C"', '"acme.demo._C"')
+    plain.replace("pyproject.toml", 'packages = ["demo"]', 'packages.find.where = ["src"]')
+    code = "import acme.demo._C, acme.other; print(acme.demo.ORIGIN, '/', acme.other.ORIGIN)"
+    assert plain.prints(code) == "worktree / old copy"
+
+
+def test_a_top_level_extension_with_no_package(plain):
+    plain.replace("setup.py", '"demo._C"', '"_C"')
+    plain.replace("pyproject.toml", '["demo"]', "[]")
+    assert plain.prints("import _C; print(_C.value())") == "1"
+
+
+def test_a_missing_symbol_fails_the_build_and_every_later_one(plain):
+    plain.write("csrc/value.h", "long _ZN3c104goneEv(void);\n#define VALUE _ZN3c104goneEv()\n")
+    said = plain.fails("build")
+    assert "demo._C was built, but does not load" in said
+    assert "c10::gone()" in said
+    assert "c10::gone()" in plain.fails("build")
+
+
+def test_a_library_off_the_loader_path_is_found_in_the_host(plain, stub_host):
+    folder = stub_host.folder / "lib"
+    command = ["c++", "-shared", "-xc", "-", "-o", folder / "libdummy.so"]
+    subprocess.run(command, input="int dummy(void) { return 3; }", text=True, check=True)
+    plain.write("csrc/value.h", "int dummy(void);\n#define VALUE dummy()\n")
+    plain.replace("setup.py", "=macros", f"=macros, libraries=['dummy'], library_dirs=['{folder}']")
+    assert f"add {folder} to the rpath or to LD_LIBRARY_PATH" in plain.fails("build")
+    plain.ok("build", LD_LIBRARY_PATH=folder)
+
+
+@pytest.mark.parametrize(("ending", "cause"), [("abort()", "Aborted"), ("exit(0)", "status 0")])
+def test_a_module_that_ends_the_process_fails_the_build(plain, ending, cause):
+    plain.replace("csrc/module.c", "return PyModule_Create", f"{ending}; return PyModule_Create")
+    assert cause in plain.fails("build")
+
+
+def test_a_package_that_cannot_be_imported_fails_the_build(plain):
+    plain.write("demo/__init__.py", "import undeclared")
+    said = plain.fails("build")
+    assert "No module named 'undeclared'" in said
+    assert "demo/__init__.py:1" in said
+
+
+def test_a_compiler_error_is_shown_with_the_log_even_if_the_module_is_optional(plain):
+    plain.replace("setup.py", "=macros", "=macros, optional=True")
+    plain.write("csrc/value.h", "#error first trouble\n#error second trouble\n")
+    said = plain.fails("build")
+    assert "csrc/value.h:1:2: error: #error first trouble" in said
+    assert "second trouble" not in said
+    log = plain.folder / ".gpubuild/logs/build.log"
+    assert str(log) in said
+    assert "second trouble" in log.read_text()
+
+
+def test_a_setup_py_that_builds_nothing_fails(plain):
+    plain.write("setup.py", "import os; os._exit(0)")
+    assert "built nothing" in plain.fails("build")

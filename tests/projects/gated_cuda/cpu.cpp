@@ -1,0 +1,1 @@
+extern "C" int built_for() { return 0; }

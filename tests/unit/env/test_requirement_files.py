@@ -1,0 +1,66 @@
+import pytest
+
+from gpubuild.env.requirement_files import read_file
+from gpubuild.errors import GpubuildError
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8", **environ):
+        (tmp_path / "requirements.txt").write_bytes(text.encode(encoding))
+        return read_file(tmp_path / "requirements.txt", tmp_path, environ)
+
+    return read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_comments_continuations_and_line_ends(read, encoding):
+    text = "# naïve\r\nNumPy >= 1.26  # why\r\n\r\nscipy\\\r\n  <2\r\nlast\\"
+    assert [entry.text for entry in read(text, encoding).wanted] == [
+        "NumPy>=1.26",
+        "scipy<2",
+        "last",
+    ]
+
+
+def test_a_lock_keeps_its_hashes_and_what_needs_each_entry(read):
+    first, second = read(
+        "a==1 \\\n    --hash=sha256:11 \\\n    --hash=sha256:22\n    # via\n    #   -r x.in\n"
+        "    #   torch\nb==2  # via a\n# via nothing, as this is not indented\n"
+    ).wanted
+    assert (first.hashes, first.via) == (("sha256:11", "sha256:22"), ("-r x.in", "torch"))
+    assert (second.hashes, second.via) == ((), ("a",))
+
+
+def test_the_project_itself_gives_only_its_extras(read):
+    requirements = read("-e .[test, gpu]\n.\n")
+    assert (requirements.wanted, requirements.project_extras) == ([], {"test", "gpu"})
+
+
+def test_a_wheel_is_known_by_name_so_that_torch_cannot_slip_in(read):
+    text = "https://example.invalid/torch-2.4.0%2Bcpu-cp311-cp311-linux_x86_64.whl\n./w/b-1-py3-none-any.whl"
+    assert [entry.name for entry in read(text).wanted] == ["torch", "b"]
+
+
+def test_includes_constraints_options_and_variables(read, tmp_path):
+    (tmp_path / "more").mkdir()
+    (tmp_path / "more/a.txt").write_text("a\n-c pins.txt")
+    (tmp_path / "more/pins.txt").write_text("a<2")
+    requirements = read("-rmore/a.txt\n--extra-index-url ${INDEX}\n-e lib", INDEX="file:///index")
+    assert [entry.text for entry in requirements.wanted] == ["a", f"-e {tmp_path.as_uri()}/lib"]
+    assert [entry.text for entry in requirements.constraints] == ["a<2"]
+    assert requirements.pip_options == ["--extra-index-url file:///index"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("numpy=1.2", "'numpy=1.2', which is not a requirement"),
+        ("-r requirements.txt", "includes itself"),
+        ("-r absent.txt", "absent.txt: No such file"),
+        ("--target /host", "the option --target"),
+    ],
+)
+def test_bad_lines_are_named(read, text, said):
+    with pytest.raises(GpubuildError, match=said):
+        read(text)
