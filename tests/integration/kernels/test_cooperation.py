@@ -130,3 +130,9 @@ def test_a_spinning_thread_lets_the_others_run(module, device, how):
     order = np.zeros(71, np.int32)
     device.launch(module["take_turns"], 1, 70, order, how)
     assert order.tolist() == [70, *range(69, -1, -1)]
+
+
+def test_a_spinning_warp_lets_the_others_run(module, device):
+    flag = np.zeros(2, np.int32)
+    device.launch(module["wait_as_a_warp"], 1, 33, flag)
+    assert flag.tolist() == [5, 5]

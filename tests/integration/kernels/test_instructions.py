@@ -172,6 +172,9 @@ def integer_cases():
         for opcode in ("and", "or", "xor"):
             yield same_type(opcode, scalar, 2, getattr(operator, f"__{opcode}__"))
         yield same_type("not", scalar, 1, operator.invert)
+    for scalar in ("u16x2", "s16x2"):
+        for function in (operator.add, min, max):
+            yield same_type(function.__name__, scalar, 2, function)
     for raw in ("b16", "b32", "b64"):
         yield Case(f"shl.{raw}", f"{raw} {raw} u32", lambda a, b: a << min(b, 64))
         yield same_type("cnot", raw, 1, operator.not_)

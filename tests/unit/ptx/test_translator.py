@@ -44,7 +44,7 @@ def refusals(body):
         "add.sat.u32 %r0, %r1, %r2",
         "add.rn.rz.f32 %r0, %r1, %r2",
         "add.s32.s32 %r0, %r1, %r2",
-        "add.s16x2 %r0, %r1, %r2",
+        "add.f32x2 %r0, %r1, %r2",
         "add.s32 %r0, %r1",
         "add.s32 %r0, %r1, %rd2",
         "add.s32 %r0, %r1, %r4",

@@ -35,7 +35,7 @@ SCALARS = {
         1: "pred",
         8: "b8 u8 s8",
         16: "b16 u16 s16 f16 bf16",
-        32: "b32 u32 s32 f32 f16x2 bf16x2",
+        32: "b32 u32 s32 f32 u16x2 s16x2 f16x2 bf16x2",
         64: "b64 u64 s64 f64",
     }.items()
     for name in names.split()

@@ -151,3 +151,9 @@ KERNEL take_turns(int* order, int how) {
   __threadfence_block();
   atomicExch(&turn, me - 1);
 }
+
+KERNEL wait_as_a_warp(int* flag) {
+  if (threadIdx.x == 32) flag[0] = 5;
+  while (flag[0] == 0) __syncwarp();
+  flag[1] = flag[0];
+}

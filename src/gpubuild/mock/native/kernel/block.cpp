@@ -6,6 +6,7 @@ namespace ptx {
 namespace {
 
 constexpr int kPatienceSeconds = 5;
+constexpr u32 kWakesPerTurn = 1024;
 constexpr u32 kYieldsPerClockReading = 4096;
 
 // CPU time, so that a busy machine does not make a kernel look stuck.
@@ -31,6 +32,7 @@ void Block::run() {
   }
   front_ = 1;
   back_ = count_;
+  wakes_ = 0;
   yields_ = 0;
   gpubuild_switch_fiber(&lanes_[0], &grid_.host, &lanes_[0].fiber);
 }
@@ -52,9 +54,10 @@ void Block::try_to_complete(Warp& warp, const Collective& collective) {
 }
 
 // Woken lanes go first. Their stacks are still in the cache, and a warp that runs far ahead of the
-// others shows up a missing barrier.
+// others shows up a missing barrier. Now and then they go last, so that no warp starves the rest.
 void Block::wake(Warp& warp, u32 lanes) {
-  u32 position = front_ -= __builtin_popcount(lanes);
+  const u32 count = __builtin_popcount(lanes);
+  u32 position = ++wakes_ % kWakesPerTurn ? front_ -= count : (back_ += count) - count;
   for_each_bit(lanes, [&](u32 lane) {
     warp.lanes[lane].state = State::kReady;
     ready_[position++ % kMaxThreads] = &warp.lanes[lane];

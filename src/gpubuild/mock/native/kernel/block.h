@@ -88,6 +88,7 @@ class Block {
   Lane* ready_[kMaxThreads];
   u32 front_;
   u32 back_;
+  u32 wakes_;
   // Both since a thread last exited.
   u32 yields_;
   double polling_since_;

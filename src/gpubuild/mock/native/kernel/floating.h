@@ -19,6 +19,8 @@ PTX_INLINE T flush(T a) {
   return a;
 }
 
+PTX_INLINE f32 ftz(f32 a) { return flush<kFlush>(a); }
+
 template <Mode kMode, class T>
 PTX_INLINE T clamp(T a) {
   if constexpr ((kMode & kSaturate) != 0) {

@@ -24,6 +24,11 @@ PTX_INLINE T clamp_to(s128 a) {
   return a < s128(kMin<T>) ? kMin<T> : a > s128(kMax<T>) ? kMax<T> : T(a);
 }
 
+template <class T, class Operation>
+PTX_INLINE Pair<T> by_halves(Pair<T> a, Pair<T> b, Operation operation) {
+  return {T(operation(a.low, b.low)), T(operation(a.high, b.high))};
+}
+
 template <class T>
 PTX_INLINE T mul_hi(T a, T b) {
   if constexpr (sizeof(T) == 8) {

@@ -72,7 +72,7 @@ PTX_INLINE T update(u8* at, Change change) {
 PTX_INLINE f32 atomic_sum(const Grid& grid, const u8* at, f32 a, f32 b) {
   if (reinterpret_cast<u64>(at) - reinterpret_cast<u64>(grid.shared) < grid.shared_bytes)
     return a + b;
-  return flush<kFlush>(flush<kFlush>(a) + flush<kFlush>(b));
+  return ftz(ftz(a) + ftz(b));
 }
 
 // A function's local memory, for as long as the function runs. It starts as all ones, so that a

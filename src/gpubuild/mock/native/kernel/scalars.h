@@ -37,6 +37,8 @@ struct Pair {
   T low, high;
 };
 
+using u16x2 = Pair<u16>;
+using s16x2 = Pair<s16>;
 using f16x2 = Pair<f16>;
 using bf16x2 = Pair<bf16>;
 

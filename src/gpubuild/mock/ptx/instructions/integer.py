@@ -29,6 +29,9 @@ row(f"abs T={SIGNED}", "T T", "{a} < 0 ? -{a} : {a}")
 row(f"neg T={SIGNED}", "T T", "-{a}")
 row(f"min T={INTEGER}", "T T T", "{a} < {b} ? {a} : {b}")
 row(f"max T={INTEGER}", "T T T", "{a} > {b} ? {a} : {b}")
+for opcode, value in {"add": "x + y", "min": "x < y ? x : y", "max": "x > y ? x : y"}.items():
+    operation = "[](int x, int y) {{ return " + value + "; }}"
+    row(f"{opcode} T=u16x2|s16x2", "T T T", f"by_halves({{a}}, {{b}}, {operation})")
 row("dp4a A=u32|s32 B=u32|s32", "u32 A B u32", "dot_product<8>({a}, {b}) + {c}")
 row("dp2a lo A=u32|s32 B=u32|s32", "u32 A B u32", "dot_product<16>({a}, {b}) + {c}")
 row("dp2a hi A=u32|s32 B=u32|s32", "u32 A B u32", "dot_product<16>({a}, {b} >> 16) + {c}")
