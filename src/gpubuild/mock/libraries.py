@@ -3,7 +3,6 @@
 import hashlib
 import importlib.util
 import platform
-import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from gpubuild.errors import GpubuildError
 from gpubuild.host.model import Toolkit, Torch
 from gpubuild.mock import codegen
 from gpubuild.mock.profiles import PROFILES
+from gpubuild.mock.programs import identify_programs
 
 NATIVE = Path(__file__).parent / "native"
 
@@ -47,8 +47,7 @@ class Compiler:
     @property
     def identity(self) -> list[object]:
         """What the output depends on, found without running anything."""
-        found = [shutil.which(word, path=self.environ.get("PATH")) for word in self.command]
-        programs = [_file_identity(Path(program)) for program in found if program]
+        programs = identify_programs(self.command, self.environ)
         toolkit = [self.toolkit.version, self.toolkit.include_dirs]
         return [self.command, programs, toolkit, platform.machine(), platform.libc_ver()]
 
@@ -205,8 +204,3 @@ def _sources_of(*parts: str) -> list[Path]:
 
 def _digest_of(files: Iterable[Path]) -> str:
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in sorted(files))).hexdigest()
-
-
-def _file_identity(path: Path) -> list[object]:
-    status = path.stat()
-    return [path.resolve(), status.st_size, status.st_mtime_ns]

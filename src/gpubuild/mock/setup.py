@@ -3,7 +3,7 @@
 import json
 import os
 import re
-import shutil
+import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -139,6 +139,4 @@ def _translator_command(
 ) -> list[str]:
     search_paths = [[os.path.abspath(entry) for entry in sys.path], environ.get("PATH", os.defpath)]
     python = [sys.executable, "-I", "-c", _RUN_TRANSLATOR, json.dumps(search_paths)]
-    # The translator takes one program, so CXX loses its wrapper (ccache) and its options.
-    compiler = [word for word in cxx if shutil.which(word, path=environ.get("PATH"))][-1]
-    return [*python, "--cache-dir", str(cache_dir), "--compiler", compiler]
+    return [*python, "--cache-dir", str(cache_dir), "--compiler", shlex.join(cxx)]

@@ -1,4 +1,5 @@
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -17,7 +18,7 @@ def compiler():
 
 @pytest.fixture(scope="session")
 def libraries(tmp_path_factory, compiler):
-    return KernelLibraries(tmp_path_factory.mktemp("kernel-cache"), compiler)
+    return KernelLibraries(tmp_path_factory.mktemp("kernel-cache"), shlex.split(compiler))
 
 
 @pytest.fixture(scope="session")

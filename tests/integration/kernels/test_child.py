@@ -129,3 +129,9 @@ def test_targets_with_a_suffix_are_told_apart(build):
 def test_every_compression_mode(build, mode):
     (image,) = fatbin.read_images(build(*gencode(90), f"--compress-mode={mode}"), 0)
     assert b".entry arch(" in image.text()
+
+
+def test_the_compiler_keeps_its_wrapper_and_options(child, two_targets, compiler):
+    finished = child(two_targets, compiler=f"env {compiler} -include 'no such header.h'")
+    assert finished.returncode == 1
+    assert "no such header.h" in finished.stderr

@@ -91,6 +91,7 @@ def test_start_up_imports_next_to_nothing():
     assert not {"torch", "ctypes", "subprocess", "gpubuild.mock.setup"} & set(imported)
 
 
-def test_the_translator_gets_the_compiler_behind_a_wrapper(switch_on):
-    mocked = switch_on({"CXX": f"/bin/sh {sys.executable} -m64"})
-    assert mocked["_GPUBUILD_MOCK_TRANSLATOR"].split("\n")[-2:] == ["--compiler", sys.executable]
+def test_the_translator_gets_the_whole_of_cxx(switch_on):
+    cxx = "/bin/sh c++ '--sysroot=/my root'"
+    mocked = switch_on({"CXX": cxx})
+    assert mocked["_GPUBUILD_MOCK_TRANSLATOR"].split("\n")[-2:] == ["--compiler", cxx]

@@ -5,6 +5,7 @@ Exit 0: stdout is the path of the kernel's library. Exit 3: stdout is why the mo
 
 import argparse
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--kernel", required=True, help="the kernel's mangled name")
     parser.add_argument("--arch", type=int, required=True, help="the card's capability, as in 90")
     parser.add_argument("--cache-dir", type=Path, required=True)
-    parser.add_argument("--compiler", required=True, help="a C++ compiler")
+    parser.add_argument("--compiler", type=shlex.split, required=True, help="a command, as in CXX")
     options = parser.parse_args(arguments)
     try:
         images = fatbin.best_for(fatbin.read_images(options.fatbin, options.offset), options.arch)

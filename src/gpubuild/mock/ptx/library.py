@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gpubuild import cache
 from gpubuild.errors import GpubuildError
+from gpubuild.mock.programs import identify_programs
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.fatbin import Image
 
@@ -38,12 +39,11 @@ _ALIAS_FORMAT = 1
 class KernelLibraries:
     """The libraries that one compiler makes for this CPU."""
 
-    def __init__(self, cache_dir: Path, compiler: str) -> None:
+    def __init__(self, cache_dir: Path, compiler: Sequence[str]) -> None:
         self._cache_dir = cache_dir.absolute()
-        self._command = (_find_compiler(compiler), *_FLAGS, *_cpu_flags())
-        binary = Path(self._command[0]).resolve()
-        stat = binary.stat()
-        toolchain = (binary, stat.st_size, stat.st_mtime_ns, platform.machine(), self._command[1:])
+        self._command = (_find_compiler(compiler[0]), *compiler[1:], *_FLAGS, *_cpu_flags())
+        programs = identify_programs(compiler, os.environ)
+        toolchain = (programs, platform.machine(), self._command[1:])
         native = [*_SUPPORT_SOURCES.glob("*.*"), _SUPPORT_SOURCES.parent / "kernel_abi.h"]
         self._support_key = cache.digest(toolchain, _hash_files(native))
         self._key = cache.digest(self._support_key, _hash_files(list(_TRANSLATOR.rglob("*.py"))))
