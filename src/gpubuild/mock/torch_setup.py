@@ -3,7 +3,7 @@
 import ctypes
 import os
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import torch
 
@@ -24,6 +24,7 @@ def prepare(bridge: str, compiled_for: str) -> None:
     ctypes.CDLL(bridge).gpubuild_bridge_install()
     torch_fallbacks.register()
     _prefer_portable_backends()
+    _allocate_storages_exactly()
     _refuse_early()
 
 
@@ -32,6 +33,23 @@ def _prefer_portable_backends() -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
     torch.backends.cuda.enable_flash_sdp(False)
     torch.backends.cuda.enable_mem_efficient_sdp(False)
+
+
+def _allocate_storages_exactly() -> None:
+    """torch.load and deepcopy make bare storages, whose overruns torch's allocator would hide."""
+    plain = torch.UntypedStorage.__new__
+
+    def new(cls: type, *args: Any, **kwargs: Any) -> Any:
+        storage = plain(cls, *args, **kwargs)
+        sized = len(args) == 1 and isinstance(args[0], int) and kwargs.keys() == {"device"}
+        if not (sized and cls is torch.UntypedStorage and storage.device.type == "cuda"):
+            return storage
+        device = storage.device
+        del storage  # Or it would count towards the peak.
+        with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+            return torch.empty(args[0], dtype=torch.uint8, device=device).untyped_storage()
+
+    torch.UntypedStorage.__new__ = staticmethod(new)
 
 
 def _refuse_early() -> None:

@@ -11,6 +11,8 @@ NOT_PASSING = {
     "test_overrun_by_one[empty]": OVERRUN,
     "test_overrun_by_one[computed]": OVERRUN,
     "test_overrun_by_one[resized]": OVERRUN,
+    "test_overrun_by_one[copied]": OVERRUN,
+    "test_overrun_by_one[loaded]": OVERRUN,
     "test_missing_device_guard": "failure: .*on cuda:1, but the launch is on cuda:0",
     "test_graph": SKIPPED + "CUDA graphs",
     "test_cublas": SKIPPED + "cuBLAS",

@@ -39,6 +39,13 @@ def pointer(tensor):
     return ctypes.c_void_p(tensor.data_ptr())
 
 
+def saved_and_loaded(tensor):
+    saved = io.BytesIO()
+    torch.save(tensor, saved)
+    saved.seek(0)
+    return torch.load(saved)
+
+
 @pytest.mark.parametrize("device", ["cuda", "cuda:1"])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_ok_values_and_gradients_match_the_cpu(name, device):
@@ -111,10 +118,44 @@ def test_ok_streams_events_pinning_and_saving():
         x.record_stream(stream)
         done.record()
     done.synchronize()
-    saved = io.BytesIO()
-    torch.save(x, saved)
-    saved.seek(0)
-    assert_close(torch.load(saved), x)
+    assert_close(saved_and_loaded(x), x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_ok_layer_norm_keeps_its_statistics_in_float(dtype):
+    torch.manual_seed(0)
+    x, weight, grad = (torch.randn(4, 64, device="cuda") + 20).to(dtype).split([2, 1, 1])
+    results = []
+    for working in (dtype, torch.float32):
+        inputs = [tensor.to(working).requires_grad_() for tensor in (x.clone(), weight[0].clone())]
+        out, *statistics = torch.native_layer_norm(inputs[0], [64], inputs[1], None, 1e-5)
+        grads = torch.autograd.grad(out, inputs, grad.to(working).expand_as(out))
+        results.append([statistics, [tensor.to(dtype) for tensor in (out, *grads)]])
+        assert out.dtype == working
+    assert_close(*results)
+
+
+def test_ok_integers_have_a_histogram():
+    experts = torch.tensor([0, 3, 3, 1], device="cuda")
+    assert_close(torch.histc(experts, 4, 0, 3), experts.new_tensor([1, 1, 0, 2]))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda:0"])
+def test_ok_fill_takes_a_value_from_any_device(device):
+    out = torch.zeros(2, device=device)
+    assert out.fill_(torch.tensor(3.0, device="cuda:1")) is out
+    assert out.tolist() == [3, 3]
+
+
+def test_ok_a_forked_loader_feeds_the_gpu():
+    total = torch.zeros((), device="cuda")
+    loader = torch.utils.data.DataLoader(
+        range(8), batch_size=2, num_workers=1, pin_memory=True, multiprocessing_context="fork"
+    )
+    for batch in loader:
+        assert batch.is_pinned()
+        total += batch.cuda(non_blocking=True).sum()
+    assert total.item() == 28
 
 
 def test_ok_memory_is_counted_but_not_spent():
@@ -133,12 +174,14 @@ def test_ok_memory_is_counted_but_not_spent():
     assert torch.cuda.memory_allocated() == allocated
 
 
-@pytest.mark.parametrize("make", ["empty", "computed", "resized"])
+@pytest.mark.parametrize("make", ["empty", "computed", "resized", "copied", "loaded"])
 def test_overrun_by_one(make):
     tensor = {
         "empty": lambda: torch.empty(128, device="cuda"),
         "computed": lambda: torch.ones(128, device="cuda") * 2,
         "resized": lambda: torch.empty(0, device="cuda").resize_(128),
+        "copied": lambda: copy.deepcopy(torch.ones(128, device="cuda")),
+        "loaded": lambda: saved_and_loaded(torch.ones(128, device="cuda")),
     }[make]()
     _neighbour = torch.empty(128, device="cuda")
     fill(pointer(tensor), 129)

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "bridge/cpu_views.h"
+#include "bridge/retyping.h"
 #include "bridge/unsupported.h"
 #include "control.h"
 
@@ -22,6 +23,8 @@ bool MayBeElsewhere(const std::string& op, const std::string& argument) {
   static const auto* allowed = new std::set<std::pair<std::string, std::string>>{
       {"aten::copy_", "self"},
       {"aten::copy_", "src"},
+      {"aten::fill_", "self"},
+      {"aten::fill_", "value"},
       {"aten::bernoulli_", "p"},
       {"aten::_ctc_loss", "input_lengths"},
       {"aten::_ctc_loss", "target_lengths"},
@@ -110,29 +113,6 @@ void CallCpuKernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   }
 }
 
-// Only the CUDA kernels of softmax and its backward change the type as they go.
-class HalfToFloat {
- public:
-  HalfToFloat(const std::string& op, c10::IValue* arguments) {
-    if (op == "aten::_softmax" || op == "aten::_log_softmax") {
-      if (!arguments[2].toBool()) return;
-      arguments[0] = arguments[0].toTensor().to(at::kFloat);
-      arguments[2] = false;
-    } else if (op == "aten::_softmax_backward_data" || op == "aten::_log_softmax_backward_data") {
-      narrow_result_ = arguments[0].toTensor().scalar_type() == at::kFloat &&
-                       arguments[3].toScalarType() == at::kHalf;
-      if (narrow_result_) arguments[3] = at::kFloat;
-    }
-  }
-
-  void Finish(torch::jit::Stack* stack) const {
-    if (narrow_result_) stack->back() = stack->back().toTensor().to(at::kHalf);
-  }
-
- private:
-  bool narrow_result_ = false;
-};
-
 }  // namespace
 
 void RunOnCpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
@@ -145,18 +125,19 @@ void RunOnCpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   C10_CUDA_KERNEL_LAUNCH_CHECK();
   gpubuild_mock_count_launch();
 
-  const bool copies_to_host = schema.name() == "aten::copy_" && (*stack)[first].toTensor().is_cpu();
+  const bool writes_to_host = (schema.name() == "aten::copy_" || schema.name() == "aten::fill_") &&
+                              (*stack)[first].toTensor().is_cpu();
   CpuViews views(device);
   for (size_t i = 0; i < count; ++i) {
     c10::IValue& argument = (*stack)[first + i];
     argument = TakesGenerator(schema.arguments()[i]) ? CpuGeneratorFor(argument, device)
                                                      : views.ToCpu(argument);
   }
-  const HalfToFloat half_to_float(schema.name(), stack->data() + first);
+  const Retyping retyping(schema, stack->data() + first);
   CallCpuKernel(op, stack);
-  half_to_float.Finish(stack);
+  retyping.Finish(stack->data() + first);
 
-  if (copies_to_host) return;
+  if (writes_to_host) return;
   views.CarryBackResizes();
   for (size_t i = first; i < stack->size(); ++i) (*stack)[i] = views.ToDevice((*stack)[i]);
 }
