@@ -3,7 +3,8 @@
 import json
 import os
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 NEEDS_REAL_GPU = "needs a real GPU"
@@ -45,6 +46,13 @@ class FindingLog:
     def close(self) -> None:
         self._file.close()
         self.path.unlink(missing_ok=True)
+
+
+def pass_on(findings: Iterable[Finding], log: str) -> None:
+    """Append to the log of a parent process."""
+    with open(log, "ab", buffering=0) as file:
+        for finding in findings:
+            file.write(json.dumps(asdict(finding)).encode() + b"\n")
 
 
 def _parse(line: str) -> Finding:

@@ -14,7 +14,7 @@ import pytest
 from gpubuild.plugin.activity import ActivityWatcher, mock_is_requested
 from gpubuild.plugin.recorder import Recorder
 from gpubuild.plugin.selection import LaneSelector, is_check
-from gpubuild.plugin.stream import EventStream
+from gpubuild.plugin.stream import STREAM, EventStream
 from gpubuild.running.events import Gpus, LaneName
 
 pytest_plugins = ["gpubuild.plugin.mock"] if mock_is_requested(os.environ) else []
@@ -36,7 +36,7 @@ def pytest_load_initial_conftests(
     if not options.gpubuild_events:
         yield
         return
-    stream = EventStream(Path(options.gpubuild_events))
+    stream = early_config.stash[STREAM] = EventStream(Path(options.gpubuild_events))
     early_config.add_cleanup(stream.close)
     recorder = Recorder(stream, early_config)
     early_config.pluginmanager.register(recorder)

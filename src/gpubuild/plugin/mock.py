@@ -6,13 +6,16 @@ something, the test is skipped: neither its passing nor its failing would mean a
 
 import os
 from collections.abc import Generator, Sequence
+from itertools import chain
 from typing import Any
 
 import pytest
 
 from gpubuild.errors import GpubuildError
 from gpubuild.mock import control, variables
-from gpubuild.mock.findings import NEEDS_REAL_GPU, Finding, FindingLog
+from gpubuild.mock.findings import NEEDS_REAL_GPU, Finding, FindingLog, pass_on
+from gpubuild.plugin.stream import STREAM
+from gpubuild.running import events
 
 _FAULTS_SHOWN = 5
 
@@ -51,12 +54,10 @@ class _Judge:
         control.log_to(self._log.path)
         self._unclaimed: list[Finding] = []
         self._by_live_fixture: dict[Any, list[Finding]] = {}
+        self._by_collector_without_tests: dict[object, list[Finding]] = {}
 
     def close(self) -> None:
-        control.log_to(self._outer_log)
-        os.environ.pop(variables.FINDINGS, None)
-        if self._outer_log:
-            os.environ[variables.FINDINGS] = self._outer_log
+        self._stop_listening()
         self._log.close()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -65,6 +66,13 @@ class _Judge:
         findings = collector.stash[_FINDINGS] = self._claim()
         if findings and not report.passed:  # There are no tests to carry the findings.
             _overrule(report, findings, (str(collector.path), 0))
+        elif findings:
+            self._by_collector_without_tests[collector] = findings
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        for item in session.items:
+            for node in item.listchain():
+                self._by_collector_without_tests.pop(node, None)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
@@ -92,12 +100,31 @@ class _Judge:
         if findings:
             _overrule(report, findings, (str(item.path), (item.location[1] or 0) + 1))
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not (faults := _faults_in(self._claim())):
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
+        yield  # To the conftests' hooks, the last fixtures' teardown and xdist's workers' exit.
+        self._stop_listening()
+        unreported = chain(*self._by_collector_without_tests.values(), self._claim())
+        if not (faults := _faults_in(list(unreported))):
+            return
+        config = session.config
+        if hasattr(config, "workerinput") and self._outer_log:
+            pass_on(faults, self._outer_log)  # Nobody sees a worker's output or its exit status.
             return
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
-        if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
-            terminal.write_line(f"\noutside any test, {_describe(faults)}", red=True)
+        message = f"outside any test, {_describe(faults)}"
+        if stream := config.stash.get(STREAM, None):
+            fix = "look at what runs on import, in hooks, and in threads that outlive their test"
+            stream.write(events.Broken(message, "", fix=fix))
+        elif terminal := config.pluginmanager.get_plugin("terminalreporter"):
+            terminal.write_line(f"\n{message}", red=True)
+
+    def _stop_listening(self) -> None:
+        """Later findings go to the parent's log or, with none, fail this process at its exit."""
+        control.log_to(self._outer_log)
+        os.environ.pop(variables.FINDINGS, None)
+        if self._outer_log:
+            os.environ[variables.FINDINGS] = self._outer_log
 
     def _read_log(self) -> None:
         self._unclaimed += self._log.take()
@@ -126,13 +153,24 @@ def _overrule(report: Any, findings: Sequence[Finding], place: tuple[str, int]) 
     if faults := _faults_in(findings):
         if report.failed:
             report.sections.append(("what the test saw", report.longreprtext))
-        report.outcome, report.longrepr = "failed", _describe(faults)
+        report.outcome, report.longrepr = "failed", _describe(faults) + _caveat(findings)
     else:
         report.outcome, report.longrepr = "skipped", (*place, f"Skipped: {findings[0]}")
 
 
 def _faults_in(findings: Sequence[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.is_fault]
+
+
+def _caveat(findings: Sequence[Finding]) -> str:
+    """The mock cannot tell whether a fault came from the output that a stopped kernel left out."""
+    for finding in findings:
+        if finding.kernel and not finding.is_fault:
+            return (
+                f"\nthe test also {finding}"
+                "\nif the fault comes from that kernel's missing output, mark the test real_gpu"
+            )
+    return ""
 
 
 def _describe(faults: Sequence[Finding]) -> str:

@@ -109,7 +109,7 @@ class Recorder:
 
     @pytest.hookimpl(specname="pytest_sessionfinish", trylast=True)
     def pytest_sessionfinish_in_worker(self, session: pytest.Session, exitstatus: int) -> None:
-        """xdist ignores a status that a worker sets this late, as the mock does for a fault."""
+        """xdist ignores a status that a worker sets this late."""
         if hasattr(self._config, "workerinput") and session.exitstatus not in (0, exitstatus):
             self._stream.write(
                 events.Broken(

@@ -4,6 +4,8 @@ import tempfile
 from os import getpid
 from pathlib import Path
 
+import pytest
+
 from gpubuild.running import events
 
 
@@ -23,3 +25,7 @@ class EventStream:
 
     def close(self) -> None:
         self._file.close()
+
+
+STREAM = pytest.StashKey[EventStream]()
+"""On the config, if one of gpubuild's sessions started this pytest."""

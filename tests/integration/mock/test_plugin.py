@@ -2,9 +2,12 @@
 
 import pytest
 
+from gpubuild.running.lanes import Lane, TestRun, run_tests
+
 FILES = ["outcomes.py", "faults_at_import.py", "stops_at_import.py", "innocent.py"]
 FAULT = "failure: mock CUDA: out-of-bounds: kernel demo::fill"
 UNSUPPORTED = "skipped: needs a real GPU: "
+OVERRUN_WHERE_TESTS_RAN = "'test_it' in sys.modules and overrun()"
 
 
 @pytest.fixture(scope="module", params=["0", "2"], ids=["alone", "xdist"])
@@ -28,6 +31,11 @@ def test_cases_end_as_their_names_say(outcomes, prefix, expected, count):
 
 def test_a_wrong_expectation_fails_as_usual(outcomes):
     assert outcomes["test_wrong_expectation"].startswith("failure: assert [2.0] == [3]")
+
+
+def test_a_fault_beside_a_kernel_that_could_not_run_names_both(outcomes):
+    assert "also needs a real GPU" in outcomes["test_fault_outranks_unsupported"]
+    assert "real GPU" not in outcomes["test_fault_swallowed"].partition("\n\n")[0]
 
 
 def test_a_fault_in_teardown_is_an_error(outcomes):
@@ -56,3 +64,24 @@ def test_a_broken_translator_fails_the_test(run_cases):
     outcomes = run_cases("faults_at_import.py", _GPUBUILD_MOCK_TRANSLATOR=translator)
     assert outcomes["test_fault_at_import"].startswith("failure: mock CUDA: internal-error")
     assert "out of order" in outcomes["test_fault_at_import"]
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+@pytest.mark.parametrize(
+    ("file", "code"),
+    [
+        ("conftest.py", "def pytest_sessionfinish(): " + OVERRUN_WHERE_TESTS_RAN),
+        ("conftest.py", "def pytest_unconfigure(): " + OVERRUN_WHERE_TESTS_RAN),
+        ("test_script.py", "overrun()"),
+    ],
+    ids=["sessionfinish", "unconfigure", "module without tests"],
+)
+def test_a_fault_outside_any_test_fails_the_run_and_is_shown(
+    env_python, environ_for, tmp_path, capfd, file, code, workers
+):
+    (tmp_path / file).write_text(f"import sys\nfrom cuda_calls import overrun\n{code}")
+    (tmp_path / "test_it.py").write_text("import cuda_calls\ndef test_it(): cuda_calls.floats(1)")
+    run = TestRun("test_gpu", env_python, tmp_path, tmp_path / "reports", ("-n", workers), 1, False)
+    verdict = run_tests(run, Lane("mock", ("h100",), environ_for()), None)
+    assert not verdict.passed
+    assert "mock CUDA: out-of-bounds: kernel demo::fill" in "".join(capfd.readouterr())
