@@ -149,7 +149,15 @@ def load_settings(root: Path, environ: Mapping[str, str]) -> Settings:
     for layer in layers:
         merged_env = settings.build_env | layer.get("build_env", {})
         settings = replace(settings, **layer | {"build_env": merged_env, "project": project})
-    return settings
+    return replace(settings, build_env=_extending(settings.build_env, environ))
+
+
+def _extending(variables: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
+    """In PATH = "/opt/bin:$PATH", put in the inherited value. Any other `$` stays text."""
+    return {
+        name: environ.get(name, "").join(re.split(rf"\${name}\b|\$\{{{name}}}", value))
+        for name, value in variables.items()
+    }
 
 
 def read_pyproject(folder: Path) -> dict[str, Any]:
@@ -167,7 +175,8 @@ def read_pyproject(folder: Path) -> dict[str, Any]:
 def _from_file(folder: Path) -> dict[str, Any]:
     file = folder / "pyproject.toml"
     values = {}
-    for key, value in _flatten(read_pyproject(folder).get("tool", {}), prefix=""):
+    tools = read_pyproject(folder).get("tool")
+    for key, value in _flatten(tools if isinstance(tools, dict) else {}, prefix=""):
         if key.partition(".")[0] != "gpubuild":
             continue
         key = key.removeprefix("gpubuild.")

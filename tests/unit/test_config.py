@@ -85,3 +85,9 @@ def test_a_misspelt_variable_is_pointed_out(tmp_path, capsys):
 def test_every_setting_is_documented(key):
     page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
     assert f"| `{key}` | `{variable_for(key)}` |" in page
+
+
+def test_a_build_variable_can_extend_its_inherited_value_and_no_other(tmp_path):
+    table = "build.env = { PATH = '/opt:$PATH', LDFLAGS = '${LDFLAGS} -rpath,$ORIGIN' }"
+    settings = load(tmp_path, table, PATH=r"/b\in", ORIGIN="no")
+    assert settings.build_env == {"PATH": r"/opt:/b\in", "LDFLAGS": " -rpath,$ORIGIN"}

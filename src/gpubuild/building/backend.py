@@ -38,13 +38,19 @@ class Backend:
         # A setup.py may run pip too.
         self._environ = installers.pip_environ(toolchain.environ)
         self._environ[BUILD_VARIABLE] = json.dumps(asdict(instructions))
-        self._hooks = pyproject_hooks.BuildBackendHookCaller(
-            str(project.folder),
-            project.backend,
-            project.backend_path,
-            runner=self._run,
-            python_executable=str(python),
-        )
+        try:
+            self._hooks = pyproject_hooks.BuildBackendHookCaller(
+                str(project.folder),
+                project.backend,
+                project.backend_path,
+                runner=self._run,
+                python_executable=str(python),
+            )
+        except (TypeError, ValueError) as error:
+            raise GpubuildError(
+                f"cannot use `backend-path` in pyproject.toml: {error}",
+                fix="list folders inside the project, relative to it",
+            ) from error
 
     def requirements(self) -> list[str]:
         with self._explained():

@@ -1,5 +1,6 @@
 """Reading built libraries."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,13 +28,14 @@ def read_library(file: Path) -> Library | None:
             if not isinstance(dynamic, DynamicSection):
                 return None
             names = sections[".dynstr"].data()
+            local_names = sections[".strtab"].data() if ".strtab" in sections else b""
     except (ELFError, OSError):
         return None
     module = file.name.partition(".")[0].encode()
+    # A mangled or hidden init function counts, so that the failure to import it is shown.
+    init = re.compile(rb"Py(Init|ModExport)_%s(v|Ev)?\0" % re.escape(module))
     return Library(
-        is_python_module=any(
-            b"%s_%s\0" % (hook, module) in names for hook in (b"PyInit", b"PyModExport")
-        ),
+        is_python_module=bool(init.search(names) or init.search(local_names)),
         links_torch=b"libc10" in names or b"libtorch" in names,
         has_device_code=any(name in sections for name in _DEVICE_SECTIONS),
     )

@@ -8,17 +8,19 @@ import pyproject_hooks
 
 from gpubuild import cache, console
 from gpubuild.building import dependencies, modules
+from gpubuild.building.archs import Capability
 from gpubuild.building.backend import Backend
 from gpubuild.building.helpers import build_helpers
 from gpubuild.building.hooks.protocol import Instructions, Observed
-from gpubuild.building.inputs import MISSING, UNSETTLED, Inputs
+from gpubuild.building.inputs import MISSING, UNSETTLED, Inputs, git_key
 from gpubuild.building.outputs import Outputs
 from gpubuild.building.plan import Plan
 from gpubuild.building.progress import Progress
-from gpubuild.building.project import list_files
 from gpubuild.building.record import Product, Record
 from gpubuild.env import declared
 from gpubuild.errors import GpubuildError
+from gpubuild.files import list_files
+from gpubuild.mock.profiles import PROFILES
 
 
 def compile_project(plan: Plan, before: Inputs) -> Record:
@@ -32,7 +34,7 @@ def compile_project(plan: Plan, before: Inputs) -> Record:
     progress = Progress(project.folder)
     with (
         tempfile.TemporaryDirectory(prefix="gpubuild-") as reports,
-        Outputs(worktree).replacing(project.folder) as made,
+        Outputs(worktree).replacing(project.folder),
         progress.heartbeat(),
     ):
         instructions = _instructions(plan, reports)
@@ -55,15 +57,21 @@ def compile_project(plan: Plan, before: Inputs) -> Record:
         )
     files = [worktree.name(project.folder / name) for name in list_files(project.folder)]
     homes = {name: worktree.name(home) for name, home in observed.homes.items()}
-    present = modules.dotted_names((file for file in files if file.endswith(".so")), homes)
-    libraries = {file: name for file, name in present.items() if file in made}
+    found = modules.find_libraries(worktree.root, project.folder, homes)
+    made = {worktree.name(file) for file in found if _is_new(file, started)}
+    Outputs(worktree).add(made)
+    libraries = modules.dotted_names(made, homes)
     modules.require_built(observed.extensions, libraries)
-    modules.refuse_strays(worktree.root, present.keys() - libraries, plan.host.python_version)
-    if programs:
-        observed.programs.append("cargo")
+    others = {worktree.name(file) for file in found} - made
+    modules.refuse_strays(worktree.root, others, plan.host.python_version)
+    observed.ran_cargo |= bool(programs)
     whole_tree = dependencies.may_have_read_anything(observed, project)
-    inputs = _inputs_used(plan, observed, files, whole_tree)
-    written = {*made, *map(worktree.name, observed.written)}
+    libraries_elsewhere = (
+        file for file in files if file.endswith(".so") and _is_new(worktree.root / file, started)
+    )
+    kept = filter(os.path.isfile, observed.written)
+    written = {*made, *libraries_elsewhere, *map(worktree.name, kept)}
+    inputs = _inputs_used(plan, observed, files, written, whole_tree)
     inputs |= _unsettled(inputs, before, written, started, worktree.root, whole_tree)
     console.say("build", f"{progress.compiled} compiled in {progress.seconds:.1f} s")
     product = Product(
@@ -94,11 +102,37 @@ def _instructions(plan: Plan, reports: str) -> Instructions:
         reports=reports,
         compilers=cache.digest(toolchain.cxx_version, cuda and cuda.toolkit.version),
         has_cargo=toolchain.cargo_version is not None,
-        capability=list(cuda.archs.archs[-1].capability) if cuda and pretend else None,
+        pretend_gpu=_gpu_properties(cuda.archs.archs[-1].capability) if cuda and pretend else None,
     )
 
 
-def _inputs_used(plan: Plan, observed: Observed, files: list[str], whole_tree: bool) -> Inputs:
+def _gpu_properties(capability: Capability) -> dict[str, int | str]:
+    """What torch would report, going by the mock profile that is nearest."""
+    older = [profile for profile in PROFILES if profile.capability <= capability]
+    profile = max(older, key=lambda profile: profile.capability, default=PROFILES[0])
+    limits = profile.limits
+    return {
+        "name": profile.product_name,
+        "major": capability[0],
+        "minor": capability[1],
+        "total_memory": profile.memory_bytes,
+        "multi_processor_count": profile.multiprocessors,
+        "warp_size": 32,
+        "max_threads_per_block": limits.threads_per_block,
+        "max_threads_per_multi_processor": limits.threads_per_multiprocessor,
+        "shared_memory_per_block": limits.shared_per_block,
+        "shared_memory_per_block_optin": limits.shared_per_block_optin,
+        "shared_memory_per_multiprocessor": limits.shared_per_multiprocessor,
+    }
+
+
+def _is_new(file: Path, started: int) -> bool:
+    return file.lstat().st_ctime_ns >= started
+
+
+def _inputs_used(
+    plan: Plan, observed: Observed, files: list[str], written: set[str], whole_tree: bool
+) -> Inputs:
     def is_input(path: str) -> bool:
         return not path.startswith(str(plan.objects)) and ".egg-info" not in path
 
@@ -109,9 +143,11 @@ def _inputs_used(plan: Plan, observed: Observed, files: list[str], whole_tree: b
     variables = {*observed.variables, *dependencies.cargo_variables(plan.objects)}
     keys = plan.reader.standing_keys(files, whole_tree=whole_tree)
     keys |= {f"file:{name(path)}" for path in {*compiled, *observed.read} if is_input(path)}
+    keys |= {f"file:{file}" for file in written if not os.path.isabs(file) or file.endswith(".so")}
     keys |= {f"variable:{variable}" for variable in variables}
-    if any(os.path.basename(program) == "git" for program in observed.programs):
-        keys.add("commit:HEAD")
+    keys |= {"variables:"} if observed.listed_variables else set()
+    root = plan.worktree.root
+    keys |= {git_key(command, cwd, root) for cwd, *command in observed.git_queries.values()}
     # These keep the values that setup.py saw. Libraries are absent during every build.
     seen = {f"folder:{name(path)}": value for path, value in observed.listings.items()}
     seen |= {f"path:{name(p)}": v for p, v in observed.kinds.items() if not p.endswith(".so")}

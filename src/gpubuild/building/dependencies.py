@@ -7,23 +7,18 @@ from pathlib import Path
 
 from gpubuild import process
 from gpubuild.building.hooks.protocol import Observed
-from gpubuild.building.project import Project, list_files
+from gpubuild.building.project import Project
+from gpubuild.files import list_files
 
-# Programs whose inputs are known: from depfiles, from the hooks, or because they read no sources.
-_UNDERSTOOD = re.compile(
-    r"([\w.]+-)*(cc|c\+\+|gcc|g\+\+|clang(\+\+)?|ld|ar|strip|ranlib)(-[\d.]+)?|python[\d.]*"
-    r"|nvcc|hipcc|hipconfig|s?ccache|ninja|cargo|rustc|git|which|uname|ldconfig|ldd|nvidia-smi"
-)
 _DEPFILE_WORD = re.compile(r"(?:\\[ #]|\S)+")
 _CARGO_VARIABLE = re.compile(r"^(?:# env-dep:|cargo::?rerun-if-env-changed=)(\w+)", re.MULTILINE)
 
 
 def may_have_read_anything(observed: Observed, project: Project) -> bool:
     """Whether some step's inputs are unknown, so that every file in the project has to count."""
-    names = {os.path.basename(program) for program in observed.programs}
     scripts = [name for name in project.files if os.path.basename(name) == "build.rs"]
-    return not all(map(_UNDERSTOOD.fullmatch, names)) or (
-        "cargo" in names and not all(project.mentions("rerun-if-", [name]) for name in scripts)
+    return observed.ran_unknown_program or (
+        observed.ran_cargo and not all(project.mentions("rerun-if-", [name]) for name in scripts)
     )
 
 

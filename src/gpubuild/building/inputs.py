@@ -4,26 +4,25 @@ Inputs are a flat table from a key, such as `file:csrc/add.cu` or `variable:DEBU
 A build is current while each key that it recorded, and each that always counts, has its old value.
 """
 
-import hashlib
+import json
 import os
-import stat
+import shutil
 import time
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from gpubuild import cache, process
 from gpubuild.building.hooks.protocol import COMPILER_VARIABLES, kind_of, listing_of
 from gpubuild.env.worktree import Worktree
+from gpubuild.files import NATIVE_SUFFIXES, file_digest, signature
 
 Inputs = dict[str, str]
 
 MISSING = "missing"
+ROOT = "<worktree>"
 UNSETTLED = "changed during the build"
 
-SOURCE_SUFFIXES = (
-    *(".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip", ".S", ".s", ".ptx"),
-    *(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp"),
-    *(".rs", ".pyx", ".pxd", ".pxi", ".cmake", ".so", ".a", ".o"),
-)
+SOURCE_SUFFIXES = (*NATIVE_SUFFIXES, ".so", ".a", ".o")
 _BUILD_FILES = frozenset(
     (
         *("setup.py", "setup.cfg", "pyproject.toml", "MANIFEST.in", "CMakeLists.txt"),
@@ -89,40 +88,43 @@ class InputReader:
             if name in _INCIDENTAL_VARIABLES or name not in self._environ:
                 return MISSING
             return cache.digest(self._environ[name])  # Never the value, which may be a secret.
-        if kind == "commit":
-            return process.capture(["git", "-C", self._root, "rev-parse", name]).stdout.strip()
+        if kind == "variables":
+            return cache.digest(sorted(self._environ.keys() - _INCIDENTAL_VARIABLES))
+        if kind == "git":
+            return self._git_answer(name)
         read = {"file": self._file_digest, "folder": listing_of, "path": kind_of}[kind]
         return read(os.path.join(self._root, name))
 
-    def _file_digest(self, path: str) -> str:
-        try:
-            status = os.stat(path)
-            if not stat.S_ISREG(status.st_mode):
-                return MISSING
-            # No tool can set ctime back, so an equal signature means equal content.
-            signature = (
-                f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-            )
-            known_signature, _, digest = self._digests.get(path, "").rpartition(" ")
-            if known_signature == signature:
-                return str(digest)
-            hasher = hashlib.sha256()
-            with open(path, "rb") as file:
-                while block := file.read(1 << 20):
-                    hasher.update(block)
-        except OSError:
+    def _git_answer(self, question: str) -> str:
+        cwd, *arguments = (word.replace(ROOT, self._root) for word in json.loads(question))
+        environ = {**self._environ, "GIT_OPTIONAL_LOCKS": "0"}
+        if not shutil.which("git", path=environ["PATH"]):
             return MISSING
-        digest = hasher.hexdigest()[:20]
+        answer = process.capture(["git", "-C", cwd, *arguments], env=environ)
+        return cache.digest(answer.status, answer.stdout.replace(self._root, ROOT))
+
+    def _file_digest(self, path: str) -> str:
+        current = signature(path)
+        if current is None:
+            return MISSING
+        known, _, digest = self._digests.get(path, "").rpartition(" ")
+        if known == current:
+            return str(digest)
+        digest = file_digest(path) or MISSING
         # A file this new could be written again within the same tick of its clock.
-        if time.time_ns() - status.st_ctime_ns > _CLOCK_SLACK_NS:
-            self._digests[path] = f"{signature} {digest}"
-        return str(digest)
+        if time.time_ns() - int(current.rpartition(" ")[2]) > _CLOCK_SLACK_NS:
+            self._digests[path] = f"{current} {digest}"
+        return digest
+
+
+def git_key(command: list[str], cwd: str, root: Path) -> str:
+    return "git:" + json.dumps([word.replace(str(root), ROOT) for word in (cwd, *command[1:])])
 
 
 def changed_keys(old: Inputs, new: Inputs) -> list[str]:
     """The keys that differ, those that best explain a rebuild first."""
     keys = [key for key in old.keys() | new if old.get(key, MISSING) != new.get(key, MISSING)]
-    rank = ("context", "file", "variable", "path", "folder", "commit")
+    rank = ("context", "file", "variable", "path", "folder", "git", "variables")
     return sorted(keys, key=lambda key: (key.endswith(".so"), rank.index(key.split(":")[0]), key))
 
 
@@ -133,6 +135,11 @@ def explain(keys: list[str], old: Inputs, new: Inputs) -> str:
     elif kind in ("file", "path") and new.get(keys[0], MISSING) == MISSING:
         reason = f"{name} is gone"
     else:
-        subject = {"variable": f"${name}", "folder": f"the list of files in {name}"}.get(kind, name)
+        subject = {
+            "variable": f"${name}",
+            "variables": "the set of variables, all of which setup.py reads,",
+            "folder": f"the list of files in {name}",
+            "git": "what git tells setup.py",
+        }.get(kind, name)
         reason = f"{subject} changed"
     return reason + (f" (and {len(keys) - 1} more)" if len(keys) > 1 else "")

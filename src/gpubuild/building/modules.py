@@ -7,6 +7,7 @@ from pathlib import Path
 from gpubuild.building.binaries import read_library
 from gpubuild.building.outputs import untracked
 from gpubuild.errors import GpubuildError
+from gpubuild.files import list_files
 
 
 def dotted_names(files: Iterable[str], homes: Mapping[str, str]) -> dict[str, str]:
@@ -21,6 +22,20 @@ def dotted_names(files: Iterable[str], homes: Mapping[str, str]) -> dict[str, st
         if owner := owners.get(path or "."):
             names[file] = owner + below
     return names
+
+
+def find_libraries(root: Path, project: Path, homes: Mapping[str, str]) -> set[Path]:
+    """The libraries in the project's packages, and those beside its top-level names."""
+    places = {name: root / home for name, home in homes.items()}
+    packages = [home for name, home in places.items() if name.rpartition(".")[0] not in homes]
+    elsewhere = [home for name, home in places.items() if home.parent not in places.values()]
+    inside = (home / file for home in {*packages, *elsewhere} for file in list_files(home))
+    beside = (
+        file
+        for folder in {project, *(home.parent for home in elsewhere)}
+        for file in folder.glob("*.so")
+    )
+    return {file for file in (*inside, *beside) if file.suffix == ".so" and file.is_file()}
 
 
 def require_built(declared: Iterable[str], built: Mapping[str, str]) -> None:
@@ -41,8 +56,7 @@ def refuse_strays(root: Path, files: Iterable[str], python_version: str) -> None
     ]
     if strays:
         raise GpubuildError(
-            "the project's packages hold a binary that this build did not make, "
-            "and tests could load it",
+            "the project holds a binary that this build did not make, and tests could load it",
             details=[("file", file) for file in strays],
             fix="delete it, if an earlier build left it; if it belongs there, add it to git",
         )

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from gpubuild import cache, process
 from gpubuild.building.binaries import read_library
-from gpubuild.building.project import list_files
 from gpubuild.env.worktree import Worktree
+from gpubuild.files import list_files
 
 _FORMAT = 1
 
@@ -31,23 +31,25 @@ class Outputs:
             cache.remove(self._worktree.root / name)
         cache.remove(self._file)
 
+    def add(self, names: Iterable[str]) -> None:
+        made = (cache.load_state(self._file, _FORMAT) or {}).get("made", [])
+        cache.save_state(self._file, _FORMAT, {"made": sorted({*made, *names})})
+
     @contextmanager
-    def replacing(self, project: Path) -> Iterator[list[str]]:
-        """Remove the last build's files. Afterwards the list holds the libraries of this one."""
+    def replacing(self, project: Path) -> Iterator[None]:
+        """Remove the last build's files, and note the libraries that appear in their place."""
         self.remove()
         before = self._candidates(project)
         state = {"project": self._worktree.name(project), "before": before}
         cache.save_state(self._file, _FORMAT, state)
-        libraries: list[str] = []
         try:
-            yield libraries
+            yield
         finally:
-            for name in self._changed_since(before, project):
-                if name.endswith(".so"):
-                    libraries.append(name)
-                else:  # Left in the sources, it would pass for an installed copy of the project.
+            changed = self._changed_since(before, project)
+            for name in changed:
+                if name.endswith(".egg-info"):  # It would pass for an installed copy.
                     cache.remove(self._worktree.root / name)
-            cache.save_state(self._file, _FORMAT, {"made": libraries})
+            self.add(name for name in changed if name.endswith(".so"))
 
     def _candidates(self, project: Path) -> dict[str, int]:
         libraries = [project / name for name in list_files(project) if name.endswith(".so")]

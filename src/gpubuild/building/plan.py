@@ -1,5 +1,6 @@
 """Everything that is decided before a build: project, env, toolchain and how to read inputs."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,9 @@ from gpubuild.config import Settings
 from gpubuild.env import declared
 from gpubuild.env.overlay import Overlay
 from gpubuild.env.packages import Packages
+from gpubuild.env.requirement_files import Requirements
 from gpubuild.env.worktree import Worktree
+from gpubuild.errors import GpubuildError
 from gpubuild.host.model import Host
 from gpubuild.mock.profiles import profiles_named
 
@@ -26,6 +29,8 @@ class Plan:
     overlay: Overlay
     packages: Packages
     project_extras: set[str]
+    for_later: Requirements
+    """Test requirements that wait until the build has told the project's name."""
     toolchain: Toolchain
     real_gpus: Sequence[Capability]
     reader: InputReader
@@ -53,6 +58,11 @@ def make_plan(
 ) -> Plan:
     """Choose the toolchain, and make an env that is ready to build in."""
     project = read_project(settings.project)
+    if unusable := re.search(r"[$:\n]", f"{worktree.root}{project.folder}"):
+        raise GpubuildError(
+            f"setuptools, ninja and PATH cannot take the {unusable[0]!r} in {project.folder}",
+            fix="move the worktree to a folder whose path does not have it",
+        )
     folder = worktree.host_folder(host, project.folder)
     overlay = Overlay(folder / "env", host)
     mock_gpus = [profile.capability for profile in profiles_named(settings.mock_gpus)]
@@ -61,7 +71,7 @@ def make_plan(
     )
     console.say("host", toolchain.describe(host))
     for_build = declared.listed(project.build_requires, "[build-system] in pyproject.toml")
-    for_tests = declared.before_build(
+    for_now, for_later = declared.before_build(
         project.folder,
         project.pyproject,
         settings.test_requirements,
@@ -71,7 +81,8 @@ def make_plan(
     overlay.ensure(settings.cache_dir, environ)
     worktree.point_at(overlay.folder)
     packages = Packages(overlay, settings.cache_dir, environ, worktree.log("pip"))
-    packages.require("declared", for_build + for_tests)
+    packages.project_name = project.pyproject.get("project", {}).get("name")
+    packages.require("declared", for_build + for_now)
     installed, cuda = packages.installed(), toolchain.cuda
     context = {
         "the host's torch": [host.python_version, host.torch],
@@ -90,7 +101,8 @@ def make_plan(
         project=project,
         overlay=overlay,
         packages=packages,
-        project_extras=for_tests.project_extras,
+        project_extras=for_now.project_extras | for_later.project_extras,
+        for_later=for_later,
         toolchain=toolchain,
         real_gpus=real_gpus,
         reader=InputReader(worktree, digests, toolchain.environ),

@@ -1,20 +1,22 @@
 """The project to build: its backend and the files in its folder."""
 
-import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from gpubuild.config import read_pyproject
 from gpubuild.errors import GpubuildError
+from gpubuild.files import list_files
 
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
 _EDITABLE_SETUPTOOLS = "setuptools>=64"
-_SKIPPED_ANYWHERE = ("__pycache__", "node_modules")
-_SKIPPED_AT_TOP = ("build", "dist")
-_NOT_SOURCE_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt")
+_SHAPES: dict[str, dict[str, type]] = {
+    "build-system": {"requires": list, "build-backend": str, "backend-path": list},
+    "project": {"name": str, "dependencies": list, "optional-dependencies": dict},
+    "dependency-groups": {},
+}
+_TOML_NAMES: dict[type, str] = {list: "a list", str: "a string", dict: "a table"}
 # CUDA files in these folders do not make the project itself a CUDA one.
 _ASIDE = re.compile(
     r"(^|/)(tests?|examples?|samples|bench(marks?)?|docs?|third[_-]?party|3rdparty|vendor|extern(al)?)/"
@@ -37,7 +39,9 @@ class Project:
 
     @property
     def own_cuda_files(self) -> list[str]:
-        return [name for name in self.files if name.endswith(".cu") and not _ASIDE.search(name)]
+        cuda = [name for name in self.files if name.endswith(".cu")]
+        own = [name for name in cuda if not _ASIDE.search(name)]
+        return own or (cuda if self.mentions("CUDAExtension", ["setup.py"]) else [])
 
     def mentions(self, text: str, names: list[str]) -> bool:
         files = (self.folder / name for name in names)
@@ -56,13 +60,10 @@ def read_project(folder: Path) -> Project:
             f"{folder} has no setup.py, and no pyproject.toml that describes a project",
             fix="run gpubuild in the project's folder, or name that in the `project` setting",
         )
+    for table, keys in _SHAPES.items():
+        _check_shape(folder, pyproject, table, keys)
     build_system = pyproject.get("build-system", {})
-    requires = build_system.get("requires", []) if isinstance(build_system, dict) else None
-    if not isinstance(requires, list):
-        raise GpubuildError(
-            f"cannot read [build-system] in {folder / 'pyproject.toml'}",
-            fix='make its `requires` a list, as in requires = ["setuptools"]',
-        )
+    requires = build_system.get("requires", [])
     backend = str(build_system.get("build-backend", _DEFAULT_BACKEND))
     return Project(
         folder=folder,
@@ -74,28 +75,17 @@ def read_project(folder: Path) -> Project:
     )
 
 
-def list_files(folder: Path) -> tuple[str, ...]:
-    """Every file, tracked or not, outside hidden folders, envs and other tools' build folders."""
-    return tuple(sorted(_walk(str(folder), "")))
+def _check_shape(
+    folder: Path, pyproject: dict[str, Any], table: str, kinds: dict[str, type]
+) -> None:
+    def expect(what: str, value: object, kind: type) -> None:
+        if not isinstance(value, kind):
+            raise GpubuildError(
+                f"{what} in {folder / 'pyproject.toml'} cannot be {value!r}",
+                fix=f"make it {_TOML_NAMES[kind]}",
+            )
 
-
-def _walk(folder: str, prefix: str) -> Iterator[str]:
-    try:
-        with os.scandir(folder) as listing:
-            entries = list(listing)
-    except OSError:
-        return
-    if prefix and any(entry.name in _NOT_SOURCE_MARKERS for entry in entries):
-        return
-    for entry in entries:
-        name = entry.name
-        if not entry.is_dir(follow_symlinks=False):
-            if not name.startswith(".#"):  # An editor's lock.
-                yield prefix + name
-        elif not (
-            (name.startswith(".") and name != ".cargo")
-            or name.endswith(".egg-info")
-            or name in _SKIPPED_ANYWHERE
-            or prefix + name in _SKIPPED_AT_TOP
-        ):
-            yield from _walk(entry.path, f"{prefix}{name}/")
+    content = pyproject.get(table, {})
+    expect(f"`{table}`", content, dict)
+    for key in kinds.keys() & content.keys():
+        expect(f"`{table}.{key}`", content[key], kinds[key])

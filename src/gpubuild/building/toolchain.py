@@ -80,6 +80,7 @@ def choose_toolchain(
         "MAX_JOBS": str(jobs),
         "NINJA_STATUS": "[%f/%t] ",
         "PYTHONUNBUFFERED": "1",
+        "CYTHON_FORCE_REGEN": "1",  # It would go by file times.
         # cargo keeps its old link after the host's torch changes, so each host gets a folder.
         "CARGO_TARGET_DIR": str(objects / "cargo"),
         "PYO3_PYTHON": str(overlay.python),

@@ -41,29 +41,43 @@ def before_build(
     *,
     uses_torch_testing: bool,
     environ: Mapping[str, str],
-) -> Requirements:
-    """All that can be known without running the backend. A setup.py may import any of it."""
-    metadata = pyproject.get("project", {})
-    result = listed([*_RUNNER, *(_TORCH_TESTING if uses_torch_testing else ())], "gpubuild")
-    result += listed(metadata.get("dependencies", ()), "pyproject.toml")
-    result += _test_groups(pyproject.get("dependency-groups", {}))
+) -> tuple[Requirements, Requirements]:
+    """What can be known without running the backend: to install before the build, and after it.
+
+    A test requirement may depend on the project, and pip can be kept from fetching a release of
+    the project only once its name is known.
+    """
+    metadata, groups = pyproject.get("project", {}), pyproject.get("dependency-groups", {})
+    early = listed([*_RUNNER, *(_TORCH_TESTING if uses_torch_testing else ())], "gpubuild")
+    early += listed(metadata.get("dependencies", ()), "pyproject.toml")
+    late = _test_groups(groups)
     if named is None:
-        has_own = {
-            *metadata.get("optional-dependencies", ()),
-            *pyproject.get("dependency-groups", ()),
-        }
-        for file in _usual_files(project, has_test_list=not has_own.isdisjoint(_TEST_NAMES)):
-            result += read_file(file, project, environ)
+        has_test_list = not {*metadata.get("optional-dependencies", ()), *groups}.isdisjoint(
+            _TEST_NAMES
+        )
+        for file in _existing(project, _BASE_FILES):
+            early += read_file(file, project, environ).scoped()
+        for file in _test_files(project, has_test_list=has_test_list):
+            late += read_file(file, project, environ).scoped()
+    lines = Requirements()
     for entry in named or ():
         if entry.endswith((".txt", ".in")) and not entry.startswith("-"):
-            result += read_file(project / entry, project, environ)
+            early += read_file(project / entry, project, environ).scoped()
         else:
-            result += read_line(entry, project / "pyproject.toml", project, environ)
-    own_name = canonicalize_name(metadata.get("name", ""))
-    for itself in [wanted for wanted in result.wanted if wanted.name == own_name]:
-        result.wanted.remove(itself)
-        result.project_extras |= itself.parsed.extras if itself.parsed else set()
-    return result
+            lines += read_line(entry, project / "pyproject.toml", project, environ)
+    early += lines.scoped()
+    if "name" not in metadata:
+        return early, late
+    early += late
+    early.project_extras |= extras_asked_of(metadata["name"], early)
+    return early, Requirements()
+
+
+def extras_asked_of(name: str, requirements: Requirements) -> set[str]:
+    asking = (
+        entry.parsed for entry in requirements.wanted if entry.name == canonicalize_name(name)
+    )
+    return {extra for parsed in asking if parsed for extra in parsed.extras}
 
 
 def from_metadata(
@@ -91,14 +105,17 @@ def from_metadata(
     return Requirements(list(chosen.values()))
 
 
-def _usual_files(project: Path, *, has_test_list: bool) -> list[Path]:
-    def existing(names: Iterable[str]) -> list[Path]:
-        return [project / name for name in names if (project / name).is_file()]
+def _existing(project: Path, names: Iterable[str]) -> list[Path]:
+    return [project / name for name in names if (project / name).is_file()]
 
-    for_tests = existing(pattern.format(name) for name in _TEST_NAMES for pattern in _FILE_PATTERNS)
-    if not for_tests and not has_test_list:
-        for_tests = existing(pattern.format("dev") for pattern in _FILE_PATTERNS)
-    return existing(_BASE_FILES) + for_tests
+
+def _test_files(project: Path, *, has_test_list: bool) -> list[Path]:
+    files = _existing(
+        project, (form.format(name) for name in _TEST_NAMES for form in _FILE_PATTERNS)
+    )
+    if files or has_test_list:
+        return files
+    return _existing(project, (form.format("dev") for form in _FILE_PATTERNS))
 
 
 def _test_groups(groups: Mapping[str, Any]) -> Requirements:

@@ -61,7 +61,12 @@ class Overlay:
 
     def claim(self, homes: Mapping[str, Path]) -> None:
         """Have these modules, and all below them, resolve at these paths and nowhere else."""
-        cache.write_atomically(self.folder / startup.PROJECT_FILE, json.dumps(homes, default=str))
+        file, text = (
+            self.folder / startup.PROJECT_FILE,
+            json.dumps(homes, default=str, sort_keys=True),
+        )
+        if not file.exists() or file.read_text() != text:
+            cache.write_atomically(file, text)
 
     def activated(self, environ: Mapping[str, str]) -> dict[str, str]:
         """`environ` for commands in this env. The host's programs are found, but last."""
@@ -78,6 +83,10 @@ class Overlay:
         python_path = filter(None, environ.get("PYTHONPATH", "").split(os.pathsep))
         inherited = [*self.host.import_path, self.host.torch.folder.parent]
         return list(dict.fromkeys([*map(Path, python_path), self.site_dir, *inherited]))
+
+    def inherited_dirs(self, environ: Mapping[str, str]) -> list[Path]:
+        own = self.site_dir
+        return [folder for folder in self.package_dirs(environ) if folder != own]
 
     @property
     def _identity_file(self) -> Path:

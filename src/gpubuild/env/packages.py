@@ -13,6 +13,7 @@ from gpubuild.env.installed import Installed
 from gpubuild.env.overlay import Overlay
 from gpubuild.env.requirement_files import Requirements, Wanted, parse_requirement
 from gpubuild.errors import GpubuildError
+from gpubuild.files import NATIVE_SUFFIXES, file_digest, list_files
 
 _FORMAT = 1
 
@@ -30,6 +31,8 @@ class Packages:
         self._file = overlay.folder / "packages.json"
         self._groups: dict[str, Requirements] = {}
         self._notices: set[str] = set()
+        self.project_name: str | None = None
+        """Once it is known, whatever depends on the project is taken to be satisfied."""
 
     def require(self, group: str, requirements: Requirements) -> None:
         """Meet `requirements`, along with those of the groups that came before."""
@@ -54,19 +57,23 @@ class Packages:
         from gpubuild.env import pip_install, scripts
 
         host = self._overlay.host
-        inherited = self._overlay.package_dirs(self._environ)
-        inherited.remove(self._overlay.site_dir)
-        host_packages = Installed(inherited, host.markers)
+        host_packages = Installed(self._overlay.inherited_dirs(self._environ), host.markers)
         owned = torch_tree.host_owned(host_packages, host.torch.version)
         requirements = self._without_torch(host_packages, owned)
+        itself = self.project_name and canonicalize_name(self.project_name)
+        requirements.wanted = [e for e in requirements.wanted if not itself or e.name != itself]
         seen_before = {key for keys in state.get("asked", {}).values() for key in keys}
-        missing = _missing(requirements, self.installed(), frozenset(owned), seen_before)
+        missing = _missing(
+            requirements, self.installed(), frozenset({*owned, itself or ""}), seen_before
+        )
         if missing:
             names = dict.fromkeys(entry.name or entry.text.rpartition("/")[2] for entry in missing)
             console.say("env", f"installing {', '.join(names)}")
             cache.save_state(self._file, _FORMAT, state | {"installing": True})
             cache.remove(self._log)
-            pip_install.install(self._overlay, requirements, owned, self._environ, self._log)
+            pip_install.install(
+                self._overlay, requirements, owned, itself, self._environ, self._log
+            )
         self._refuse_shadows(owned)
         scripts.write_host_scripts(self._overlay, host_packages)
 
@@ -109,7 +116,13 @@ class Packages:
 
 
 def _key(entry: Wanted) -> str:
-    return cache.digest(entry.text, entry.hashes)  # A digest, as a URL may hold a password.
+    """A digest, as a URL may hold a password. It covers the content of a local requirement."""
+    content: list[object] = []
+    if path := entry.local_path:
+        editable = entry.text.startswith("-e ")
+        names = [n for n in list_files(path) if not editable or n.endswith(NATIVE_SUFFIXES)]
+        content = [file_digest(path), *((name, file_digest(path / name)) for name in names)]
+    return cache.digest(entry.text, entry.hashes, entry.build_options, content)
 
 
 def _missing(

@@ -16,10 +16,11 @@ from packaging.utils import canonicalize_name
 from gpubuild import console, process
 from gpubuild.env import torch_tree
 from gpubuild.env.overlay import Overlay
-from gpubuild.env.requirement_files import Requirements, read_file
+from gpubuild.env.requirement_files import Requirements, Wanted, read_file
 from gpubuild.host import installers
 
 _CONFLICT = re.compile(r"^\s+(\S+ \S+) depends on (.+)$", re.MULTILINE)
+_ANY_PROJECT_VERSION = "9999+host"
 _NO_SUCH_TORCH = "torch==0+host"
 
 
@@ -27,24 +28,27 @@ def install(
     overlay: Overlay,
     requirements: Requirements,
     owned: Mapping[str, str],
+    project_name: str | None,
     environ: Mapping[str, str],
     log: Path,
 ) -> None:
-    """Install `requirements`, which hold none of the `owned` packages."""
+    """Install `requirements`, which hold none of the `owned` packages, nor the project."""
     env = installers.pip_environ(overlay.activated(environ))
     inherited = _take_constraints(env, owned, overlay.host.markers)
     constraints = [*inherited, *(entry.text for entry in requirements.constraints)]
-    options = list(dict.fromkeys(requirements.pip_options))
-    pip = _Pip(overlay, owned, constraints, env, log)
-    # pip checks hashes for all of an install or for none of it.
-    hashed = [
-        " ".join([entry.text, *(f"--hash={value}" for value in entry.hashes)])
-        for entry in requirements.wanted
-        if entry.hashes
-    ]
-    if hashed:
-        pip.install([*options, *hashed], "--no-deps", "--require-hashes")
-    pip.install([*options, *(entry.text for entry in requirements.wanted)])
+    pip = _Pip(overlay, owned, project_name, constraints, env, log)
+    for options in dict.fromkeys(entry.options for entry in requirements.wanted):
+        together = [entry for entry in requirements.wanted if entry.options == options]
+        # pip checks hashes for all of an install or for none of it.
+        if hashed := [_line(entry, entry.hashes) for entry in together if entry.hashes]:
+            pip.install([*options, *hashed], "--no-deps", "--require-hashes")
+        if options:
+            pip.install([*options, *map(_line, together)])
+    pip.install([_line(entry) for entry in requirements.wanted])
+
+
+def _line(entry: Wanted, hashes: Iterable[str] = ()) -> str:
+    return " ".join([entry.text, *(f"--hash={value}" for value in hashes), entry.build_options])
 
 
 def _take_constraints(
@@ -68,6 +72,7 @@ class _Pip:
         self,
         overlay: Overlay,
         owned: Mapping[str, str],
+        project_name: str | None,
         constraints: list[str],
         env: dict[str, str],
         log: Path,
@@ -78,6 +83,8 @@ class _Pip:
         self._env = env
         self._log = log
         self._claimed = {name: torch_tree.unpublished(version) for name, version in owned.items()}
+        if project_name:
+            self._claimed[project_name] = _ANY_PROJECT_VERSION
         self._relaxed: set[str] = set()
 
     def install(self, lines: list[str], *flags: str) -> None:
@@ -100,11 +107,12 @@ class _Pip:
             except InvalidRequirement:
                 continue
             name = canonicalize_name(need.name)
-            if name not in self._owned or name in self._relaxed:
+            if name not in self._claimed or name in self._relaxed:
                 continue
             version = torch_tree.version_meeting(need.specifier)
             if version and not torch_tree.accepts(need, self._claimed[name]):
-                console.warn(torch_tree.mismatch(asker, need, self._owned[name]))
+                if name in self._owned:
+                    console.warn(torch_tree.mismatch(asker, need, self._owned[name]))
                 self._claimed[name] = version
                 self._relaxed.add(name)
                 return True

@@ -4,8 +4,9 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -14,6 +15,7 @@ from gpubuild.errors import GpubuildError
 
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
 _LOCAL = re.compile(r"(?P<path>.*?)(?:\[(?P<extras>[^]]*)])?(?P<marker>\s*;.*)?")
+_URL = re.compile(r"[\w+]+://")
 _ARCHIVES = (".whl", ".zip", ".tar.gz")
 _SOURCE_OPTION = re.compile(
     r"-i|--((extra-)?index-url|no-index|trusted-host|pre|(prefer|only|no)-binary)"
@@ -30,6 +32,9 @@ class Wanted:
     hashes: tuple[str, ...] = ()
     via: tuple[str, ...] = ()
     """What a lock file's comments say that this is needed by."""
+    options: tuple[str, ...] = ()
+    """The index options of the file that this came from."""
+    build_options: str = ""
 
     @property
     def name(self) -> str | None:
@@ -37,7 +42,19 @@ class Wanted:
 
     def applies(self, markers: Mapping[str, str], extra: str = "") -> bool:
         marker = self.parsed.marker if self.parsed else None
-        return marker is None or marker.evaluate({**markers, "extra": extra})
+        try:
+            return marker is None or marker.evaluate({**markers, "extra": extra})
+        except (LookupError, ValueError) as error:
+            raise GpubuildError(
+                f"cannot evaluate the marker of `{self.text}` in {self.source}",
+                details=[("cause", str(error))],
+                fix='write it as in `python_version >= "3.11"`',
+            ) from error
+
+    @property
+    def local_path(self) -> Path | None:
+        url = re.search(r"file://(/[^\s\[#]*)", self.text)
+        return Path(unquote(url[1])) if url else None
 
 
 @dataclass
@@ -47,6 +64,11 @@ class Requirements:
     pip_options: list[str] = field(default_factory=list)
     project_extras: set[str] = field(default_factory=set)
     """Extras of the project itself, asked for as `.[name]`."""
+
+    def scoped(self) -> "Requirements":
+        """Tie the index options to the requirements beside them, so that they reach no others."""
+        wanted = [replace(entry, options=tuple(self.pip_options)) for entry in self.wanted]
+        return replace(self, wanted=wanted, pip_options=[])
 
     def __add__(self, other: "Requirements") -> "Requirements":
         return Requirements(
@@ -101,15 +123,21 @@ def read_line(
     comments: str = "",
 ) -> Requirements:
     """What one line of `file` asks for."""
+    if settings := re.search(r"\s+((--config-settings|-C)[\s=].*)", line):
+        plain = read_line(line[: settings.start()], file, project, environ, parents, comments)
+        return replace(plain, wanted=[replace(w, build_options=settings[1]) for w in plain.wanted])
     option = _OPTION.fullmatch(line)
     if option is None:
         return _read_requirement(line, str(file), project, comments)
     flag, value = option[1], option[2].strip("'\"")
+    remote = [Wanted(line, str(file))] if _URL.match(value) else []  # Left for pip to fetch.
     if flag in ("-r", "--requirement"):
+        if remote:
+            return Requirements(remote)
         return read_file(file.parent / value, project, environ, parents)
     if flag in ("-c", "--constraint"):
         return Requirements(
-            constraints=read_file(file.parent / value, project, environ, parents).wanted
+            constraints=remote or read_file(file.parent / value, project, environ, parents).wanted
         )
     if flag in ("-e", "--editable"):
         return _read_location(value, str(file), project, prefix="-e ")
@@ -160,8 +188,10 @@ def _read_location(
     parts = _LOCAL.fullmatch(text)
     assert parts is not None  # Every part of the pattern is optional.
     location = parts["path"].strip()
-    if not re.match(r"[\w+]+://", location):
-        path = Path(os.path.abspath(project / re.sub(r"^file:", "", location)))
+    if location.startswith("file:"):
+        location = unquote(re.sub(r"^file:(//)?|#.*", "", location))
+    if not _URL.match(location):
+        path = Path(os.path.abspath(project / location))
         if path.resolve() == project.resolve():
             return Requirements(project_extras=set(re.findall(r"[\w.-]+", parts["extras"] or "")))
         location = path.as_uri()

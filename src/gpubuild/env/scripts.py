@@ -28,6 +28,8 @@ def write_host_scripts(overlay: Overlay, host_packages: Installed) -> None:
     for old in overlay.bin.iterdir():
         if not old.is_symlink() and _is_ours(old):
             old.unlink()
+    if (overlay.host.prefix / "pyvenv.cfg").exists():
+        _link_native_programs(overlay)
     # A bare `pip` must never reach the host's, which would write to the host.
     pip = shlex.join([*installers.PIP, f"--python={overlay.python}"])
     for name in ("pip", "pip3"):
@@ -39,6 +41,16 @@ def write_host_scripts(overlay: Overlay, host_packages: Installed) -> None:
                 module, function, name = target.groups()
                 script = _SCRIPT.format(mark=_MARK, module=module, name=name, function=function)
                 _write(overlay.bin / entry.name, script)
+
+
+def _link_native_programs(overlay: Overlay) -> None:
+    """Such as maturin, which must come before a system one of the same name."""
+    for program in overlay.host.python.parent.iterdir():
+        link = overlay.bin / program.name
+        if program.is_file() and not program.name.startswith("python") and not link.is_symlink():
+            with program.open("rb") as file:
+                if file.read(4) == b"\x7fELF" and not link.exists():
+                    link.symlink_to(program)
 
 
 def _is_ours(script: Path) -> bool:

@@ -17,12 +17,17 @@ _RUNTIME = re.compile(
     r"|nvidia-(cublas|cuda-(runtime|nvrtc|cupti)|cudnn|cufft|cufile|curand|cusolver|cusparse(lt)?"
     r"|nccl|nvjitlink|nvshmem|nvtx)(-cu\d+)?"
 )
+_TRITON_NAMES = ("triton", "pytorch-triton")
 
 
 def host_owned(host_packages: Installed, torch_version: str) -> dict[str, str]:
     """The packages that no requirement may replace, with their versions."""
-    runtime = [name for name in host_packages.distributions if _RUNTIME.fullmatch(name)]
-    return {"torch": torch_version} | {name: str(host_packages.version(name)) for name in runtime}
+    owned = {"torch": torch_version}
+    for name in filter(_RUNTIME.fullmatch, host_packages.distributions):
+        # Under another of its names, a package would install the same files.
+        aliases = _TRITON_NAMES if "triton" in name else ()
+        owned |= dict.fromkeys((*aliases, name), str(host_packages.version(name)))
+    return owned
 
 
 def torch_needs(host_packages: Installed) -> list[Requirement]:
@@ -38,7 +43,9 @@ def without_torch_tree(
     wanted: Sequence[Wanted], owned: dict[str, str], needs: Sequence[Requirement]
 ) -> tuple[list[Wanted], list[str]]:
     """The requirements to act on, and a notice for each that asked for something else."""
-    locks_of_torch = {entry.source for entry in wanted if entry.name == "torch" and _pin(entry)}
+    locks_of_torch = {
+        entry.source for entry in wanted if entry.name == "torch" and _is_exact(entry)
+    }
     needed = {str(canonicalize_name(need.name)): need for need in needs}
     kept, dropped, notices = [], {"torch"}, []
     for entry in wanted:
@@ -48,7 +55,7 @@ def without_torch_tree(
                 notices.append(mismatch(entry.source, entry.parsed, owned[name]))
         elif pin and name in needed and not accepts(needed[name], pin):
             notices.append(f"{entry.source} asks for {entry.text}, but torch needs {needed[name]}")
-        elif not (pin and _RUNTIME.fullmatch(name) and entry.source in locks_of_torch):
+        elif not (_is_exact(entry) and _RUNTIME.fullmatch(name) and entry.source in locks_of_torch):
             kept.append(entry)
             continue
         dropped.add(name)
@@ -88,6 +95,12 @@ def version_meeting(specifier: SpecifierSet) -> str | None:
     return next(iter(specifier.filter(map(unpublished, guesses), prereleases=True)), None)
 
 
+def _is_exact(entry: Wanted) -> bool:
+    return bool(_pin(entry) or (entry.parsed and entry.parsed.url))
+
+
 def _pin(entry: Wanted) -> str | None:
     clauses = entry.parsed.specifier if entry.parsed else ()
-    return next((c.version for c in clauses if c.operator == "==" and "*" not in c.version), None)
+    return next(
+        (c.version for c in clauses if c.operator in ("==", "===") and "*" not in c.version), None
+    )

@@ -12,7 +12,10 @@ _VERSION_SECONDS = 120  # rustup may first have to unpack a pinned toolchain.
 
 
 def cxx_command(environ: Mapping[str, str]) -> list[str]:
-    command = shlex.split(environ.get("CXX", "")) or ["c++"]
+    try:
+        command = shlex.split(environ.get("CXX", "")) or ["c++"]
+    except ValueError as error:
+        raise GpubuildError(f"cannot read CXX: {error}", fix="balance its quotes") from error
     if shutil.which(command[0], path=environ.get("PATH")) is None:
         raise GpubuildError(
             f"no C++ compiler: {command[0]} was not found",

@@ -166,3 +166,41 @@ def test_a_requirement_that_does_not_exist_is_named(plain):
     said = plain.fails("build")
     assert "cannot install the project's requirements" in said
     assert "No matching distribution found for no-such-package" in said
+
+
+def test_a_local_requirement_follows_its_content(plain, tmp_path):
+    for value in ("1", "2"):
+        wheel = make_wheel(plain.folder / "vendor", "local", "1.0", code=f"VALUE = {value}")
+        plain.write("requirements.txt", f"./vendor/{wheel.name}")
+        assert plain.prints("import local; print(local.VALUE)") == value
+
+
+def test_the_hosts_triton_is_kept_under_any_of_its_names(plain, wheels, stub_host):
+    add_package(stub_host.site, "pytorch-triton", "3.1")
+    make_wheel(wheels, "triton", "9.0")
+    make_wheel(wheels, "kernels", "1.0", ["triton"])
+    plain.write("requirements.txt", "triton\nkernels")
+    plain.ok("build")
+    assert set(plain.env_packages()) == {"kernels", "demo"}
+
+
+def test_a_files_index_serves_only_that_file(plain, tmp_path):
+    for index, name in (("usual", "common"), ("special", "vision")):
+        (tmp_path / index).mkdir()
+        wheel = make_wheel(tmp_path / index / name, name, "1.0")
+        wheel.with_name("index.html").write_text(f'<a href="{wheel.name}">wheel</a>')
+    plain.write("requirements.txt", f"--index-url {(tmp_path / 'special').as_uri()}\ntorch\nvision")
+    plain.write("requirements-test.txt", "common")
+    plain.ok("build", PIP_NO_INDEX=0, PIP_INDEX_URL=(tmp_path / "usual").as_uri())
+    assert set(plain.env_packages()) == {"common", "vision", "demo"}
+
+
+@pytest.mark.parametrize("named_in", ["pyproject.toml", "setup.py"])
+def test_a_requirement_that_depends_on_the_project_gets_the_worktree(plain, wheels, named_in):
+    if named_in == "setup.py":
+        plain.write("pyproject.toml", "")
+        plain.replace("setup.py", "setup(", "setup(name='demo', version='1.0', packages=['demo'], ")
+    make_wheel(wheels, "plugin", "1.0", ["demo<2"])
+    plain.write("requirements-test.txt", "plugin\ndemo==1.0")
+    plain.ok("build")
+    assert set(plain.env_packages()) == {"plugin", "demo"}

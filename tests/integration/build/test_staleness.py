@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 
+import pytest
+
 from support.stubs import StubHost, add_package
 
 VALUE = "from demo import _C; print(_C.value())"
@@ -130,3 +132,61 @@ def test_a_copied_worktree_uses_its_own_files(plain, tmp_path):
     assert plain.prints(VALUE, cwd=copy) == "9"
     assert "up to date" in plain.ok("build")
     assert plain.prints(VALUE) == "1"
+
+
+def git(repo, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    subprocess.run(["git", *identity, *arguments], cwd=repo.folder, check=True, capture_output=True)
+
+
+def test_a_new_variable_counts_if_setup_py_copies_them_all(plain):
+    plain.replace("setup.py", "os.environ.get", "dict(os.environ).get")
+    assert plain.prints(VALUE) == "1"
+    assert "up to date" in plain.ok("build")
+    assert plain.prints(VALUE, DEMO_OFFSET=5) == "6"
+
+
+@pytest.mark.parametrize(
+    "link", ["extra_objects=['../lib/libk.a']", "libraries=['k'], library_dirs=['../lib']"]
+)
+def test_a_static_library_counts(plain, link):
+    def archive(value):
+        plain.write("../lib/k.c", f"int k(void) {{ return {value}; }}")
+        script = "cc -c k.c && ar rcs libk.a k.o"
+        subprocess.run(["sh", "-c", script], cwd=plain.folder.parent / "lib", check=True)
+
+    plain.write("csrc/value.h", "int k(void);\n#define VALUE k()\n")
+    plain.replace("setup.py", "=macros", f"=macros, {link}")
+    for value in ("2", "3"):
+        archive(value)
+        assert plain.prints(VALUE) == value
+
+
+def test_what_git_tells_setup_py_counts(plain):
+    describe = "subprocess.check_output(['git', 'describe', '--tags'], text=True).strip()"
+    plain.replace("setup.py", "import os", "import os, subprocess")
+    plain.replace("setup.py", "file.read().strip()", describe)
+    for command in ("init", "commit --allow-empty -m first", "tag 2"):
+        git(plain, *command.split())
+    assert plain.prints(VALUE) == "2"
+    assert "up to date" in plain.ok("build")
+    for command in ("tag -d 2", "tag 3"):
+        git(plain, *command.split())
+    assert plain.prints(VALUE) == "3"
+
+
+@pytest.mark.parametrize("env", ["None", "{}"])
+def test_what_a_python_generator_reads_counts(plain, env):
+    plain.write("gen.py", "open('csrc/value.h', 'w').write(open('value.txt').read())")
+    call = f"subprocess.check_call([sys.executable, 'gen.py'], env={env})"
+    plain.replace("setup.py", "import os", f"import os, subprocess, sys\n{call}")
+    for value in ("2", "3"):
+        plain.write("value.txt", f"#define VALUE {value}\n")
+        assert plain.prints(VALUE) == value
+
+
+def test_a_generated_file_that_was_deleted_is_made_again(plain):
+    plain.append("setup.py", "open('demo/version.py', 'w').write('NUMBER = 7')\n")
+    plain.ok("build")
+    (plain.folder / "demo/version.py").unlink()
+    assert plain.prints("from demo import version; print(version.NUMBER)") == "7"

@@ -1,5 +1,6 @@
 """The worktree's code is what gets imported, and what cannot load fails the build."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -93,3 +94,35 @@ def test_a_compiler_error_is_shown_with_the_log_even_if_the_module_is_optional(p
 def test_a_setup_py_that_builds_nothing_fails(plain):
     plain.write("setup.py", "import os; os._exit(0)")
     assert "built nothing" in plain.fails("build")
+
+
+def test_a_top_level_module_that_is_no_longer_built_comes_from_nowhere_else(plain, stub_host):
+    plain.replace("setup.py", '"demo._C"', '"_C"')
+    plain.ok("build")
+    (library,) = plain.folder.glob("_C*.so")
+    add_package(stub_host.site, "demo", "0.1")
+    (stub_host.site / "demo-0.1.dist-info/top_level.txt").write_text("demo\n_C\n")
+    in_host = shutil.copy(library, stub_host.site)
+    plain.write("setup.py", "from setuptools import setup\nsetup()\n")
+    assert "in this worktree" in plain.run("run", "--", "python", "-c", "import _C").stderr
+    shutil.copy(in_host, plain.folder)
+    assert "a binary that this build did not make" in plain.fails("build")
+
+
+def test_a_module_whose_init_function_is_mangled_fails_the_build(plain):
+    (plain.folder / "csrc/module.c").unlink()
+    plain.write("csrc/module.cpp", "void* PyInit__C() { return nullptr; }")
+    plain.replace("setup.py", "*.c", "*.cpp")
+    assert "does not define module export function" in plain.fails("build")
+
+
+def test_a_package_reached_through_a_link(plain):
+    (plain.folder / "demo").rename(plain.folder.parent / "elsewhere")
+    (plain.folder / "demo").symlink_to("../elsewhere")
+    assert plain.prints("import demo._C; print(demo._C.value())") == "1"
+    plain.ok("clean")
+    assert not list(plain.folder.glob("demo/*.so"))
+
+
+def test_a_folder_name_that_the_tools_cannot_take_is_refused_at_once(plain, tmp_path):
+    assert "'$'" in plain.fails("build", cwd=shutil.copytree(plain.folder, tmp_path / "a$b"))

@@ -8,6 +8,7 @@ from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtensio
 
 if os.environ.get("BUILD_OPS") and torch.cuda.is_available():
     major, _ = torch.cuda.get_device_capability()
+    assert torch.cuda.get_device_properties(0).multi_processor_count
     extension = CUDAExtension(
         "gated._ops",
         ["scale.cu"],

@@ -33,3 +33,10 @@ def test_libraries_are_named_after_the_nearest_home():
     homes = {"pkg": "python/src", "top": "top", "pkg.far": "elsewhere"}
     files = ["python/src/ops/_C.abi3.so", "top.so", "elsewhere/lib.so", "tools/other.so"]
     assert list(dotted_names(files, homes).values()) == ["pkg.ops._C", "top", "pkg.far.lib"]
+
+
+@pytest.mark.parametrize("text", ["project = 1", "[project]\ndependencies = 'numpy'"])
+def test_a_table_of_the_wrong_shape_is_named(tmp_path, text):
+    (tmp_path / "pyproject.toml").write_text(text)
+    with pytest.raises(GpubuildError, match=r"`project(.dependencies)?` in .* cannot be"):
+        read_project(tmp_path)

@@ -64,3 +64,21 @@ def test_includes_constraints_options_and_variables(read, tmp_path):
 def test_bad_lines_are_named(read, text, said):
     with pytest.raises(GpubuildError, match=said):
         read(text)
+
+
+def test_the_project_is_known_by_its_url_and_with_options(read, tmp_path):
+    text = f"-e {tmp_path.as_uri()}#egg=demo\n-e .[test] --config-settings editable_mode=compat"
+    assert (read(text).wanted, read(text).project_extras) == ([], {"test"})
+
+
+def test_build_options_and_remote_files_are_left_to_pip(read):
+    requirements = read("a --config-settings=b=c\n-c https://example.invalid/pins.txt")
+    assert [(e.text, e.build_options) for e in requirements.wanted] == [
+        ("a", "--config-settings=b=c")
+    ]
+    assert [e.text for e in requirements.constraints] == ["-c https://example.invalid/pins.txt"]
+
+
+def test_a_marker_that_cannot_be_evaluated_is_named(read):
+    with pytest.raises(GpubuildError, match="cannot evaluate the marker"):
+        read('a; python_version ~= "3"').wanted[0].applies({})

@@ -43,3 +43,7 @@ def test_a_stand_in_version_meets_the_specifier_and_is_local(text):
     version = version_meeting(SpecifierSet(text))
     assert "+" in version
     assert SpecifierSet(text).contains(version)
+
+
+def test_a_freeze_with_torch_from_a_url_is_a_lock_too():
+    assert kept("torch @ file:///torch.whl", "triton==9.0", "numpy==2.0")[0] == ["numpy==2.0"]

@@ -22,7 +22,7 @@ def install() -> None:
         observed.save(Path(instructions.reports))
 
     atexit.register(report)
-    if instructions.capability:
+    if instructions.pretend_gpu:
         after_import("torch", lambda torch: gpu_gates.open_gates(torch, instructions, observer))
     after_import("setuptools", lambda _: setuptools_build.adapt_setuptools(instructions, observed))
     observer.start()

@@ -13,17 +13,16 @@ from gpubuild.building.hooks.protocol import Instructions
 
 def open_gates(torch: ModuleType, instructions: Instructions, observer: Observer) -> None:
     cuda = getattr(torch, "cuda", None)
-    if cuda is None or instructions.capability is None:
+    if cuda is None or instructions.pretend_gpu is None:
         return
-    major, minor = instructions.capability
-    name = f"sm_{major}{minor}"
+    gpu = SimpleNamespace(**instructions.pretend_gpu)
     answers = {
         "is_available": True,
         "device_count": 1,
         "current_device": 0,
-        "get_device_capability": (major, minor),
-        "get_device_name": name,
-        "get_device_properties": SimpleNamespace(name=name, major=major, minor=minor),
+        "get_device_capability": (gpu.major, gpu.minor),
+        "get_device_name": gpu.name,
+        "get_device_properties": gpu,
     }
 
     def answer_project(function: str, answer: object) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 import sys
 import threading
 from collections.abc import Callable
@@ -9,7 +10,9 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from gpubuild.building.hooks import programs
 from gpubuild.building.hooks.protocol import Instructions, Observed, kind_of, listing_of
+from gpubuild.env.startup import BUILD_VARIABLE
 
 _TRANSIENT = ("/proc/", "/sys/", "/dev/")
 _PATH_TESTS = (
@@ -29,13 +32,14 @@ class Observer:
             "os.listdir": self._listed,
             "os.scandir": self._listed,
             "os.rename": lambda _, target, *rest: self._opened(target, "w", os.O_WRONLY),
-            "os.system": lambda _: self._started("sh"),
+            "os.system": lambda _: self._started("sh", ["sh"], None, None),
             "subprocess.Popen": self._started,
         }
 
     def start(self) -> None:
         sys.addaudithook(self._audit)
         self._spy(type(os.environ), "__getitem__", lambda _, name: self._variable_read(name))
+        self._spy(type(os.environ), "__iter__", lambda _: self._variables_listed())
         for owner, names in _PATH_TESTS:
             for name in names:
                 self._spy(owner, name, self._tested)
@@ -109,8 +113,20 @@ class Observer:
         if isinstance(name, str | bytes) and self.project_is_calling():
             self._observed.variables.append(os.fsdecode(name))
 
-    def _started(self, program: str | bytes, *_: object) -> None:
-        self._observed.programs.append(os.fsdecode(program))
+    def _variables_listed(self) -> None:
+        self._observed.listed_variables |= self.project_is_calling()
+
+    def _started(self, _: object, arguments: Any, folder: Any, env: Any) -> None:
+        command = [os.fsdecode(word) for word in arguments]
+        cwd = os.path.abspath(os.fsdecode(folder or "."))
+        observed = self._observed
+        observed.ran_cargo |= os.path.basename(command[0]) == "cargo"
+        if programs.is_git_query(command):
+            observed.git_queries[str([cwd, *command])] = [cwd, *command]
+        elif not (programs.is_understood(command) or _is_observed_python(command, env)):
+            observed.ran_unknown_program = True
+        named = map(self._outside_envs, programs.files_named(command, cwd))
+        observed.read += filter(None, named)
 
     def _outside_envs(self, file: object) -> str | None:
         if not isinstance(file, str | bytes | os.PathLike):
@@ -120,3 +136,12 @@ class Observer:
 
     def _is_source(self, path: str) -> bool:
         return path.startswith(self._worktree) and not path.startswith(self._not_sources)
+
+
+def _is_observed_python(command: list[str], env: Any) -> bool:
+    """Whether this starts the env's Python in such a way that it installs these hooks too."""
+    env = os.environ if env is None else env
+    program = shutil.which(command[0], path=env.get("PATH", os.defpath)) or ""
+    in_env = os.path.dirname(program) == os.path.dirname(sys.executable)
+    is_python = os.path.basename(program).startswith("python")
+    return in_env and is_python and BUILD_VARIABLE in env and "-S" not in command

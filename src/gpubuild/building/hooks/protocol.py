@@ -28,8 +28,8 @@ class Instructions:
     compilers: str
     """A digest of their versions, for compiler caches."""
     has_cargo: bool
-    capability: list[int] | None
-    """Of the GPU that the project's own files are told about where there is none."""
+    pretend_gpu: dict[str, int | str] | None
+    """The properties of the GPU that the project's own files are told about where there is none."""
 
 
 @dataclass
@@ -39,7 +39,11 @@ class Observed:
     read: list[str] = field(default_factory=list)
     written: list[str] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
-    programs: list[str] = field(default_factory=list)
+    listed_variables: bool = False
+    ran_cargo: bool = False
+    ran_unknown_program: bool = False
+    git_queries: dict[str, list[str]] = field(default_factory=dict)
+    """Keyed by their text: the folder, then the command."""
     listings: dict[str, str] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)
     homes: dict[str, str] = field(default_factory=dict)
@@ -62,9 +66,7 @@ class Observed:
         for file in sorted(folder.glob("[0-9]*.json")):
             for name, value in json.loads(file.read_bytes()).items():
                 old = getattr(merged, name)
-                setattr(
-                    merged, name, old | value if isinstance(old, dict) else sorted({*old, *value})
-                )
+                setattr(merged, name, sorted({*old, *value}) if type(old) is list else old | value)
         return merged
 
 

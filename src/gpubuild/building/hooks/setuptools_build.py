@@ -28,6 +28,7 @@ def adapt_setuptools(instructions: Instructions, observed: Observed) -> None:
 
     def build_in_lasting_folder(command: Any, extension: Any) -> None:
         print(f"{PROGRESS_PREFIX}compiling {extension.name}")
+        observed.read += [os.path.abspath(name) for name in extension.depends]
         # A copy, as extensions may be built in threads. Each needs its own build.ninja.
         own = copy.copy(command)
         own.build_temp = str(_object_folder(extension.name, instructions))
