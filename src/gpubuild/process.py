@@ -129,6 +129,12 @@ def attached(command: Command, *, env: Environ, cwd: Path) -> int:
         return child.wait()
 
 
+def step(command: Command, *, cwd: Path, env: Environ | None = None, **streams: Any) -> int:
+    """Run as a part of this process's own work: in its session, which is ended as a whole."""
+    with _start(command, env, cwd, **streams) as child:
+        return child.wait()
+
+
 def interactive(command: Command, *, env: Environ, cwd: Path) -> int:
     """Like `attached`, but at a terminal the command owns Ctrl-C and job control."""
     if not os.isatty(0):

@@ -1,0 +1,36 @@
+"""Depfiles, which are in make's syntax."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+_WORD = re.compile(r"(?:\\[ #]|\S)+")
+
+
+def parse_depfile(text: str) -> Iterator[str]:
+    """The prerequisites of every rule."""
+    for rule in text.replace("\\\n", " ").splitlines():
+        for word in _WORD.findall(rule.partition(": ")[2]):
+            yield re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")
+
+
+def read_depfile(file: str | os.PathLike[str], cwd: str | os.PathLike[str]) -> set[str]:
+    """The absolute paths of the prerequisites."""
+    with open(file, errors="surrogateescape") as stream:
+        return {tidy(os.path.join(cwd, name)) for name in parse_depfile(stream.read())}
+
+
+def write_depfile(file: str, target: str, prerequisites: Iterable[str]) -> None:
+    def escaped(name: str) -> str:
+        return re.sub(r"([ #])", r"\\\1", name).replace("$", "$$")
+
+    with open(file, "w", errors="surrogateescape") as stream:
+        stream.write(f"{escaped(target)}: " + " \\\n ".join(map(escaped, prerequisites)) + "\n")
+
+
+def tidy(path: str) -> str:
+    """Drop `..` from a path, unless a link before it would then lead somewhere else."""
+    plain = os.path.normpath(path)
+    if ".." not in path or (os.path.exists(plain) and os.path.samefile(path, plain)):
+        return plain
+    return os.path.realpath(path)

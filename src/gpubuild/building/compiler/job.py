@@ -1,0 +1,122 @@
+"""A compiler's command line, taken apart."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
+
+_INCLUDE_FLAGS = ("-isystem", "-iquote", "-idirafter", "-I")
+_FILE_FLAGS = ("-include", "-imacros")
+_VALUE_FLAGS = ("-x", "-D", "-U", "-Xcompiler", "--compiler-options", "-ccbin")
+_ASKS_FOR_DEPFILE = ("-MD", "-MMD", "-MP", "--generate-dependencies-with-compile")
+_NAMES_DEPFILE = ("-MF", "--dependency-output")
+_WRITES_BESIDE = re.compile(
+    r"--?(keep|save-temps)|--coverage|-ftest-coverage|-gsplit-dwarf|-fmodule"
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One source compiled to one object. Relative paths start from `cwd`."""
+
+    cwd: str
+    compiler: str
+    flags: tuple[str, ...]
+    """Without -c, the source, the output and anything about depfiles."""
+    source: str
+    output: str
+    depfile: str | None
+
+    @property
+    def is_nvcc(self) -> bool:
+        return os.path.basename(self.compiler) == "nvcc"
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.cwd, name)
+
+    def command(self) -> list[str]:
+        # -MD, where the caller may have had -MMD: system headers are inputs too.
+        depfile = ["-MD", "-MF", self.depfile] if self.depfile else []
+        return [self.compiler, *self.flags, *depfile, "-c", self.source, "-o", self.output]
+
+    def relocated(self, root: str) -> "Job":
+        """The same job run from `root`, with no absolute path into it; itself if that is unsafe."""
+
+        def moved(name: str) -> str:
+            path = os.path.abspath(self.path(name))
+            if ".." in name and os.path.realpath(path) != os.path.realpath(self.path(name)):
+                return self.path(name)
+            return "." if path == root else path.removeprefix(os.path.join(root, ""))
+
+        flags: list[str] = []
+        for flag in self.flags:
+            before = flags[-1] if flags else ""
+            joined = next((f for f in _INCLUDE_FLAGS if flag.startswith(f) and flag != f), None)
+            if before in _INCLUDE_FLAGS or (
+                before in _FILE_FLAGS and os.path.exists(self.path(flag))
+            ):
+                flag = moved(flag)
+            elif joined:
+                name = flag.removeprefix(joined)
+                flag = joined + "=" * name.startswith("=") + moved(name.removeprefix("="))
+            elif self.cwd != root and self._needs_cwd(flag):
+                return self
+            flags.append(flag)
+        return replace(
+            self,
+            cwd=root,
+            compiler=self.path(self.compiler) if "/" in self.compiler else self.compiler,
+            flags=tuple(flags),
+            source=moved(self.source),
+            output=moved(self.output),
+            depfile=self.depfile and moved(self.depfile),
+        )
+
+    def _needs_cwd(self, flag: str) -> bool:
+        names = (name for name in re.split("[=,]", flag) if name and not os.path.isabs(name))
+        return bool(_WRITES_BESIDE.match(flag)) or (
+            not flag.startswith("-D") and any(os.path.exists(self.path(name)) for name in names)
+        )
+
+
+def parse_job(command: Sequence[str], cwd: str) -> Job | None:
+    """None for any other command, such as a link or a question about the version."""
+    flags: list[str] = []
+    sources: list[str] = []
+    output = depfile = None
+    compiles = False
+    words = _expanded(command[1:], cwd)
+    for word in words:
+        if word == "-c":
+            compiles = True
+        elif word == "-o":
+            output = next(words, None)
+        elif word in _NAMES_DEPFILE:
+            depfile = next(words, None)
+        elif word in ("-MT", "-MQ"):
+            next(words, None)
+        elif word in (*_INCLUDE_FLAGS, *_FILE_FLAGS, *_VALUE_FLAGS):
+            flags += [word, next(words, "")]
+        elif word.endswith(SOURCE_SUFFIXES) and not word.startswith("-"):
+            sources.append(word)
+        elif word not in _ASKS_FOR_DEPFILE:
+            flags.append(word)
+    if not compiles or output is None or len(sources) != 1:
+        return None
+    return Job(cwd, command[0], tuple(flags), sources[0], output, depfile)
+
+
+def _expanded(words: Sequence[str], cwd: str) -> Iterator[str]:
+    """Put the content of response files in their place."""
+    remaining = iter(words)
+    for word in remaining:
+        if word == "--options-file":
+            word = f"@{next(remaining, '')}"
+        if word.startswith("@") and os.path.isfile(file := os.path.join(cwd, word[1:])):
+            with open(file, errors="surrogateescape") as stream:
+                yield from shlex.split(stream.read())
+        else:
+            yield word

@@ -1,0 +1,43 @@
+"""What gpubuild tells the launcher."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from gpubuild.store import Store
+
+VARIABLE = "_GPUBUILD_COMPILE"
+LAUNCHER = "gpubuild-compile"
+"""On the build's PATH. The command `gpubuild-compile c++ -c ...` compiles through the launcher."""
+
+
+@dataclass(frozen=True)
+class Options:
+    worktree: str
+    objects: str
+    """The folder for this worktree and host that lasts from build to build."""
+    cache_dir: str
+    cache_bytes: int
+    compilers: str
+    """A digest of the compilers' versions."""
+    jobs: int
+    compiler_cache: str | None
+    """ccache or sccache."""
+    relocate: bool
+    """Name the worktree's files by relative paths, so that another worktree can use the result."""
+    shortcuts: bool
+    """Precompiled headers and nvcc's stages may be used."""
+    editing: bool
+    """Only edited files are being compiled, so more compiles of the same files are likely."""
+
+    @property
+    def store(self) -> Store:
+        return Store(Path(self.cache_dir), self.cache_bytes)
+
+    def variables(self) -> dict[str, str]:
+        return {VARIABLE: json.dumps(asdict(self))}
+
+    @classmethod
+    def from_environ(cls) -> "Options | None":
+        return cls(**json.loads(os.environ[VARIABLE])) if VARIABLE in os.environ else None
