@@ -8,14 +8,16 @@ from types import ModuleType
 
 
 def after_import(name: str, action: Callable[[ModuleType], None]) -> None:
-    """Call `action` when the top-level module `name` has finished loading."""
+    """Call `action` when the module `name` has finished loading."""
     if name in sys.modules:
         action(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _Watcher(name, action))
+        sys.meta_path.insert(0, Watcher(name, action))
 
 
-class _Watcher:
+class Watcher:
+    """A finder that leaves the finding to the others."""
+
     def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
         self._name = name
         self._action = action
