@@ -1,0 +1,12 @@
+#ifndef FACTOR
+#define FACTOR 2
+#endif
+
+__global__ void scale_kernel(float* values, int count) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < count) values[i] *= FACTOR;
+}
+
+extern "C" void scale(float* values, int count) {
+  scale_kernel<<<(count + 63) / 64, 64>>>(values, count);
+}

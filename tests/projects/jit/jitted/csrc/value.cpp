@@ -1,0 +1,3 @@
+#include <value.h>
+
+extern "C" int value() { return VALUE * 1; }
