@@ -1,0 +1,82 @@
+"""The steps of a comparison, in the order in which a developer would meet them."""
+
+import itertools
+from collections.abc import Collection
+from pathlib import Path
+
+from harness.arms import Arm, ByHand, Expert, Gpubuild
+from harness.machine import Machine
+from harness.results import Results
+from harness.subject import Edit, Kind, Subject
+
+BUILD_CASES = ("cold", "noop", "worktree", "cpp", "kernel", "revert")
+NOOP_RUNS = 5
+
+# gpubuild prepares its shortcuts during the first edits, so each of those has a row.
+_CPP_ROWS = ("cpp 1", "cpp 2", "cpp 3", "cpp later")
+_KERNEL_ROWS = {"kernel 1": False, "kernel later": False, "kernel new line": True}
+
+
+class Comparison:
+    def __init__(self, subject: Subject, machine: Machine, results: Results, folder: Path) -> None:
+        self._subject = subject
+        self._machine = machine
+        self._results = results
+        self._folder = folder
+        self._numbers = itertools.count(1)
+        self._gpubuild = Gpubuild(subject, machine, folder)
+        has_setup = (subject.folder / "setup.py").exists()
+        self._experts = [Expert(subject, machine, folder)] if has_setup else []
+        self._incremental: list[Arm] = [self._gpubuild, *self._experts]
+        self._has_edits = False
+
+    def run(self, cases: Collection[str]) -> None:
+        for arm in self._incremental:
+            self._results.add("cold", arm.name, arm.build())
+        if {"cold", "noop", "worktree"} & set(cases):
+            self._by_hand(cases)
+        if "noop" in cases:
+            for arm, _ in itertools.product(self._incremental, range(NOOP_RUNS)):
+                self._results.add("noop", arm.name, arm.build())
+        if "worktree" in cases:
+            for arm in self._incremental:
+                self._results.add("worktree", arm.name, arm.build_new_worktree())
+        if "cpp" in cases and "cpp" in self._subject.edited:
+            self._edit("cpp", dict.fromkeys(_CPP_ROWS, False))
+        if "kernel" in cases and "kernel" in self._subject.edited and self._machine.toolkit:
+            self._edit("kernel", _KERNEL_ROWS)
+        if "revert" in cases and self._subject.edited:
+            self._revert()
+
+    def _by_hand(self, cases: Collection[str]) -> None:
+        arm = ByHand(self._subject, self._machine, self._folder)
+        cold = arm.build()
+        self._results.add("cold", arm.name, cold)
+        if "noop" in cases:
+            self._results.add("noop", arm.name, arm.build())
+        if "worktree" in cases:  # It has no cache, so a new worktree is its cold build again.
+            self._results.add("worktree", arm.name, cold + arm.verify(arm.copy), reused=True)
+
+    def _edit(self, kind: Kind, rows: dict[str, bool]) -> None:
+        edits = {row: Edit(kind, next(self._numbers), adds) for row, adds in rows.items()}
+        first = next(iter(edits))
+        for expert in self._experts:  # Each edit costs it the same: a miss, and a whole compile.
+            expert.edit(edits[first])
+            seconds = expert.build()
+            for row in edits:
+                self._results.add(row, expert.name, seconds, reused=row != first)
+        for row, edit in edits.items():
+            self._gpubuild.edit(edit)
+            self._results.add(row, self._gpubuild.name, self._gpubuild.build())
+        self._has_edits = True
+
+    def _revert(self) -> None:
+        edit = Edit(next(iter(self._subject.edited)), next(self._numbers))
+        for arm in self._incremental:
+            if not self._has_edits:
+                arm.edit(edit)
+                arm.build()
+            arm.commit_to("edited")
+            for row, branch in (("revert", "main"), ("branch", "edited")):
+                arm.switch_to(branch)
+                self._results.add(row, arm.name, arm.build())

@@ -1,0 +1,63 @@
+"""What all the arms have in common: the hardware, the host, the compilers and the job count."""
+
+import os
+import platform
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpubuild.config import load_settings
+from gpubuild.host import compilers
+from gpubuild.host.discovery import find_host
+from gpubuild.host.limits import GIB, read_limits
+from gpubuild.host.model import Host, Toolkit
+from gpubuild.host.toolkit import find_toolkit
+from harness.subject import Subject
+
+_COMPILER_BYTES = 3 * GIB
+_JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS")
+# gpubuild takes no shortcuts in CI, and the others would let one arm use another's work.
+_NOT_INHERITED = re.compile(r"CI$|GPUBUILD_|S?CCACHE_|GIT_|CARGO_TARGET_DIR|TORCH_NO_COMPILER_WR")
+
+
+@dataclass(frozen=True)
+class Machine:
+    host: Host
+    toolkit: Toolkit | None
+    jobs: int
+    archs: str
+    environ: dict[str, str]
+    build_env: dict[str, str]
+    """The project's `build.env`, which the baselines have to be given."""
+    bytecode: Path
+    """Where the baselines keep the host's bytecode, as they must not write to the host."""
+
+    def describe(self) -> dict[str, str]:
+        limits, torch = read_limits(self.environ), self.host.torch
+        cpu = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+        tools = [compilers.cxx_command(self.environ), ["ccache"]]
+        versions = [compilers.version_of(tool, self.environ) for tool in tools]
+        if self.toolkit:
+            versions.append(f"nvcc {self.toolkit.version} for {self.archs}")
+        return {
+            "hardware": f"{limits.cpus} CPUs ({cpu[1] if cpu else platform.machine()}), "
+            f"{limits.memory_bytes / GIB:.0f} GiB of memory free",
+            "host": f"torch {torch.version} ({torch.flavour}), Python {self.host.python_version}",
+            "tools": "; ".join(version.splitlines()[0] for version in versions if version),
+            "jobs": str(self.jobs),
+        }
+
+
+def find_machine(
+    subject: Subject, python: Path | None, jobs: int | None, archs: str, scratch: Path
+) -> Machine:
+    asked = {"GPUBUILD_HOST": str(python.absolute())} if python else {}
+    settings = load_settings(subject.folder, {**os.environ, **asked})
+    host = find_host(settings, os.environ)
+    toolkit = find_toolkit(host, settings.cache_dir, os.environ) if host.torch.cuda else None
+    jobs = jobs or read_limits(os.environ).jobs(_COMPILER_BYTES)
+    environ = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.match(name)}
+    environ |= dict.fromkeys(_JOB_VARIABLES, str(jobs))
+    if toolkit:
+        environ |= {"CUDA_HOME": str(toolkit.root), "TORCH_CUDA_ARCH_LIST": archs}
+    return Machine(host, toolkit, jobs, archs, environ, settings.build_env, scratch / "bytecode")
