@@ -103,4 +103,8 @@ def _compile_through_cache(job: Job, options: Options) -> tuple[int, str]:
 
 def _compile_directly(job: Job, options: Options) -> tuple[int, str]:
     """The compiler's status, and a word for the shortcut that was taken, if one was."""
+    if options.shortcuts:
+        from gpubuild.building.compiler.shortcuts import compile_with_shortcuts
+
+        return compile_with_shortcuts(job, options)
     return process.step(job.command(), cwd=Path(job.cwd)), ""

@@ -1,0 +1,32 @@
+"""Whether a compiler is a GCC whose result follows from its flags and its preprocessed input."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+
+from gpubuild import cache, files, process
+from gpubuild.building.compiler import steps
+
+# These read files that no depfile lists, write more than an object, or record the command itself.
+_OUT_OF_SIGHT = re.compile(
+    r"@|--?(coverage|save-temps|specs|wrapper)|-[EHSv]$|-M|-Xpreprocessor|-Wp,(?!-[DU][^,]*$)"
+    r"|-Wa,-a|-g(split-dwarf|(gdb)?3)|-f(auto-profile|branch-probabilities|callgraph-info|dump"
+    r"|lto|module|opt-info|plugin|profile|record-gcc-switches|save-optimization-record"
+    r"|stack-usage|syntax-only|test-coverage)"
+)
+
+
+def has_plain_flags(flags: Sequence[str]) -> bool:
+    return not any(map(_OUT_OF_SIGHT.match, flags))
+
+
+def identity(command: Sequence[str], cwd: str, env: process.Environ) -> str:
+    """A digest of the compiler proper and its flags as it gets them, with `native` spelled out."""
+    question = [*command, "-###", "-E", "-x", "c++", os.devnull]
+    answer = steps.require(question, cwd, {**env, "LC_ALL": "C"}).stderr
+    programs = [shlex.split(line)[0] for line in answer.split("\n") if "cc1plus" in line]
+    signature = files.signature(os.path.join(cwd, programs[0])) if programs else None
+    if "\ngcc version " not in answer or signature is None:
+        raise steps.InDoubt(f"{command[0]} is not GCC")
+    return cache.digest(answer, signature)

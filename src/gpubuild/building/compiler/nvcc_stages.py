@@ -1,0 +1,153 @@
+"""Running nvcc's stages ourselves: side by side, and without the host's if that has not changed."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from gpubuild import cache
+from gpubuild.building.compiler import depfiles, steps
+from gpubuild.building.compiler.job import Job
+from gpubuild.building.compiler.nvcc_host import compile_host
+from gpubuild.building.compiler.nvcc_plan import Plan, plan_stages, value_of
+from gpubuild.building.compiler.options import Options
+from gpubuild.building.compiler.slots import Slots
+from gpubuild.building.compiler.steps import InDoubt
+from gpubuild.process import Finished
+
+HEAVY_BYTES = 3_000_000
+"""Of the preprocessed file. CUDA's own headers come to 1.3 MB, and torch's full ones to 15 MB."""
+
+_FORMAT = 1
+_MAKES_ID = "--gen_module_id_file"
+_ID_FILE = "--module_id_file_name"
+# The id of a file that defines no external symbol ends in a time's hash and a process id.
+_ARBITRARY_ID = re.compile(r"\w+_[0-9a-f]{8}_\d+")
+
+
+class _Rejected(Exception):
+    """A stage that ran as nvcc would run it has found an error in the source."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
+
+
+def compile_in_stages(job: Job, options: Options, slots: Slots) -> tuple[int, str]:
+    kept = Path(options.objects, "stages", cache.digest(os.path.abspath(job.path(job.output))))
+    with tempfile.TemporaryDirectory(prefix="gpubuild-nvcc-") as folder:
+        plan = plan_stages(job, Path(folder))
+        stages = _Stages(plan, slots)
+        try:
+            headers = stages.preprocess()
+            stages.compile_device(kept / "module.json")
+        except _Rejected as rejected:
+            steps.show(stages.finished)
+            return rejected.status, "stages"
+        host, reused = compile_host(plan, kept / "host.json", options.compilers)
+    if job.depfile:
+        depfiles.write_depfile(job.path(job.depfile), job.output, headers)
+    steps.show([*stages.finished, host])
+    return 0, "host-reused" if reused else "stages"
+
+
+class _Stages:
+    def __init__(self, plan: Plan, slots: Slots) -> None:
+        self._plan = plan
+        self._slots = slots
+        self.finished = [Finished(0, "", plan.warnings)]
+
+    def preprocess(self) -> list[str]:
+        """Returns every file that was read, for the host or for any arch."""
+        plan = self._plan
+        commands = [plan.preprocess_host, *plan.preprocess_device]
+        light = False
+
+        def run(command: list[str]) -> Finished:
+            nonlocal light
+            if not light:
+                finished = self._run([*command, "-MD", "-MF", f"{command[-1]}.d"])
+                if not finished.ok or os.path.getsize(command[-1]) >= HEAVY_BYTES:
+                    return finished
+                light = True
+            raise InDoubt("too light to gain")
+
+        results = self._together([partial(run, command) for command in commands])
+        if not all(finished.ok for finished in results):
+            raise InDoubt("nvcc reports this as quickly")
+        self._accept([*results[1:], results[0]])
+        rules = (os.fsdecode(Path(f"{command[-1]}.d").read_bytes()) for command in commands)
+        return sorted({name for rule in rules for name in depfiles.parse_depfile(rule)})
+
+    def compile_device(self, id_record: Path) -> None:
+        self._run_front_ends(id_record)
+        self._accept(self._together([partial(self._run, stage) for stage in self._plan.ptxas]))
+        self._accept([self._run(self._plan.fatbinary)])
+
+    def _run_front_ends(self, id_record: Path) -> None:
+        """Run cudafe++ and each cicc, which must agree on the module id that names local symbols.
+
+        nvcc has cudafe++ make the id and cicc read it. A cicc that starts early makes its own
+        instead, and runs again if that differs. An arbitrary id always would, so it is kept.
+        """
+        plan = self._plan
+        id_file = Path(value_of(plan.cudafe, _ID_FILE))
+        cudafe = plan.cudafe
+        module_id = (cache.load_state(id_record, _FORMAT) or {}).get("id")
+        if module_id:
+            id_file.write_text(module_id)
+            cudafe = [word for word in cudafe if word != _MAKES_ID]
+        rejected = False
+
+        def run_cudafe() -> Finished:
+            nonlocal module_id, rejected
+            finished = self._run(cudafe)
+            rejected = not finished.ok
+            module_id = _read_id(id_file)
+            return finished
+
+        def own_id_file(cicc: list[str]) -> Path:
+            return Path(f"{value_of(cicc, '-o')}.module_id")
+
+        def run_cicc(cicc: list[str]) -> Finished:
+            if rejected:
+                return Finished(0, "")
+            if module_id:
+                own_id_file(cicc).write_text(module_id)
+                return self._run(cicc)
+            early = [str(own_id_file(cicc)) if word == str(id_file) else word for word in cicc]
+            return self._run([early[0], _MAKES_ID, *early[1:]])
+
+        first, *others = self._together([run_cudafe, *(partial(run_cicc, c) for c in plan.cicc)])
+        self._accept([first])
+        if not module_id:
+            raise InDoubt("cudafe++ made no module id")
+        if _ARBITRARY_ID.fullmatch(module_id):
+            with suppress(OSError):
+                cache.save_state(id_record, _FORMAT, {"id": module_id})
+
+        def settled(cicc: list[str], finished: Finished) -> Finished:
+            return finished if _read_id(own_id_file(cicc)) == module_id else self._run(cicc)
+
+        pairs = zip(plan.cicc, others, strict=True)
+        self._accept(self._together([partial(settled, *pair) for pair in pairs]))
+
+    def _run(self, command: list[str]) -> Finished:
+        return steps.run(command, self._plan.cwd, self._plan.env)
+
+    def _together(self, tasks: Sequence[Callable[[], Finished]]) -> list[Finished]:
+        return self._slots.run(tasks, granted=self._plan.threads)
+
+    def _accept(self, results: list[Finished]) -> None:
+        for finished in results:
+            self.finished.append(finished)
+            if finished.status > 0 and "error" in finished.stderr:
+                raise _Rejected(finished.status)
+            if not finished.ok:
+                raise InDoubt(finished.tail)
+
+
+def _read_id(file: Path) -> str | None:
+    return file.read_text() if file.exists() else None

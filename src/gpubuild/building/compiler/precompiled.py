@@ -1,0 +1,162 @@
+"""Precompiled headers for GCC, kept in the store so that files and worktrees share them."""
+
+import json
+import os
+import re
+import tempfile
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from gpubuild import cache, files, process
+from gpubuild.building.compiler import depfiles, gcc, precompiled_prefix, steps, units
+from gpubuild.building.compiler.job import Job
+from gpubuild.building.compiler.options import Options
+from gpubuild.building.compiler.precompiled_prefix import Resolved
+from gpubuild.building.compiler.slots import Slots, unless_taken
+from gpubuild.building.compiler.steps import InDoubt
+
+HEAVY_BYTES = 6_000_000
+"""Of the headers' text. torch's full headers come to 19 MB."""
+
+_FORMAT = 1
+_PAYS_FROM_COMPILE = 3
+_CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
+_READS_FIRST = ("-include", "--include", "-imacros", "--imacros", "-x")
+_HEADER = "prefix.h"
+_CONTENTS = "headers.json"
+
+
+@dataclass
+class _History:
+    """Of one prefix with one set of flags, in this worktree."""
+
+    compiles: int = 0
+    key: str | None = None
+    """What it last resolved to, if that was asked."""
+    hopeless: bool = False
+
+
+def compile_with_header(job: Job, options: Options, slots: Slots) -> tuple[int, str]:
+    if not job.source.endswith(_CPP_SUFFIXES) or not gcc.has_plain_flags(job.flags):
+        raise InDoubt("not a plain C++ compile")
+    source = Path(job.path(job.source)).read_bytes().decode("utf-8-sig", errors="replace")
+    prefix = precompiled_prefix.leading_includes(source)
+    if not prefix or any(flag.startswith(_READS_FIRST) for flag in job.flags):
+        raise InDoubt("the compile does not start with #include <...>")
+    command = _shared_command(job)
+    variables = units.compiler_variables(os.environ)
+    family = f"pch-{cache.digest(_FORMAT, options.compilers, command, variables, prefix)}"
+    record = Path(options.objects, "precompiled", f"{family}.json")
+    history = _History(**cache.load_state(record, _FORMAT) or {})
+    history.compiles += 1
+    cache.save_state(record, _FORMAT, asdict(history))
+    if not (options.editing or options.store.keys(family)):
+        raise InDoubt("there is none to use, and a first build should not wait for one")
+    with tempfile.TemporaryDirectory(prefix="gpubuild-pch-") as folder:
+        header = _Header(job, options, prefix, family, Path(folder))
+        if history.key not in (None, header.key):  # Headers that keep changing would never pay.
+            history = _History(compiles=1)
+        history.key = header.key
+        try:
+            return header.compile(history, slots, record.with_suffix(".lock"))
+        finally:
+            with suppress(OSError):
+                cache.save_state(record, _FORMAT, asdict(history))
+
+
+def _shared_command(job: Job) -> list[str]:
+    """The compiler and flags, without what differs between worktrees and changes no header."""
+    own_folder = re.compile(rf"(-f\w+-prefix-map=){re.escape(job.cwd)}(?=/?=)")
+    flags = (flag for flag in job.flags if not flag.startswith("-fdiagnostics-color"))
+    return [job.compiler, *(own_folder.sub(r"\1/worktree", flag) for flag in flags)]
+
+
+class _Header:
+    def __init__(self, job: Job, options: Options, prefix: str, family: str, scratch: Path) -> None:
+        self._job = job
+        self._options = options
+        self._prefix = prefix
+        self._scratch = scratch
+        compiler = gcc.identity(_shared_command(job), job.cwd, os.environ)
+        self._resolved = self._resolve()
+        self.key = f"{family}-{cache.digest(compiler, self._resolved.digest)}"
+
+    def compile(self, history: _History, slots: Slots, making_lock: Path) -> tuple[int, str]:
+        if self._exists():
+            return self._use(history, "pch")
+        due = self._options.editing and history.compiles >= _PAYS_FROM_COMPILE
+        if not due or history.hopeless or self._resolved.size < HEAVY_BYTES:
+            raise InDoubt("a header would not pay")
+        with unless_taken(making_lock) as alone:
+            if not alone:
+                raise InDoubt("another launcher is making it")
+            with slots.spare() as side_by_side:
+                tasks = [self._make, self._plain] if side_by_side else [self._make]
+                _, *plain = slots.run(tasks, granted=len(tasks))
+        history.hopeless = not self._exists()
+        if history.hopeless:
+            return plain[0] if plain else self._plain(), ""
+        return (plain[0], "pch-made") if plain else self._use(history, "pch-made")
+
+    def _use(self, history: _History, shortcut: str) -> tuple[int, str]:
+        depfile = self._scratch / "compile.d"
+        with self._options.store.reading(self.key) as entry:
+            if entry is None:
+                raise InDoubt("the header was evicted")
+            flags = ("-include", str(entry / _HEADER), *self._job.flags)
+            job = replace(self._job, flags=flags, depfile=str(depfile))
+            finished = steps.run(job.command(), job.cwd)
+            inside = json.loads((entry / _CONTENTS).read_bytes())
+        if not finished.ok:
+            status = self._plain()
+            if status == 0:  # So the header was at fault.
+                self._options.store.discard(self.key)
+                history.hopeless = True
+            return status, ""
+        # GCC skips any file with the same content as a `#pragma once` file in the header.
+        read = self._paths([*inside, *precompiled_prefix.names_in(depfile)])
+        if not self._paths(self._resolved.inputs) <= read:
+            raise InDoubt("the header hid a file")
+        if self._job.depfile:
+            depfiles.write_depfile(job.path(self._job.depfile), job.output, self._resolved.inputs)
+        steps.show([finished])
+        return 0, shortcut
+
+    def _make(self) -> int:
+        try:
+            self._options.store.add(self.key, self._fill)
+        except InDoubt:
+            return 1
+        return 0
+
+    def _fill(self, entry: Path) -> None:
+        job, inputs = self._job, self._resolved.inputs
+        before = {name: files.signature(job.path(name)) for name in inputs}
+        header, depfile = self._scratch / _HEADER, self._scratch / "prefix.d"
+        header.write_text(self._prefix)
+        command = [job.compiler, *job.flags, "-x", "c++-header", str(header)]
+        preprocessed = steps.require([*command, "-E"], job.cwd).stdout
+        if not precompiled_prefix.leaves_no_pragma_in_force(preprocessed):
+            raise InDoubt("a header leaves a pragma in force")
+        steps.require([*command, "-MD", "-MF", depfile, "-o", entry / f"{_HEADER}.gch"], job.cwd)
+        inside = [name for name in precompiled_prefix.names_in(depfile) if name != str(header)]
+        if self._resolve().digest != self._resolved.digest or any(
+            before.get(name) != files.signature(job.path(name)) for name in inside
+        ):
+            raise InDoubt("a header changed meanwhile")
+        (entry / _CONTENTS).write_text(json.dumps(inside))
+        # GCC reads this only if it rejects the precompiled form, which it would do silently.
+        (entry / _HEADER).write_text("#error the precompiled header is unusable\n")
+
+    def _plain(self) -> int:
+        return process.step(self._job.command(), cwd=Path(self._job.cwd))
+
+    def _exists(self) -> bool:
+        return bool(self._options.store.keys(self.key))
+
+    def _resolve(self) -> Resolved:
+        return precompiled_prefix.resolve(self._job, self._prefix, self._scratch)
+
+    def _paths(self, names: list[str]) -> set[str]:
+        return {depfiles.tidy(self._job.path(name)) for name in names}

@@ -1,0 +1,161 @@
+"""Whatever nvcc's stages make must be what plain nvcc makes."""
+
+import re
+import shlex
+
+import pytest
+
+from gpubuild.building.compiler.nvcc_stages import HEAVY_BYTES
+
+# Heavy by size, and quick to compile.
+BALLAST = f'static_assert(true, "{"x" * 1000}");\n' * (HEAVY_BYTES // 1500)
+
+KERNELS = """\
+#include "ballast.h"
+#include <cassert>
+#ifdef __CUDA_ARCH__
+#include "device_only.h"
+#endif
+__device__ __managed__ int launches;
+__host__ __device__ float shared(float x) { return x + 1; }
+namespace {
+__global__ void fill(float* x) { x[threadIdx.x] = 2; }
+__global__ void clear(float* x) {
+  x[1] = 0;
+
+}
+}
+template <class T> __global__ void scale(T* x) { x[0] = shared(x[0]) * 3; }
+template <class F> __global__ void apply(F f, float* x) { x[0] = f(x[0]); }
+int run(float* x) {
+  fill<<<1, 32>>>(x);
+  clear<<<1, 1>>>(x);
+  scale<<<1, 1>>>(x);
+  apply<<<1, 1>>>([] __device__(float v) { return v * 4; }, x);
+  return __builtin_LINE();
+}
+"""
+
+
+@pytest.fixture
+def nvcc(worktree, toolkit, missing_tool):
+    if not toolkit.version.startswith("13.0."):
+        missing_tool("the stages are used only with nvcc 13.0")
+    worktree.write("ballast.h", BALLAST)
+    worktree.write("device_only.h", "")
+    worktree.write("my kernels.cu", KERNELS)
+    return [str(toolkit.nvcc), "-O2", "--extended-lambda", "-Xcompiler", "-fPIC", "my kernels.cu"]
+
+
+def assert_as_plain(worktree, command, shortcut, **options):
+    staged, plain = worktree.compile(command, **options), worktree.compile_plainly(command)
+    assert (staged.status, staged.stderr) == (0, plain.stderr)
+    assert staged.shortcut == shortcut
+    assert staged.code == plain.code  # The fatbin is one of the sections.
+    assert staged.inputs(worktree.root) == plain.inputs(worktree.root)
+    return staged
+
+
+def test_the_host_stage_is_reused_only_while_its_input_is_the_same(worktree, nvcc):
+    first = assert_as_plain(worktree, nvcc, "stages")
+    assert str(worktree.root / "device_only.h") in first.inputs(worktree.root)
+    size = len(first.section(".nv_fatbin"))
+
+    worktree.edit("my kernels.cu", "= 2;", "= sinf(x[1]); assert(x[2]); int unused;")
+    worktree.edit("my kernels.cu", "* 3", "* 5")
+    worktree.edit("my kernels.cu", "v * 4", "v * 6")
+    worktree.edit("my kernels.cu", "= 0;\n\n", "= 0;\n  assert(x[3]);\n")
+    edited = assert_as_plain(worktree, nvcc, "host-reused")
+    assert len(edited.section(".nv_fatbin")) > size
+    assert "unused" in edited.stderr
+
+    for old, new in [
+        ("x + 1", "x + 7"),  # Both sides compile this body.
+        ("* 5;", "* 5;\n"),  # The host's code holds a line number.
+    ]:
+        worktree.edit("my kernels.cu", old, new)
+        assert_as_plain(worktree, nvcc, "stages")
+
+    worktree.env["NVCC_APPEND_FLAGS"] = "-Xcompiler -fno-omit-frame-pointer"
+    assert_as_plain(worktree, nvcc, "stages")
+
+
+@pytest.mark.parametrize(
+    ("flags", "jobs"),
+    [
+        ("-rdc=true -g -lineinfo -Xptxas -v", 1),
+        (
+            "--threads 2 -gencode=arch=compute_80,code=sm_80 "
+            "-gencode=arch=compute_90,code=[sm_90,compute_90]",
+            2,
+        ),
+    ],
+    ids=["relocatable", "two archs"],
+)
+def test_kernel_edit_with_flags(worktree, nvcc, flags, jobs):
+    command = [*nvcc, *shlex.split(flags)]
+    assert worktree.compile(command, jobs=jobs).shortcut == "stages"
+    worktree.edit("my kernels.cu", "* 3", "* 5")
+    staged, plain = worktree.compile(command, jobs=jobs), worktree.compile_plainly(command)
+    assert staged.shortcut == "host-reused"
+    assert staged.code == plain.code
+    timeless = [re.sub(r"time = .*", "", compiled.stderr) for compiled in (staged, plain)]
+    assert sorted(timeless[0].splitlines()) == sorted(timeless[1].splitlines())
+
+
+def test_device_debug_code_differs_only_in_temporary_names(worktree, nvcc):
+    command = [*nvcc, "-G", "--no-compress"]
+    staged, plain = worktree.compile(command), worktree.compile_plainly(command)
+    assert staged.shortcut == "stages"
+    named = re.sub(rb"tmpxft_[0-9a-f]{8}", b"tmpxft_00000000", plain.section(".nv_fatbin"))
+    assert staged.section(".nv_fatbin") == named
+
+
+def test_a_file_with_no_external_symbol_keeps_its_arbitrary_module_id(worktree, nvcc):
+    worktree.write(
+        "my kernels.cu",
+        '#include "ballast.h"\n'
+        "namespace { __global__ void fill(float* x) { x[0] = 2; } }\n"
+        "static int launched = (fill<<<1, 1>>>(nullptr), 1);\n",
+    )
+    for shortcut in ("stages", "host-reused"):
+        staged = worktree.compile([*nvcc, "--no-compress"])
+        assert staged.shortcut == shortcut
+        names = set(re.findall(rb"_ZN\d+_GLOBAL__N_\w+?4fillEPf", staged.object.read_bytes()))
+        assert len(names) == 1
+        assert names.pop() in staged.section(".nv_fatbin")
+        worktree.edit("my kernels.cu", "x[0] =", "x[0] = 1 +")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("= 2;", "= missing;"), ("= 2;", '= 2; asm("nonsense;");'), ("<cassert>", "<missing>")],
+    ids=["front end", "ptxas", "preprocessor"],
+)
+def test_errors_read_as_plain_nvcc_writes_them(worktree, nvcc, old, new):
+    worktree.edit("my kernels.cu", old, new)
+    staged, plain = worktree.compile(nvcc), worktree.compile_plainly(nvcc)
+    assert staged.status == plain.status != 0
+    assert re.sub(r"\S*tmpxft_\w+", "", staged.stderr) == re.sub(r"\S*tmpxft_\w+", "", plain.stderr)
+    assert not staged.object.exists()
+
+
+def test_behind_ccache(worktree, nvcc, ccache):
+    assert worktree.compile(nvcc, compiler_cache=ccache).shortcut == "stages"
+    worktree.edit("my kernels.cu", "* 3", "* 5")
+    assert_as_plain(worktree, nvcc, "host-reused", compiler_cache=ccache)
+
+
+@pytest.mark.parametrize("reason", ["light", "switched off", "wrapper", "keeps files"])
+def test_plain_nvcc_runs(worktree, nvcc, reason):
+    worktree.write("my kernels.cu", '#include "ballast.h"\n')
+    if reason == "light":
+        worktree.write("ballast.h", "")
+    elif reason == "wrapper":
+        worktree.write("nvcc", f'#!/bin/sh\nexec {shlex.quote(nvcc[0])} "$@"\n')
+        (worktree.root / "nvcc").chmod(0o755)
+        nvcc[0] = "./nvcc"
+    elif reason == "keeps files":
+        nvcc.append("--keep")
+    compiled = worktree.compile(nvcc, shortcuts=reason != "switched off")
+    assert (compiled.status, compiled.shortcut) == (0, "-")

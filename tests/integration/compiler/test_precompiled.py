@@ -1,0 +1,161 @@
+"""A compile with a precompiled header must give what the plain compile gives."""
+
+import os
+
+import pytest
+
+from gpubuild.building.compiler.precompiled import HEAVY_BYTES
+
+# Heavy by size, and quick to compile.
+BALLAST = "#pragma once\n" + f"// {'x' * 1000}\n" * (HEAVY_BYTES // 1000)
+
+SOURCE = """\
+// A licence.
+#include <ballast.h>
+#include <library.h>
+#include <cassert>
+#define LATE 5
+#include <late.h>
+struct Padded { char c; int i; };
+int answer(int x) { assert(x); return twice(x) + VALUE + late() + sizeof(Padded); }
+"""
+LIBRARY = """\
+#pragma once
+#define VALUE 1
+template <class T> T twice(T x) { return x + x + __builtin_strlen(__FILE__); }
+"""
+COMMAND = ["g++", "-O2", "-g", "-Wall", "-Ifirst", "-Iinclude", "main.cpp"]
+
+
+def fill(worktree):
+    worktree.write("include/ballast.h", BALLAST)
+    worktree.write("include/library.h", LIBRARY)
+    worktree.write("include/late.h", "inline int late() { return LATE; }\n")
+    worktree.write("main.cpp", SOURCE)
+    return worktree
+
+
+@pytest.fixture
+def project(worktree):
+    return fill(worktree)
+
+
+@pytest.fixture
+def with_header(project):
+    assert shortcuts(project, 3) == ["-", "-", "pch-made"]
+    return project
+
+
+def shortcuts(worktree, count, command=COMMAND, **options):
+    """What each of `count` compiles took. The last is compared with a plain one."""
+    compiles = [worktree.compile(command, **options) for _ in range(count)]
+    last, plain = compiles[-1], worktree.compile_plainly(command)
+    assert (last.status, last.stderr) == (0, plain.stderr)
+    assert last.code == plain.code
+    assert last.inputs(worktree.root) == plain.inputs(worktree.root)
+    return [compiled.shortcut for compiled in compiles]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_the_third_compile_makes_the_header(project, jobs):
+    assert shortcuts(project, 1, jobs=jobs, editing=False) == ["-"]
+    assert shortcuts(project, 2, jobs=jobs) == ["-", "pch-made"]
+    project.edit("main.cpp", "LATE 5", "LATE 6")
+    project.edit("main.cpp", "assert(x);", "int unused;")
+    assert shortcuts(project, 1, jobs=jobs) == ["pch"]
+
+
+def test_a_first_build_or_a_light_file_makes_none(project):
+    assert shortcuts(project, 4, editing=False) == ["-"] * 4
+    project.write("include/ballast.h", "")
+    assert shortcuts(project, 4) == ["-"] * 4
+
+
+def test_other_files_and_worktrees_share_it(project, new_worktree):
+    def command(worktree, source):
+        return [*COMMAND[:-1], f"-fdebug-prefix-map={worktree.root}=.", source]
+
+    assert shortcuts(project, 3, command(project, "main.cpp"))[-1] == "pch-made"
+    other = fill(new_worktree("other"))
+    other.write("second.cpp", SOURCE.replace("answer", "second"))
+    assert shortcuts(other, 1, command(other, "second.cpp"), editing=False) == ["pch"]
+    debug = other.compile([*COMMAND[:-1], *command(other, "second.cpp")[-2:]]).section(".debug_str")
+    assert os.fsencode(project.root) not in debug
+
+
+@pytest.mark.parametrize("change", ["edited", "hidden", "found", "flag", "variable"])
+def test_it_is_not_used_once_the_lines_mean_something_else(project, change):
+    optional = "#if __has_include(<optional.h>) || defined(FLAG)\n#undef VALUE\n#define VALUE 3\n"
+    project.write("include/library.h", f"{LIBRARY}{optional}#endif\n")
+    assert shortcuts(project, 4)[-1] == "pch"
+    if change == "edited":
+        project.edit("include/library.h", "VALUE 1", "VALUE 2")
+    elif change == "hidden":
+        project.write("first/library.h", LIBRARY.replace("VALUE 1", "VALUE 2"))
+    elif change == "found":
+        project.write("first/optional.h", "")
+    elif change == "variable":
+        project.write("elsewhere/optional.h", "")
+        project.env["CPATH"] = "elsewhere"
+    assert shortcuts(project, 1, [*COMMAND, "-DFLAG"] if change == "flag" else COMMAND) == ["-"]
+
+
+def test_headers_that_keep_changing_are_not_precompiled(project):
+    for value in range(1, 5):
+        project.edit("include/library.h", f"VALUE {value}", f"VALUE {value + 1}")
+        assert project.compile(COMMAND).shortcut == "-"
+
+
+@pytest.mark.parametrize(
+    "library",
+    [
+        "#define twice\n#ifdef VALUE\n#undef VALUE\n#define VALUE 2\n#endif\n"
+        "#ifndef VALUE\n#define VALUE 1\n#endif\n",
+        f"{LIBRARY}#pragma pack(1)\n",
+        f'{LIBRARY}_Pragma("pack(push, 1)")\n',
+        f"{LIBRARY}const char* source = __BASE_FILE__;\n",
+    ],
+    ids=["second inclusion", "pack", "pack by operator", "name of the source"],
+)
+def test_headers_that_cannot_be_precompiled(project, library):
+    project.write("include/library.h", library)
+    assert shortcuts(project, 4) == ["-"] * 4
+
+
+def test_a_copy_of_a_header_in_it_is_still_read(project):
+    for folder, text in (("a", ""), ("b", "#undef VALUE\n#define VALUE 9\n")):
+        project.write(f"include/{folder}/all.h", '#pragma once\n#include "part.h"\n')
+        project.write(f"include/{folder}/part.h", text)
+    os.utime(project.root / "include/b/all.h", (0, 0))
+    project.edit(
+        "main.cpp", "#define LATE 5", '#include <a/all.h>\n#define LATE 5\n#include "b/all.h"'
+    )
+    assert shortcuts(project, 4)[-1] == "-"
+
+
+def test_errors_read_as_the_plain_compiler_writes_them(with_header):
+    with_header.edit("main.cpp", "twice(x)", "twice(&x)")
+    failed, plain = with_header.compile(COMMAND), with_header.compile_plainly(COMMAND)
+    assert (failed.status, failed.stderr) == (1, plain.stderr)
+    with_header.write("main.cpp", SOURCE)
+    assert shortcuts(with_header, 1) == ["pch"]
+
+
+def test_a_damaged_header_is_dropped(with_header, tmp_path):
+    (header,) = tmp_path.glob("cache/*/pch-*/*.gch")
+    header.write_bytes(b"damaged")
+    assert shortcuts(with_header, 1) == ["-"]
+    assert not header.exists()
+
+
+def test_a_store_that_is_too_small_fails_nothing(project):
+    assert shortcuts(project, 4, cache_bytes=1000) == ["-"] * 4
+
+
+def test_behind_ccache(project, ccache):
+    taken = []
+    for value in range(5, 9):
+        project.edit("main.cpp", f"LATE {value}", f"LATE {value + 1}")
+        taken += shortcuts(project, 1, compiler_cache=ccache)
+    assert taken == ["-", "-", "pch-made", "pch"]
+    assert shortcuts(project, 1, compiler_cache=ccache) == ["ccache"]

@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import pytest
+
+from gpubuild.building.compiler.nvcc_plan import parse_plan
+from gpubuild.building.compiler.steps import InDoubt
+
+VERSION = "-D__CUDACC_VER_MAJOR__=13 -D__CUDACC_VER_MINOR__=0"
+LISTING = rf"""nvcc warning : incompatible redefinition for option 'std'
+#$ CICC_PATH=/my cuda/nvvm/bin
+#$ gcc -E {VERSION} -D "NAME=\"a b\"" "k.cu" -o "/t/tmpxft_00003d0b_0-7_k.cpp1.ii"
+#$ gcc -E {VERSION} "k.cu" -o "/t/k.cpp4.ii"  > /t/13_stdout 2>/t/13_stderr
+#$ cudafe++ "/t/k.cpp4.ii"
+#$ "$CICC_PATH/cicc" "/t/k.cpp1.ii" -o "/t/k.ptx"
+#$ ptxas "/t/k.ptx" -o "/t/k.cubin"
+#$ fatbinary --embedded-fatbin="/t/k.fatbin.c"
+#$ rm /t/k.fatbin
+#$ gcc -c -O3 "/t/k.cudafe1.cpp" -o "k.o"
+"""
+
+
+def test_the_listing_becomes_commands():
+    plan = parse_plan(LISTING, "/project", Path("/t"), 1)
+    assert plan.preprocess_device[0][-4:] == [
+        'NAME="a b"',
+        "k.cu",
+        "-o",
+        "/t/tmpxft_00000000_0-7_k.cpp1.ii",
+    ]
+    assert plan.preprocess_host[-1] == "/t/k.cpp4.ii"
+    assert plan.cicc[0][0] == "/my cuda/nvvm/bin/cicc"
+    assert plan.warnings == "nvcc warning : incompatible redefinition for option 'std'\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("MINOR__=0", "MINOR__=1", "untested version"),
+        ("a b", "$HOME", "shell"),
+        ("a b", "`id`", "shell"),
+        ("-O3", "-I~/include", "shell"),
+        ("-O3", "-O3; true", "shell"),
+        ("-O3", "-flto", "other files"),
+        ("-O3", "-fprofile-use", "other files"),
+        ("-O3", "--coverage", "other files"),
+        ("/t/k.cudafe1", "kept/k.cudafe1", "other files"),
+        ("#$ ptxas", "#$ nvlink", "unknown stages"),
+        ("#$ fatbinary", "#$ ptxas", "one fatbinary"),
+        ("#$ ptxas", "ptxas", "not a stage"),
+    ],
+)
+def test_a_listing_in_doubt_is_refused(old, new, reason):
+    with pytest.raises(InDoubt, match=reason):
+        parse_plan(LISTING.replace(old, new), "/project", Path("/t"), 1)
