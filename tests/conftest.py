@@ -20,3 +20,8 @@ def missing_tool(pytestconfig):
 @pytest.fixture(scope="session")
 def cargo(missing_tool):
     return shutil.which("cargo") or missing_tool("no cargo")
+
+
+@pytest.fixture(scope="session")
+def ccache(missing_tool):
+    return shutil.which("ccache") or missing_tool("no ccache")

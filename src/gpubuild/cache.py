@@ -22,19 +22,22 @@ def digest(*parts: object) -> str:
 @contextmanager
 def locked(lock_file: Path, holder: str) -> Iterator[None]:
     """Hold an OS lock, which ends with its owner and so cannot go stale."""
-    import filelock  # The worktree's env imports this module and may not have filelock.
+    # Not filelock, whose import alone is a sixth of a build with nothing to do. Windows has no
+    # fcntl, and must get as far as a clear error.
+    import fcntl
 
-    lock_file.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(lock_file)
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        console.say("wait", f"for {holder}")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+    while True:
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        with lock_file.open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                console.say("wait", f"for {holder}")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            # The last holder may have removed the file, as `clean` does.
+            if lock_file.exists() and os.path.samestat(os.fstat(lock.fileno()), lock_file.stat()):
+                yield
+                return
 
 
 def cached_folder(cache_dir: Path, kind: str, key: str, fill: Callable[[Path], None]) -> Path:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from gpubuild import console
 from gpubuild.errors import GpubuildError
@@ -15,6 +15,9 @@ if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
+
+if TYPE_CHECKING:
+    from gpubuild.store import Store
 
 _PREFIX = "GPUBUILD_"
 _NO = ("", "0", "false", "no", "off")
@@ -66,6 +69,13 @@ def _count(value: object, _: Path) -> int:
     return int(str(value))
 
 
+def _size(value: object, _: Path) -> int:
+    size = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?b?)?", str(value).strip().lower())
+    if size is None or not (size[2] or float(size[1]) == 0):
+        raise ValueError('a size with its unit, as in "20G", or 0')
+    return int(float(size[1]) * 1024 ** ("kmgt".index(size[2] or "k") + 1))
+
+
 def _gpu_mode(value: object, _: Path) -> str:
     if str(value).strip().lower() not in ("real", "mock", "auto"):
         raise ValueError("real, mock or auto")
@@ -106,15 +116,23 @@ class Settings:
     gpu: Literal["real", "mock", "auto"] = field(metadata=_key("gpu", _gpu_mode))
     host: Path | None = field(default=None, metadata=_key("host", _program))
     torch: str | None = field(default=None, metadata=_key("torch", _text))
+    cache_bytes: int = field(default=10 * 2**30, metadata=_key("cache-size", _size))
     mock_gpus: tuple[str, ...] = field(default=("h100", "h100"), metadata=_key("mock.gpus", _words))
     archs: tuple[str, ...] = field(default=(), metadata=_key("build.archs", _words))
     cuda: bool | None = field(default=None, metadata=_key("build.cuda", _flag))
     jobs: int | None = field(default=None, metadata=_key("build.jobs", _count))
+    shortcuts: bool = field(default=True, metadata=_key("build.shortcuts", _flag))
     build_env: dict[str, str] = field(default_factory=dict, metadata=_key("build.env", _variables))
     cargo_install: tuple[str, ...] = field(default=(), metadata=_key("build.cargo-install", _words))
     test_requirements: tuple[str, ...] | None = field(
         default=None, metadata=_key("test.requirements", _words)
     )
+
+    @property
+    def store(self) -> "Store":
+        from gpubuild.store import Store  # It needs fcntl, and Windows must get a clear error.
+
+        return Store(self.cache_dir, self.cache_bytes)
 
 
 _FIELDS = {entry.metadata["key"]: entry for entry in fields(Settings)}

@@ -1,10 +1,9 @@
-"""The only place that starts processes. Whatever a command leaves running ends with it."""
+"""The only place that starts commands. Whatever a command leaves running ends with it."""
 
 import os
 import shlex
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpubuild import console
+from gpubuild import console, reaper
 from gpubuild.errors import GpubuildError
 
 Command = Sequence[str | Path]
@@ -21,26 +20,6 @@ Environ = Mapping[str, str]
 
 _INTERRUPT_GRACE_SECONDS = 5
 _TAIL_LINES = 15
-
-# Kills a session once its stdin closes, which also happens when gpubuild is killed with -9.
-# A process group is not enough: ninja gives each compiler a group of its own.
-_REAPER = """
-import os, signal, sys
-session = int(sys.argv[1])
-sys.stdin.read()
-killed = set()
-while True:
-    before = len(killed)
-    for pid in {int(name) for name in os.listdir("/proc") if name.isdigit()} - killed:
-        try:
-            if os.getsid(pid) == session:
-                os.kill(pid, signal.SIGKILL)
-                killed.add(pid)
-        except OSError:
-            pass
-    if len(killed) == before:
-        break
-"""
 
 
 class CommandTimeout(GpubuildError):
@@ -151,14 +130,8 @@ def _session(
 ) -> Iterator["subprocess.Popen[bytes]"]:
     streams.setdefault("stdin", subprocess.DEVNULL)
     child = _start(command, env, cwd, start_new_session=True, **streams)
-    with (
-        child,
-        subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _REAPER, str(child.pid)],
-            stdin=subprocess.PIPE,
-            start_new_session=True,
-        ),
-    ):
+    with child:
+        reaper.watch(child.pid)
         try:
             yield child
         except KeyboardInterrupt:
@@ -166,6 +139,8 @@ def _session(
                 os.killpg(child.pid, signal.SIGINT)
             _watch(child).wait(_INTERRUPT_GRACE_SECONDS)
             raise
+        finally:
+            reaper.end(child.pid)
 
 
 def _start(

@@ -31,6 +31,9 @@ class Store:
     def reading(self, key: str) -> Iterator[Path | None]:
         """The entry's folder, which stays until the block ends, or None."""
         lock = self._folder / key / _LOCK
+        if not self._max_bytes:
+            yield None
+            return
         with _holding(lock, fcntl.LOCK_SH) as held:
             if held:
                 with suppress(OSError):
@@ -39,7 +42,7 @@ class Store:
 
     def add(self, key: str, fill: Callable[[Path], None]) -> None:
         """Make an entry, unless it exists. A cache that cannot be written fails nothing."""
-        if (self._folder / key).exists():
+        if not self._max_bytes or (self._folder / key).exists():
             return
         try:
             with self._draft() as draft:

@@ -1,30 +1,33 @@
-"""Each session as a plain function of its arguments."""
+"""Each session as a plain function of its arguments.
+
+Modules are imported where they are used, as a build with nothing to do is mostly imports.
+"""
 
 import os
 import platform
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpubuild import cache, console, process
-from gpubuild.building.build import ensure_built
-from gpubuild.building.outputs import Outputs
-from gpubuild.building.plan import make_plan
 from gpubuild.config import Settings, in_ci, load_settings
 from gpubuild.devices.inventory import DriverError, Gpu, visible_gpus
 from gpubuild.devices.visibility import with_gpus_hidden
-from gpubuild.env.overlay import Overlay
 from gpubuild.env.worktree import Worktree
 from gpubuild.errors import GpubuildError
 from gpubuild.host.discovery import find_host
 from gpubuild.host.limits import GIB, read_limits
 from gpubuild.host.model import Host
-from gpubuild.host.toolkit import find_toolkit
 from gpubuild.mock.profiles import profiles_named
 from gpubuild.mock.setup import mock_environ, require_mockable, without_mock
-from gpubuild.running.lanes import Lane, TestRun, run_tests
-from gpubuild.running.reports import clear_reports
+
+if TYPE_CHECKING:
+    from gpubuild.building.plan import Plan
+    from gpubuild.running.lanes import Lane
 
 _WORKER_BYTES = 2 * GIB  # A process that has imported a CUDA torch, with room to work.
 
@@ -62,34 +65,38 @@ class Invocation:
     def build(self, _: Sequence[str]) -> Outcome:
         """Build the extensions against the host's torch, install them editable, verify them."""
         with self._worktree.locked():
-            self._built_env()
+            self._built()
         return Outcome()
 
     def test(self, arguments: Sequence[str]) -> Outcome:
         """Build if stale, then run the suite with every GPU hidden."""
+        from gpubuild.running.lanes import Lane
+
         with self._worktree.locked():
-            clear_reports(self._worktree.reports)
-            overlay = self._built_env()
-            lane = Lane("none", (), with_gpus_hidden(overlay.activated(self._environ)))
-            return self._run_tests("test", overlay, arguments, lane, None)
+            self._clear_reports()
+            plan = self._built()
+            lane = Lane("none", (), with_gpus_hidden(plan.runtime_environ()))
+            return self._run_tests("test", plan.overlay.python, arguments, lane, None)
 
     def test_gpu(self, arguments: Sequence[str]) -> Outcome:
         """Build if stale, run the suite on the GPUs, then run the mock-CUDA checks."""
+        from gpubuild.running.lanes import Lane
+
         with self._worktree.locked():
-            clear_reports(self._worktree.reports)
+            self._clear_reports()
             on_mock = self._mock_is_wanted()
             if on_mock:
                 require_mockable(self._host)
             else:
                 self._require_real_gpus()
-            overlay = self._built_env()
-            environ = overlay.activated(self._environ)
+            plan = self._built()
+            environ = plan.runtime_environ()
             if on_mock:
                 suite = self._mock_lane(environ)
             else:
                 suite = Lane("real", tuple(gpu.name for gpu in self._gpus), environ)
             return self._run_tests(
-                "test_gpu", overlay, arguments, suite, lambda: self._mock_lane(environ)
+                "test_gpu", plan.overlay.python, arguments, suite, lambda: self._mock_lane(environ)
             )
 
     def run(self, command: Sequence[str]) -> Outcome:
@@ -101,7 +108,7 @@ class Invocation:
         if on_mock:
             require_mockable(self._host)
         with self._worktree.locked():
-            environ = self._built_env().activated(self._environ)
+            environ = self._built().runtime_environ()
         if on_mock:
             environ = self._on_mock(environ)
             console.say(
@@ -112,6 +119,8 @@ class Invocation:
 
     def clean(self, _: Sequence[str]) -> Outcome:
         """Remove what gpubuild made in this worktree. The shared cache stays."""
+        from gpubuild.building.outputs import Outputs
+
         with self._worktree.locked():
             Outputs(self._worktree).remove()
             cache.remove(self._worktree.folder)
@@ -130,19 +139,27 @@ class Invocation:
     def _gpus(self) -> tuple[Gpu, ...]:
         return visible_gpus(self._environ) if self._host.torch.cuda else ()
 
-    def _built_env(self) -> Overlay:
+    def _built(self) -> "Plan":
         if self._build_failed:
             raise GpubuildError("not run, because the build failed", fix="see the error above")
         self._build_failed = True
+        # Asking the host and the driver is mostly waiting, which these imports can fill.
+        importing = threading.Thread(target=import_module, args=["gpubuild.building.build"])
+        importing.start()
         try:
             capabilities = [gpu.capability for gpu in self._gpus]
         except DriverError as error:
             console.warn(f"{error.message}: building as if there were no GPU")
             capabilities = []
+        finally:
+            importing.join()
+        from gpubuild.building.build import ensure_built
+        from gpubuild.building.plan import make_plan
+
         plan = make_plan(self._settings, self._worktree, self._host, capabilities, self._environ)
         ensure_built(plan, self._on_mock)
         self._build_failed = False
-        return plan.overlay
+        return plan
 
     def _mock_is_wanted(self) -> bool:
         if self._settings.gpu != "auto":
@@ -172,6 +189,8 @@ class Invocation:
         )
 
     def _on_mock(self, environ: Mapping[str, str]) -> dict[str, str]:
+        from gpubuild.host.toolkit import find_toolkit
+
         settings, host = self._settings, self._host
         require_mockable(host)
         # A mask that was meant for the real GPUs says nothing about the mock's.
@@ -184,21 +203,30 @@ class Invocation:
             cache_dir=settings.cache_dir,
         )
 
-    def _mock_lane(self, environ: Mapping[str, str]) -> Lane:
+    def _mock_lane(self, environ: Mapping[str, str]) -> "Lane":
+        from gpubuild.running.lanes import Lane
+
         return Lane("mock", self._settings.mock_gpus, self._on_mock(environ))
+
+    def _clear_reports(self) -> None:
+        from gpubuild.running.reports import clear_reports
+
+        clear_reports(self._worktree.reports)
 
     def _run_tests(
         self,
         session: str,
-        overlay: Overlay,
+        python: Path,
         arguments: Sequence[str],
-        suite: Lane,
-        checks: Callable[[], Lane] | None,
+        suite: "Lane",
+        checks: Callable[[], "Lane"] | None,
     ) -> Outcome:
+        from gpubuild.running.lanes import TestRun, run_tests
+
         project = self._settings.project
         run = TestRun(
             session=session,
-            python=overlay.python,
+            python=python,
             project=project,
             reports=self._worktree.reports,
             pytest_args=tuple(_seen_from(project, self._called_from, word) for word in arguments),

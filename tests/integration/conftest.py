@@ -40,7 +40,8 @@ def env_python(cuda_host, cache_dir, tmp_path_factory):
     overlay = Overlay(folder / "env", cuda_host)
     overlay.ensure(cache_dir, os.environ)
     wanted = [parse_requirement(name, "the tests") for name in ("pytest", "pytest-xdist", "numpy")]
-    Packages(overlay, cache_dir, os.environ, folder / "pip.log").require(
+    settings = load_settings(Path(__file__).parent, os.environ)
+    Packages(overlay, settings, os.environ, folder / "pip.log").require(
         "tests", Requirements(wanted)
     )
     return overlay.python

@@ -1,6 +1,7 @@
 """A user's repo, and gpubuild run in it as that user would."""
 
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -49,10 +50,12 @@ class Repo:
         if host:
             self.environ["GPUBUILD_HOST"] = str(host)
 
-    def write(self, name, text):
+    def write(self, name, text, backdated=False):
         file = self.folder / name
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(textwrap.dedent(text))
+        if backdated:
+            os.utime(file, (10**9, 10**9))
 
     def append(self, name, text):
         self.write(name, (self.folder / name).read_text() + textwrap.dedent(text))
@@ -62,7 +65,10 @@ class Repo:
         assert old in text
         self.write(name, text.replace(old, new))
 
-    def start(self, *arguments, tool="gpubuild", cwd=None, **variables):
+    def start(self, *arguments, tool="gpubuild", cwd=None, file_size_limit=None, **variables):
+        def limit_file_size():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (file_size_limit, file_size_limit))
+
         return subprocess.Popen(
             [TOOLS / tool, *arguments],
             cwd=cwd or self.folder,
@@ -71,6 +77,7 @@ class Repo:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
+            preexec_fn=None if file_size_limit is None else limit_file_size,
         )
 
     def run(self, *arguments, **options):

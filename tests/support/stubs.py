@@ -19,11 +19,11 @@ def _files(name, version, requires, code, scripts):
     return files | {f"{info}/RECORD": "".join(f"{file},,\n" for file in [*files, f"{info}/RECORD"])}
 
 
-def make_wheel(folder, name, version, requires=(), code=""):
+def make_wheel(folder, name, version, requires=(), code="", scripts=""):
     folder.mkdir(exist_ok=True)
     wheel = folder / f"{name.replace('-', '_')}-{version}-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
-        for file, text in _files(name, version, requires, code, "").items():
+        for file, text in _files(name, version, requires, code, scripts).items():
             archive.writestr(file, text)
     return wheel
 

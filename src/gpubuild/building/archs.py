@@ -29,6 +29,10 @@ class Arch:
     def number(self) -> int:
         return self.capability[0] * 10 + self.capability[1]
 
+    @property
+    def for_cmake(self) -> str:
+        return f"{self.number}{self.variant}" + ("" if self.ptx else "-real")
+
     def runs_on(self, card: Capability) -> bool:
         """Whether this arch's PTX can be compiled for `card`."""
         return self.capability == card if self.variant else self.capability <= card

@@ -11,40 +11,41 @@ import pyproject_hooks
 
 from gpubuild import process
 from gpubuild.building.diagnosis import build_failure
-from gpubuild.building.hooks.protocol import Instructions, Observed
+from gpubuild.building.hooks.protocol import Observed
+from gpubuild.building.instructions import instructions_for
+from gpubuild.building.launching import launcher_variables
+from gpubuild.building.plan import Plan
 from gpubuild.building.progress import Progress
-from gpubuild.building.project import Project
-from gpubuild.building.toolchain import Toolchain
 from gpubuild.env.startup import BUILD_VARIABLE
 from gpubuild.errors import GpubuildError
 from gpubuild.host import compilers, installers
 
 
 class Backend:
-    def __init__(
-        self,
-        project: Project,
-        python: Path,
-        toolchain: Toolchain,
-        instructions: Instructions,
-        log: Path,
-        progress: Progress,
-    ) -> None:
-        self._project = project
-        self._jobs = toolchain.jobs
-        self._reports = Path(instructions.reports)
+    """setuptools builds in place, for an editable wheel. Any other backend makes a whole wheel."""
+
+    def __init__(self, plan: Plan, scratch: Path, log: Path, progress: Progress) -> None:
+        project = self._project = plan.project
+        if project.tool == "cargo" and plan.toolchain.cargo_version is None:
+            raise compilers.missing_cargo(project.backend)  # Or maturin would download a Rust.
+        self._jobs = plan.toolchain.jobs
+        self._scratch = scratch
         self._log = log
         self._progress = progress
+        self._config: dict[str, str] = {}
+        if project.tool in ("cmake", "meson"):
+            self._config["build-dir"] = str(plan.objects / project.tool)
         # A setup.py may run pip too.
-        self._environ = installers.pip_environ(toolchain.environ)
-        self._environ[BUILD_VARIABLE] = json.dumps(asdict(instructions))
+        self._environ = installers.pip_environ(plan.toolchain.environ)
+        self._environ |= launcher_variables(plan, editing=False)
+        self._environ[BUILD_VARIABLE] = json.dumps(asdict(instructions_for(plan, scratch)))
         try:
             self._hooks = pyproject_hooks.BuildBackendHookCaller(
                 str(project.folder),
                 project.backend,
                 project.backend_path,
                 runner=self._run,
-                python_executable=str(python),
+                python_executable=str(plan.overlay.python),
             )
         except (TypeError, ValueError) as error:
             raise GpubuildError(
@@ -54,14 +55,18 @@ class Backend:
 
     def requirements(self) -> list[str]:
         with self._explained():
-            return list(self._hooks.get_requires_for_build_editable())
+            if self._project.tool == "setuptools":
+                return list(self._hooks.get_requires_for_build_editable())
+            return list(self._hooks.get_requires_for_build_wheel(self._config))
 
-    def build_editable(self, folder: Path) -> Path:
+    def build(self) -> Path:
         with self._explained():
-            return folder / self._hooks.build_editable(str(folder))
+            if self._project.tool == "setuptools":
+                return self._scratch / self._hooks.build_editable(str(self._scratch))
+            return self._scratch / self._hooks.build_wheel(str(self._scratch), self._config)
 
     def observed(self) -> Observed:
-        return Observed.load(self._reports)
+        return Observed.load(self._scratch)
 
     def _run(
         self,

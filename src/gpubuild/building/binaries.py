@@ -1,5 +1,6 @@
 """Reading built libraries."""
 
+import io
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,3 +40,21 @@ def read_library(file: Path) -> Library | None:
         links_torch=b"libc10" in names or b"libtorch" in names,
         has_device_code=any(name in sections for name in _DEVICE_SECTIONS),
     )
+
+
+def loaded_parts(content: bytes) -> list[bytes]:
+    """The parts of a file that can affect how it runs: of a binary, not the debug information."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.constants import SH_FLAGS
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        return [
+            content[section["sh_offset"] : section["sh_offset"] + section["sh_size"]]
+            for section in ELFFile(io.BytesIO(content)).iter_sections()
+            if section["sh_flags"] & SH_FLAGS.SHF_ALLOC
+            and section["sh_type"] != "SHT_NOBITS"
+            and section.name not in _DEVICE_SECTIONS
+        ]
+    except ELFError:
+        return [content]

@@ -1,9 +1,8 @@
-"""Bringing a worktree's build up to date."""
+"""Bringing a worktree's build up to date, by the cheapest way that is right."""
 
-from gpubuild import cache, console
+from gpubuild import console
 from gpubuild.building import inputs
 from gpubuild.building.install import install_product
-from gpubuild.building.objects import must_start_clean
 from gpubuild.building.plan import Plan
 from gpubuild.building.record import Record
 from gpubuild.building.verify import OnMock, verify
@@ -11,41 +10,59 @@ from gpubuild.building.verify import OnMock, verify
 
 def ensure_built(plan: Plan, on_mock: OnMock) -> None:
     """Build if anything that the last build used has changed, then install and verify."""
-    record = _current_record(plan)
+    file = plan.folder / "build.json"
+    record = Record.load(file)
+    if reason := _why_stale(plan, record):
+        record = _update(plan, record, reason)
+        record.save(file)
+    else:
+        console.say("build", "up to date")
     product = record.product
     assert product is not None
     for module in product.left_out:
         console.warn(f"no cargo here: {module}, which the project declares optional, is left out")
-    install_product(plan, product)
+    install_product(plan, record, product)
     verify(plan, record, product, on_mock)
 
 
-def _current_record(plan: Plan) -> Record:
-    file, root = plan.folder / "build.json", plan.worktree.root
-    last = Record.load(file)
-    files = (plan.worktree.name(plan.project.folder / name) for name in plan.project.files)
-    keys = plan.reader.standing_keys(files, whole_tree=last.whole_tree)
-    now = plan.reader.read(keys | last.inputs.keys())
+def _why_stale(plan: Plan, last: Record) -> str | None:
+    if last.product is None:
+        return "nothing is built for this host"
+    now = plan.read_inputs(last)
     changed = inputs.changed_keys(last.inputs, now)
-    if not last.inputs:
-        reason = "first build for this host"
-    elif last.product is None:
-        reason = "the last build did not finish"
-    elif changed:
-        reason = inputs.explain(changed, last.inputs, now)
-    elif not all((root / name).exists() for name in [last.product.wheel, *last.product.programs]):
-        reason = "some of the last build is gone"
+    own = {f"file:{name}" for name in last.product.files}
+    causes = [key for key in changed if key not in own] or changed
+    return inputs.explain(causes, last.inputs, now) if causes else None
+
+
+def _update(plan: Plan, last: Record, reason: str) -> Record:
+    # Imported late, to keep them off the path of a build with nothing to do.
+    from gpubuild.building import product_cache
+
+    if record := product_cache.restore(plan, last):
+        console.say("build", f"{reason}: taken from the cache")
+        return record
+
+    from gpubuild.building.compile import compile_project
+    from gpubuild.building.objects import discard_untrusted
+    from gpubuild.building.replay import Recipe, replay
+
+    # The object files may be from another build than `last`, if that came from the cache.
+    file = plan.objects / "built.json"
+    built = Record.load(file)
+    now = plan.read_inputs(built)
+    changed = inputs.changed_keys(built.inputs, now)
+    recipe = Recipe.load(plan.objects) if built.product and plan.settings.shortcuts else None
+    if recipe and recipe.covers(changed, now):
+        console.say("build", f"{reason}: compiling what that affects")
+        record = replay(plan, recipe, built, now)
     else:
-        console.say("build", "up to date")
-        return last
-
-    from gpubuild.building.compile import compile_project  # Kept off the path above, for speed.
-
-    console.say("build", f"{reason}; up to {plan.toolchain.jobs} jobs")
-    if must_start_clean(changed, last.inputs, now, root, plan.objects):
-        cache.remove(file)
-        cache.remove(plan.objects)
-    Record(now, last.whole_tree).save(file)
-    record = compile_project(plan, now)
+        console.say(
+            "build", f"{reason}: running the project's build, {plan.toolchain.jobs} at a time"
+        )
+        discard_untrusted(plan, changed, built.inputs, now)
+        Record(now, built.scope).save(file)
+        record = compile_project(plan, now)
     record.save(file)
+    product_cache.keep(plan, record)
     return record

@@ -2,62 +2,117 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
-from gpubuild import process
+from gpubuild import cache, process
+from gpubuild.building import build_files
+from gpubuild.building.compiler import units
+from gpubuild.building.compiler.depfiles import read_depfile, tidy
 from gpubuild.building.hooks.protocol import Observed
+from gpubuild.building.inputs import MISSING, UNSETTLED, Inputs, Scope, git_key
+from gpubuild.building.plan import Plan
 from gpubuild.building.project import Project
 from gpubuild.files import list_files
 
-_DEPFILE_WORD = re.compile(r"(?:\\[ #]|\S)+")
 _CARGO_VARIABLE = re.compile(r"^(?:# env-dep:|cargo::?rerun-if-env-changed=)(\w+)", re.MULTILINE)
 
 
-def may_have_read_anything(observed: Observed, project: Project) -> bool:
-    """Whether some step's inputs are unknown, so that every file in the project has to count."""
+def fresh_folder(folder: Path) -> int:
+    """Make it empty, and return the time by its file system's clock, which may not be ours."""
+    cache.remove(folder)
+    folder.mkdir(parents=True)
+    return folder.stat().st_ctime_ns
+
+
+def scope_of(project: Project, observed: Observed) -> Scope:
+    """How many of the project's files have to count, beyond those that were seen to be read."""
+    if project.tool != "setuptools":
+        return "data" if project.tool else "everything"
     scripts = [name for name in project.files if os.path.basename(name) == "build.rs"]
-    return observed.ran_unknown_program or (
-        observed.ran_cargo and not all(project.mentions("rerun-if-", [name]) for name in scripts)
-    )
+    undeclared = not all(project.mentions("rerun-if-", [name]) for name in scripts)
+    unknown = observed.ran_unknown_program or (observed.ran_cargo and undeclared)
+    return "everything" if unknown else "sources"
 
 
-def compiled_files(objects: Path, project: Path, environ: Mapping[str, str]) -> set[str]:
-    """Every source and header that ninja, GCC or cargo says went into the files in `objects`."""
-    files = set()
-    for log in objects.glob("setuptools/*/.ninja_deps"):
-        listing = process.capture(["ninja", "-t", "deps"], cwd=log.parent, env=environ).stdout
-        indented = (line for line in listing.splitlines() if line.startswith("    "))
-        files |= {os.path.join(log.parent, line[4:]) for line in indented}
-    # cargo's own depfiles lie beside its artifacts. Those under deps/ are rustc's, and relative.
-    depfiles = [*objects.glob("setuptools/*/headers.d"), *objects.glob("cargo/**/*.d")]
-    for depfile in depfiles:
-        if "build" not in depfile.relative_to(objects).parts and depfile.parent.name != "deps":
-            names = read_depfile(os.fsdecode(depfile.read_bytes()))
-            files |= {os.path.join(project, name) for name in names}
-    folders = [Path(name) for name in files if os.path.isdir(name)]
-    files |= {str(folder / name) for folder in folders for name in list_files(folder)}
-    return {_tidy(name) for name in files if os.path.isfile(name)}
+def file_keys(plan: Plan, paths: Iterable[str]) -> set[str]:
+    objects = os.path.join(plan.objects, "")
+    kept = (path for path in paths if not path.startswith(objects) and ".egg-info" not in path)
+    return {f"file:{plan.worktree.name(path)}" for path in kept}
 
 
-def cargo_variables(objects: Path) -> set[str]:
-    """The variables that crates and their build scripts say they read."""
-    files = [*objects.glob("cargo/**/deps/*.d"), *objects.glob("cargo/**/build/*/output")]
+def unit_inputs(objects: Path, outputs: Iterable[str]) -> set[str]:
+    records = (units.load_unit(units.record_of(objects, output)) for output in outputs)
+    return {path for unit in records if unit for path in unit.inputs}
+
+
+def read_by_backend(plan: Plan, observed: Observed, live: set[str]) -> set[str]:
+    """The keys that all but the compilers used. `live` files were read only to be packed."""
+    project, objects = plan.project, plan.objects
+    paths = (set(observed.read) - live) | _read_by_cargo(objects) | _read_by_meson(plan)
+    variables = {*observed.variables, *_cargo_variables(objects)}
+    if project.tool != "setuptools":
+        paths |= {str(project.folder / name) for name in build_files.python_files_named(project)}
+        variables |= build_files.variables_named(project)
+    root = plan.worktree.root
     return {
-        name for file in files for name in _CARGO_VARIABLE.findall(os.fsdecode(file.read_bytes()))
+        *file_keys(plan, paths),
+        *(f"variable:{name}" for name in variables),
+        *(["variables:"] if observed.listed_variables else []),
+        *(git_key(command, cwd, root) for cwd, *command in observed.git_queries.values()),
     }
 
 
-def read_depfile(text: str) -> Iterator[str]:
-    """The prerequisites in rules of make's syntax."""
-    for rule in text.replace("\\\n", " ").splitlines():
-        for word in _DEPFILE_WORD.findall(rule.partition(": ")[2]):
-            yield re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")
+def seen_by_backend(plan: Plan, observed: Observed) -> Inputs:
+    """Listings and tests for existence, with the answers that setup.py got."""
+    name = plan.worktree.name
+    seen = {f"folder:{name(path)}": value for path, value in observed.listings.items()}
+    # Libraries are absent during every build.
+    seen |= {f"path:{name(p)}": v for p, v in observed.kinds.items() if not p.endswith(".so")}
+    return {key: value for key, value in seen.items() if ".egg-info" not in key}
 
 
-def _tidy(path: str) -> str:
-    """Drop `..` from a path, unless a link before it would then lead somewhere else."""
-    plain = os.path.normpath(path)
-    if ".." not in path or (os.path.exists(plain) and os.path.samefile(path, plain)):
-        return plain
-    return os.path.realpath(path)
+def unsettled(
+    plan: Plan, inputs: Inputs, before: Inputs, written: set[str], started: int, scope: Scope
+) -> Inputs:
+    """Mark the files that were edited while the build ran: it may have read either version."""
+
+    def was_edited(key: str) -> bool:
+        name = key.removeprefix("file:")
+        if name == key or name in written:
+            return False
+        if scope != "sources" and before.get(key) == inputs[key]:
+            return False  # Some generator wrote the same content again.
+        if inputs[key] == MISSING:
+            return before.get(key, MISSING) != MISSING
+        path = os.path.join(plan.worktree.root, name)
+        return not os.path.exists(path) or os.stat(path).st_ctime_ns >= started
+
+    return dict.fromkeys(filter(was_edited, inputs), UNSETTLED)
+
+
+def _read_by_cargo(objects: Path) -> set[str]:
+    files = set()
+    for depfile in objects.glob("cargo/**/*.d"):
+        # cargo's own depfiles lie beside its artifacts. The others are rustc's, and relative.
+        if "build" not in depfile.relative_to(objects).parts and depfile.parent.name != "deps":
+            files |= read_depfile(depfile, depfile.parent)
+    folders = [Path(name) for name in files if os.path.isdir(name)]
+    files |= {str(folder / name) for folder in folders for name in list_files(folder)}
+    return set(filter(os.path.isfile, files))
+
+
+def _cargo_variables(objects: Path) -> set[str]:
+    """The variables that crates and their build scripts say they read."""
+    files = [*objects.glob("cargo/**/deps/*.d"), *objects.glob("cargo/**/build/*/output")]
+    texts = (file.read_text(errors="replace") for file in files)
+    return {name for text in texts for name in _CARGO_VARIABLE.findall(text)}
+
+
+def _read_by_meson(plan: Plan) -> set[str]:
+    folder = plan.objects / "meson"
+    if not (folder / ".ninja_deps").exists():
+        return set()
+    listing = process.capture(["ninja", "-t", "deps"], cwd=folder, env=plan.toolchain.environ)
+    names = {line[4:] for line in listing.stdout.splitlines() if line.startswith("    ")}
+    return {tidy(os.path.join(folder, name)) for name in names}

@@ -1,24 +1,22 @@
 """Helper programs, built with `cargo install`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from gpubuild import cache, console, process
 from gpubuild.building.diagnosis import build_failure
-from gpubuild.building.toolchain import Toolchain
+from gpubuild.building.plan import Plan
 from gpubuild.errors import GpubuildError
 from gpubuild.host import compilers
 
 
-def build_helpers(
-    crates: Sequence[str], project: Path, folder: Path, toolchain: Toolchain, log: Path
-) -> list[Path]:
+def build_helpers(plan: Plan, log: Path) -> list[Path]:
     """Install each crate, a folder or a registry's name[@version], and return the programs."""
+    crates, project, toolchain = plan.settings.cargo_install, plan.project.folder, plan.toolchain
     if crates and toolchain.cargo_version is None:
         raise compilers.missing_cargo("the `build.cargo-install` setting")
     programs = []
     for crate in crates:
-        root = folder / cache.digest(crate, toolchain.cargo_version)
+        root = plan.folder / "helpers" / cache.digest(crate, toolchain.cargo_version)
         source = _source_arguments(crate, project)
         if "--path" in source or not (root / ".crates2.json").exists() or not _programs(root):
             console.say("build", f"cargo install {crate}")

@@ -10,15 +10,20 @@ import shutil
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Literal
 
 from gpubuild import cache, process
-from gpubuild.building.hooks.protocol import COMPILER_VARIABLES, kind_of, listing_of
+from gpubuild.building.compiler.units import COMPILER_VARIABLES
+from gpubuild.building.hooks.protocol import kind_of, listing_of
 from gpubuild.env.worktree import Worktree
 from gpubuild.files import NATIVE_SUFFIXES, file_digest, signature
 
 Inputs = dict[str, str]
+Scope = Literal["sources", "data", "everything"]
+"""Which of the project's files always count: native sources, all but Python and prose, or all."""
 
 MISSING = "missing"
+PLACE = "context:the worktree's place"
 ROOT = "<worktree>"
 UNSETTLED = "changed during the build"
 
@@ -29,7 +34,13 @@ _BUILD_FILES = frozenset(
         *("Cargo.toml", "Cargo.lock", "config.toml", "rust-toolchain", "rust-toolchain.toml"),
     )
 )
+_NOT_DATA = (".py", ".pyi", ".md", ".rst", ".ipynb", ".log", ".swp", "~", ".coverage", ".git")
+_VARIABLES = frozenset(
+    (*COMPILER_VARIABLES, "CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "AR")
+)
 _VARIABLE_PREFIXES = (
+    *("LDSHARED", "LDCXXSHARED", "CUDAFLAGS", "CUDAHOSTCXX", "CUDAARCHS", "CUDACXX"),
+    *("SKBUILD_", "MESON", "MATURIN_", "PKG_CONFIG"),
     *("TORCH_CUDA_", "TORCH_XPU_", "PYTORCH_NVCC", "PYTORCH_ROCM_", "CUDA_HOME", "CUDA_INC_PATH"),
     *("CUDNN_", "ROCM_", "HIP_HOME", "FORCE_CUDA", "LIBTORCH", "CMAKE_", "SETUPTOOLS_"),
     *("DIST_EXTRA_CONFIG", "RUSTC", "RUSTFLAGS", "RUSTUP_TOOLCHAIN", "PYO3_", "CARGO_BUILD_"),
@@ -57,27 +68,29 @@ class InputReader:
         self._environ = environ
         self._digests_file = worktree.folder / "digests.json"
         self._digests = cache.load_state(self._digests_file, _DIGESTS_FORMAT) or {}
+        self._learnt = False
 
-    def standing_keys(self, files: Iterable[str], *, whole_tree: bool) -> set[str]:
+    def standing_keys(self, files: Iterable[str], scope: Scope) -> set[str]:
         """The keys that count whether or not a build was seen to use them."""
         keys = {f"context:{name}" for name in self._context}
         keys |= {
             f"variable:{name}"
             for name in self._environ
-            if name in COMPILER_VARIABLES or name.startswith(_VARIABLE_PREFIXES)
+            if name in _VARIABLES or name.startswith(_VARIABLE_PREFIXES)
         }
         for file in files:
             name = file.rpartition("/")[2]
-            if whole_tree or name.endswith(SOURCE_SUFFIXES) or name in _BUILD_FILES:
+            in_scope = scope == "everything" or (scope == "data" and not name.endswith(_NOT_DATA))
+            if in_scope or name.endswith(SOURCE_SUFFIXES) or name in _BUILD_FILES:
                 keys.add(f"file:{file}")
-            elif name == "__init__.py":  # A new package has to be installed.
+            if name == "__init__.py":  # A new package has to be installed.
                 keys.add(f"path:{file}")
         return keys
 
     def read(self, keys: Iterable[str]) -> Inputs:
-        before = dict(self._digests)
+        self._learnt = False
         values = {key: self._value(*key.split(":", 1)) for key in keys}
-        if self._digests != before:
+        if self._learnt:
             cache.save_state(self._digests_file, _DIGESTS_FORMAT, self._digests)
         return values
 
@@ -87,7 +100,8 @@ class InputReader:
         if kind == "variable":
             if name in _INCIDENTAL_VARIABLES or name not in self._environ:
                 return MISSING
-            return cache.digest(self._environ[name])  # Never the value, which may be a secret.
+            # Never the value itself, which may be a secret.
+            return cache.digest(self._environ[name].replace(self._root, ROOT))
         if kind == "variables":
             return cache.digest(sorted(self._environ.keys() - _INCIDENTAL_VARIABLES))
         if kind == "git":
@@ -114,6 +128,7 @@ class InputReader:
         # A file this new could be written again within the same tick of its clock.
         if time.time_ns() - int(current.rpartition(" ")[2]) > _CLOCK_SLACK_NS:
             self._digests[path] = f"{current} {digest}"
+            self._learnt = True
         return digest
 
 
@@ -125,7 +140,7 @@ def changed_keys(old: Inputs, new: Inputs) -> list[str]:
     """The keys that differ, those that best explain a rebuild first."""
     keys = [key for key in old.keys() | new if old.get(key, MISSING) != new.get(key, MISSING)]
     rank = ("context", "file", "variable", "path", "folder", "git", "variables")
-    return sorted(keys, key=lambda key: (key.endswith(".so"), rank.index(key.split(":")[0]), key))
+    return sorted(keys, key=lambda key: (rank.index(key.partition(":")[0]), key))
 
 
 def explain(keys: list[str], old: Inputs, new: Inputs) -> str:

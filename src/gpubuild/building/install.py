@@ -1,52 +1,58 @@
-"""Putting a built project into the env: its editable wheel, its helpers and its dependencies."""
+"""Putting a built project into the env: its metadata, its helpers and its dependencies."""
 
-import importlib.metadata
+import json
+import os
 import re
-import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from gpubuild import cache
+from gpubuild.building import compile_commands
 from gpubuild.building.plan import Plan
-from gpubuild.building.record import Product
+from gpubuild.building.record import Product, Record
 from gpubuild.env import declared
 from gpubuild.env.installed import Installed
 from gpubuild.env.overlay import Overlay
 
-_FORMAT = 1
+_FORMAT = 2
+_SOURCE_PATH_FILE = "__editable__.project.pth"
 
 
-def install_product(plan: Plan, product: Product) -> None:
-    root, overlay = plan.worktree.root, plan.overlay
-    wheel = root / product.wheel
-    with zipfile.ZipFile(wheel) as archive:
-        info = next(p for p in zipfile.Path(archive).iterdir() if p.name.endswith(".dist-info"))
-        distribution = importlib.metadata.PathDistribution(info)  # type: ignore[arg-type, unused-ignore]
-        name = distribution.name
-        extras = plan.project_extras | declared.extras_asked_of(name, plan.for_later)
-        needs = declared.from_metadata(distribution, extras, plan.host.markers)
+def install_product(plan: Plan, record: Record, product: Product) -> None:
+    root, overlay, name = plan.worktree.root, plan.overlay, product.name
+    extras = plan.project_extras | declared.extras_asked_of(name, plan.for_later)
+    needs = declared.of_built_project(name, product.requires, extras, plan.host.markers)
     plan.packages.require("backend", declared.listed(product.backend_requires, "the build backend"))
     plan.packages.project_name = name
     plan.packages.require("project", needs + plan.for_later)
+    homes = {module: root / home for module, home in product.homes.items()}
+    overlay.claim(_names_of_other_copies(plan, name, homes) | homes)
+    compile_commands.publish(plan, root / product.commands)
 
     stamp = overlay.folder / "installed.json"
     state = cache.load_state(stamp, _FORMAT) or {}
-    wanted = {"name": name, "built": wheel.stat().st_mtime_ns, "programs": product.programs}
-    homes = {module: root / home for module, home in product.homes.items()}
-    overlay.claim(_names_of_other_copies(plan, name, homes) | homes)
-    if state == wanted and _own_copy(overlay, name):
+    content = cache.digest(record.inputs[f"file:{product.wheel}"], product.homes)
+    wanted = {"name": name, "content": content, "programs": product.programs}
+    if state == wanted and name in Installed([overlay.site_dir], {}):
         return
     for program in state.get("programs", ()):
         cache.remove(overlay.bin / Path(program).name)
+    cache.save_state(stamp, _FORMAT, state | {"content": None})
     for old in {name, state.get("name", name)}:
         _uninstall(overlay, old)
-    cache.save_state(stamp, _FORMAT, wanted | {"built": None})
-    _unpack(overlay, wheel, name)
+    cache.save_state(stamp, _FORMAT, wanted | {"content": None})
+    _unpack(overlay, root / product.wheel, name, plan.project.folder)
+    # For editors, and for new modules in a src folder. Imports do not rely on it.
+    parents = {home.parent for module, home in homes.items() if "." not in module}
+    folders = sorted(f"{parent}\n" for parent in parents - {plan.project.folder, overlay.site_dir})
+    cache.write_atomically(overlay.site_dir / _SOURCE_PATH_FILE, "".join(folders))
     for program in product.programs:
         cache.remove(overlay.bin / Path(program).name)
         (overlay.bin / Path(program).name).symlink_to(root / program)
     cache.save_state(stamp, _FORMAT, wanted)
+    plan.packages.require("project", needs + plan.for_later)  # It notes what has just been added.
 
 
 def _names_of_other_copies(plan: Plan, name: str, homes: dict[str, Path]) -> dict[str, Path]:
@@ -54,8 +60,8 @@ def _names_of_other_copies(plan: Plan, name: str, homes: dict[str, Path]) -> dic
     ours = {module.partition(".")[0] for module in homes}
     theirs = set()
     for folder in plan.overlay.inherited_dirs(plan.environ):
-        copy = Installed([folder], {}).distributions.get(canonicalize_name(name))
-        if copy:
+        if name in (inherited := Installed([folder], {})):
+            copy = inherited.distributions[canonicalize_name(name)]
             listed = f"{copy.read_text('top_level.txt') or ''}\n{copy.read_text('RECORD') or ''}"
             theirs |= set(
                 re.findall(r"^([^\W\d]\w*)(?:$|/|\.py,|\.[\w.-]*so,)", listed, re.MULTILINE)
@@ -63,18 +69,18 @@ def _names_of_other_copies(plan: Plan, name: str, homes: dict[str, Path]) -> dic
     return {module: plan.project.folder / module for module in theirs - ours - {"__pycache__"}}
 
 
-def _own_copy(overlay: Overlay, name: str) -> importlib.metadata.Distribution | None:
-    return Installed([overlay.site_dir], {}).distributions.get(canonicalize_name(name))
-
-
 def _uninstall(overlay: Overlay, name: str) -> None:
-    distribution = _own_copy(overlay, name)
+    distribution = Installed([overlay.site_dir], {}).distributions.get(canonicalize_name(name))
     for file in (distribution and distribution.files) or ():
         path = Path(str(file.locate())).absolute()
         cache.remove(path.parent if path.parent.suffix == ".dist-info" else path)
+        with suppress(OSError):  # An empty folder would still import, as a namespace package.
+            os.removedirs(path.parent)
 
 
-def _unpack(overlay: Overlay, wheel: Path, name: str) -> None:
+def _unpack(overlay: Overlay, wheel: Path, name: str, project: Path) -> None:
+    import zipfile
+
     import installer
     from installer.destinations import SchemeDictionaryDestination
     from installer.sources import WheelFile
@@ -92,5 +98,10 @@ def _unpack(overlay: Overlay, wheel: Path, name: str) -> None:
         script_kind="posix",
         overwrite_existing=True,
     )
-    with WheelFile.open(wheel) as source:
-        installer.install(source, destination, {"INSTALLER": b"gpubuild\n"})
+    origin = json.dumps({"url": project.as_uri(), "dir_info": {"editable": True}}).encode()
+    with zipfile.ZipFile(wheel) as archive:
+        # installer takes the project's name from the wheel's.
+        info = next(n for n in archive.namelist() if ".dist-info/" in n).partition(".dist-info")[0]
+        archive.filename = f"{info}-py3-none-any.whl"
+        extra = {"INSTALLER": b"gpubuild\n", "direct_url.json": origin}
+        installer.install(WheelFile(archive), destination, extra)

@@ -1,48 +1,57 @@
-"""Deciding when the object files of earlier builds cannot be trusted.
+"""Discarding what earlier builds left, where it can no longer be trusted.
 
-ninja and cargo go by file times and by the files that were there last time. They miss a file
-that was replaced by an older one, and a new header that hides another.
+ninja and cargo go by file times and by the files that were there last time. They miss a file that
+was replaced by an older one, and a new header that hides another. CMake and Meson also remember
+options that have since been taken away.
 """
 
 import os
 from pathlib import Path
 
-from gpubuild.building.inputs import MISSING, SOURCE_SUFFIXES, Inputs
+from gpubuild import cache
+from gpubuild.building import build_files
+from gpubuild.building.compiler.units import load_units
+from gpubuild.building.inputs import MISSING, Inputs
+from gpubuild.building.plan import Plan
+from gpubuild.building.replay import Recipe
+from gpubuild.files import NATIVE_SUFFIXES
 
-_LINKED = (".so", ".a", ".o")  # Linking is always done again.
 
-
-def must_start_clean(
-    changed: list[str], old: Inputs, new: Inputs, root: Path, objects: Path
-) -> bool:
-    if any(key.startswith("context:") for key in changed):
-        return True
-    edited = {
-        key.removeprefix("file:"): old.get(key, MISSING) == MISSING
-        for key in changed
-        if key.startswith("file:") and not key.endswith(_LINKED) and new[key] != MISSING
-    }
-    added = {os.path.basename(name) for name, is_new in edited.items() if is_new}
-    built_at = _newest_time(objects)
-    if any(
-        (root / name).stat().st_mtime_ns <= built_at
-        for name, is_new in edited.items()
-        if not is_new
-    ):
-        return True
+def discard_untrusted(plan: Plan, changed: list[str], old: Inputs, new: Inputs) -> None:
+    root, objects = plan.worktree.root, plan.objects
+    Recipe.forget(objects)
+    files = [key[5:] for key in changed if key.startswith("file:")]
+    files = [name for name in files if not name.endswith(".so") and ".gpubuild/" not in name]
+    added = [name for name in files if old.get(f"file:{name}", MISSING) == MISSING]
     unchanged = [key[5:] for key in old.keys() - changed if key.startswith("file:")]
-    return _could_hide({name for name in added if name.endswith(SOURCE_SUFFIXES)}, unchanged, root)
+    if any(key.startswith("context:") for key in changed) or _could_hide(added, unchanged, root):
+        cache.remove(objects)
+        return
+    edited = [root / name for name in {*files} - {*added} if new[f"file:{name}"] != MISSING]
+    oldest_edit = min((file.stat().st_mtime_ns for file in edited), default=None)
+    reconfigure = any(key.startswith("variable") for key in changed) or any(
+        build_files.needs_clean_folder(name, plan.project) for name in files
+    )
+    for tool in ("cargo", "cmake", "meson"):
+        backdated = oldest_edit is not None and oldest_edit <= _newest_time(objects / tool)
+        if backdated or (reconfigure and tool != "cargo"):
+            cache.remove(objects / tool)
+    for unit in load_units(objects):
+        if not unit.is_current():
+            cache.remove(Path(unit.output))
 
 
-def _could_hide(added: set[str], unchanged: list[str], root: Path) -> bool:
-    if not added:
+def _could_hide(added: list[str], unchanged: list[str], root: Path) -> bool:
+    """Whether an unchanged file may now find one of the `added` files where it found another."""
+    names = {os.path.basename(name) for name in added}
+    if not names:
         return False
-    if any(os.path.basename(name) in added for name in unchanged):
+    if any(os.path.basename(name) in names for name in unchanged):
         return True
-    own = (root / n for n in unchanged if not os.path.isabs(n) and n.endswith(SOURCE_SUFFIXES))
+    own = (root / n for n in unchanged if not os.path.isabs(n) and n.endswith(NATIVE_SUFFIXES))
     texts = (file.read_bytes() for file in own if file.is_file())
-    return any(os.fsencode(name) in text for text in texts for name in added)
+    return any(os.fsencode(name) in text for text in texts for name in names)
 
 
-def _newest_time(objects: Path) -> int:
-    return max((file.lstat().st_mtime_ns for file in objects.rglob("*")), default=0)
+def _newest_time(folder: Path) -> int:
+    return max((file.lstat().st_mtime_ns for file in folder.rglob("*")), default=-1)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpubuild import cache, process
 from gpubuild.building.binaries import read_library
+from gpubuild.building.project import Project
 from gpubuild.env.worktree import Worktree
 from gpubuild.files import list_files
 
@@ -21,38 +22,46 @@ class Outputs:
         self._worktree = worktree
         self._file = worktree.folder / "outputs.json"
 
-    def remove(self) -> None:
+    def names(self) -> list[str]:
         state = cache.load_state(self._file, _FORMAT) or {}
-        names = state.get("made", [])
+        names: list[str] = state.get("made", [])
         if "before" in state:  # The build was killed before it could say what it had made.
             since = self._changed_since(state["before"], self._worktree.root / state["project"])
             names += [name for name in since if _is_build_product(self._worktree.root / name)]
-        for name in untracked(self._worktree.root, names):
-            cache.remove(self._worktree.root / name)
+        return names
+
+    def remove(self) -> None:
+        root = self._worktree.root
+        for name in untracked(root, self.names()):
+            cache.remove(root / name)
         cache.remove(self._file)
 
     def add(self, names: Iterable[str]) -> None:
-        made = (cache.load_state(self._file, _FORMAT) or {}).get("made", [])
-        cache.save_state(self._file, _FORMAT, {"made": sorted({*made, *names})})
+        cache.save_state(self._file, _FORMAT, {"made": sorted({*self.names(), *names})})
 
     @contextmanager
-    def replacing(self, project: Path) -> Iterator[None]:
+    def replacing(self, project: Project) -> Iterator[None]:
         """Remove the last build's files, and note the libraries that appear in their place."""
         self.remove()
-        before = self._candidates(project)
-        state = {"project": self._worktree.name(project), "before": before}
+        before = self._candidates(project.folder)
+        state = {"project": self._worktree.name(project.folder), "before": before}
         cache.save_state(self._file, _FORMAT, state)
+        # An unknown backend may keep this folder, and go by times in it.
+        scratch = project.folder / "build"
+        owns_scratch = project.tool is None and not scratch.exists()
         try:
             yield
         finally:
-            changed = self._changed_since(before, project)
-            for name in changed:
-                if name.endswith(".egg-info"):  # It would pass for an installed copy.
-                    cache.remove(self._worktree.root / name)
-            self.add(name for name in changed if name.endswith(".so"))
+            changed = self._changed_since(before, project.folder)
+            litter = [self._worktree.root / name for name in changed if name.endswith(".egg-info")]
+            for path in [*litter, *([scratch] if owns_scratch else [])]:
+                cache.remove(path)
+            made = [name for name in changed if name.endswith(".so")]
+            cache.save_state(self._file, _FORMAT, {"made": made})
 
     def _candidates(self, project: Path) -> dict[str, int]:
         libraries = [project / name for name in list_files(project) if name.endswith(".so")]
+        # Left among the sources, these would pass for an installed copy of the project.
         metadata = [*project.glob("*.egg-info"), *project.glob("*/*.egg-info")]
         times = {file: file.lstat().st_ctime_ns for file in libraries} | dict.fromkeys(metadata, 0)
         return {self._worktree.name(path): time for path, time in times.items()}

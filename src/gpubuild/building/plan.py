@@ -1,5 +1,6 @@
 """Everything that is decided before a build: project, env, toolchain and how to read inputs."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,9 +8,10 @@ from pathlib import Path
 
 from gpubuild import cache, console
 from gpubuild.building.archs import Capability
-from gpubuild.building.inputs import InputReader
+from gpubuild.building.inputs import PLACE, InputReader, Inputs, Scope
 from gpubuild.building.project import Project, read_project
-from gpubuild.building.toolchain import Toolchain, choose_toolchain
+from gpubuild.building.record import Record
+from gpubuild.building.toolchain import Toolchain, choose_toolchain, cuda_variables
 from gpubuild.config import Settings
 from gpubuild.env import declared
 from gpubuild.env.overlay import Overlay
@@ -48,6 +50,24 @@ class Plan:
     def objects(self) -> Path:
         return self.folder / "objects"
 
+    def standing_keys(self, scope: Scope, files: Sequence[str] | None = None) -> set[str]:
+        prefix = os.path.join(self.worktree.name(self.project.folder), "").removeprefix("./")
+        names = self.project.files if files is None else files
+        return self.reader.standing_keys((prefix + name for name in names), scope)
+
+    def read_inputs(self, record: Record) -> Inputs:
+        """The present value of each key that bears on whether `record` is current."""
+        return self.reader.read(self.standing_keys(record.scope) | record.inputs.keys())
+
+    def runtime_environ(self) -> dict[str, str]:
+        """The variables for tests and commands, which may compile with torch's JIT `load()`."""
+        toolchain, environ = self.toolchain, dict(self.environ)
+        if toolchain.cuda:
+            environ |= cuda_variables(toolchain.cuda, environ)
+        key = cache.digest(self.folder, self.host.torch, toolchain.cxx_version, toolchain.cuda)
+        jit = Path(environ.get("TORCH_EXTENSIONS_DIR") or self.folder / "jit")
+        return self.overlay.activated(environ) | {"TORCH_EXTENSIONS_DIR": str(jit / key)}
+
 
 def make_plan(
     settings: Settings,
@@ -80,19 +100,24 @@ def make_plan(
     )
     overlay.ensure(settings.cache_dir, environ)
     worktree.point_at(overlay.folder)
-    packages = Packages(overlay, settings.cache_dir, environ, worktree.log("pip"))
+    packages = Packages(overlay, settings, environ, worktree.log("pip"))
     packages.project_name = project.pyproject.get("project", {}).get("name")
     packages.require("declared", for_build + for_now)
-    installed, cuda = packages.installed(), toolchain.cuda
+    releases, cuda = packages.installed().releases(), toolchain.cuda
     context = {
         "the host's torch": [host.python_version, host.torch],
-        "the worktree's place": project.folder,
+        PLACE.removeprefix("context:"): project.folder,
         "the C++ compiler": toolchain.cxx_version,
         "the CUDA toolkit": cuda and [cuda.toolkit.root, cuda.toolkit.version],
         "the list of archs": cuda and [cuda.archs.archs, sorted(set(real_gpus))],
         "cargo": toolchain.cargo_version,
-        "a build setting": [settings.cuda, settings.cargo_install, settings.build_env],
-        "a build requirement": [installed.version(entry.name or "") for entry in for_build.wanted],
+        "a build setting": [
+            settings.cuda,
+            settings.cargo_install,
+            settings.build_env,
+            settings.cache_bytes > 0,
+        ],
+        "a build requirement": [releases.get(entry.name or "") for entry in for_build.wanted],
     }
     digests = {name: cache.digest(value) for name, value in context.items()}
     return Plan(

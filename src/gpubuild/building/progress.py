@@ -1,72 +1,90 @@
 """Turning a build's output into a few lines of progress."""
 
+import os
 import re
-import shlex
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from gpubuild import console
+from gpubuild.building.compiler import units
 from gpubuild.building.hooks.protocol import PROGRESS_PREFIX
+from gpubuild.building.plan import Plan
 
 _QUIET_SECONDS = 30
-_NINJA_STEP = re.compile(r"\[\d+/\d+] ")
-_CARGO_STEP = re.compile(r"\s+Compiling (\S+)")
-_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
+_SLOW_SECONDS = 20
+_CARGO_STEP = re.compile(r"\s+Compiling (\S+) v\d")
+_MESON_STEP = re.compile(r"\[\d+/\d+] Compiling \S+ object (.*)")
+_WIDE_HEADERS = ("torch/extension.h", "torch/torch.h", "torch/all.h", "ATen/ATen.h")
+_SHORTCUTS = {
+    "ccache": "from ccache",
+    "pch": "with a precompiled header",
+    "pch-made": "precompiling its headers for next time",
+    "stages": "in stages",
+    "host-reused": "device code only",
+}
 
 
 class Progress:
-    def __init__(self, project: Path) -> None:
-        self._project = project
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
         self._started = self._last_word = time.monotonic()
-        self.compiled = 0
-
-    @property
-    def seconds(self) -> float:
-        return time.monotonic() - self._started
+        self._compiled = 0
+        self._slow_cuda_files: list[str] = []
 
     def on_line(self, line: str) -> None:
         if line.startswith(PROGRESS_PREFIX):
             self._say(line.removeprefix(PROGRESS_PREFIX))
+        elif line.startswith(units.COMPILED_PREFIX):
+            seconds, shortcut, name = line.removeprefix(units.COMPILED_PREFIX).split(" ", 2)
+            how = f" ({_SHORTCUTS[shortcut]})" if shortcut in _SHORTCUTS else ""
+            self._count(f"{seconds:>6} s  {name}{how}")
+            if name.endswith(".cu") and float(seconds) > _SLOW_SECONDS:
+                self._slow_cuda_files.append(name)
         elif crate := _CARGO_STEP.match(line):
-            self.compiled += 1
-            self._say(f"compiling crate {crate[1]}")
-        elif source := _source_of(line):
-            self.compiled += 1
-            step = _NINJA_STEP.match(line)
-            self._say(f"  {step[0] if step else ''}{source.removeprefix(f'{self._project}/')}")
+            self._count(f"compiling crate {crate[1]}")
+        elif self._plan.project.tool == "meson" and (step := _MESON_STEP.match(line)):
+            self._count(f"compiled {os.path.basename(step[1])}")
 
     @contextmanager
-    def heartbeat(self) -> Iterator[None]:
-        """One file can take minutes, and CI systems end jobs that go silent."""
+    def shown(self) -> Iterator["Progress"]:
+        """Keep talking while the block runs, as CI systems end silent jobs, and then sum up."""
         done = threading.Event()
 
         def beat() -> None:
             while not done.wait(1):
                 if time.monotonic() - self._last_word > _QUIET_SECONDS:
-                    self._say(f"  still compiling, {self.seconds:.0f} s so far")
+                    self._say(f"still compiling, {self._seconds:.0f} s so far")
 
         threading.Thread(target=beat, daemon=True).start()
         try:
-            yield
+            yield self
         finally:
             done.set()
+        self._say(f"{self._compiled} compiled in {self._seconds:.1f} s")
+        self._hint_at_headers()
+
+    @property
+    def _seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def _hint_at_headers(self) -> None:
+        slow = {str(self._plan.worktree.root / name): name for name in self._slow_cuda_files}
+        for unit in units.load_units(self._plan.objects) if slow else ():
+            wide = (h for h in _WIDE_HEADERS if any(path.endswith(h) for path in unit.files))
+            if unit.source in slow and (header := next(wide, None)):
+                console.say(
+                    "hint",
+                    f"{slow[unit.source]} includes {header}, which nvcc parses three times.\n"
+                    "Kernels alone compile in seconds: move the code that uses torch to a .cpp.",
+                )
+                return
+
+    def _count(self, text: str) -> None:
+        self._compiled += 1
+        self._say(text)
 
     def _say(self, text: str) -> None:
         self._last_word = time.monotonic()
         console.say("build", text)
-
-
-def _source_of(line: str) -> str | None:
-    """The file that a compiler's command line compiles. ninja repeats a failed one, unnumbered."""
-    if " -c " not in line or ("-MF " in line or "--dependency-output" in line) != bool(
-        _NINJA_STEP.match(line)
-    ):
-        return None
-    try:
-        words = shlex.split(line)
-    except ValueError:
-        words = line.split()
-    return next((word for word in words if word.endswith(_SOURCE_SUFFIXES)), None)

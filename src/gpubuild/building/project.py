@@ -10,6 +10,12 @@ from gpubuild.errors import GpubuildError
 from gpubuild.files import list_files
 
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
+_TOOLS = {
+    "setuptools.": "setuptools",
+    "scikit_build_core.build": "cmake",
+    "mesonpy": "meson",
+    "maturin": "cargo",
+}
 _EDITABLE_SETUPTOOLS = "setuptools>=64"
 _SHAPES: dict[str, dict[str, type]] = {
     "build-system": {"requires": list, "build-backend": str, "backend-path": list},
@@ -34,6 +40,13 @@ class Project:
     """Relative to `folder`, as they were when the project was read."""
 
     @property
+    def tool(self) -> str | None:
+        """What the backend builds with, if gpubuild knows it."""
+        if self.backend_path and (self.folder / "setup.py").exists():
+            return "setuptools"  # An in-tree backend beside a setup.py wraps setuptools' own.
+        return next((tool for name, tool in _TOOLS.items() if self.backend.startswith(name)), None)
+
+    @property
     def has_cuda_files(self) -> bool:
         return any(name.endswith(".cu") for name in self.files)
 
@@ -46,6 +59,12 @@ class Project:
     def mentions(self, text: str, names: list[str]) -> bool:
         files = (self.folder / name for name in names)
         return any(file.is_file() and text.encode() in file.read_bytes() for file in files)
+
+    @property
+    def compiles_at_run_time(self) -> bool:
+        """Whether the project's packages use torch's JIT `load()`."""
+        python = [n for n in self.files if n.endswith(".py") and not _ASIDE.search(n)]
+        return self.mentions("cpp_extension", [name for name in python if name != "setup.py"])
 
     @property
     def uses_torch_testing(self) -> bool:

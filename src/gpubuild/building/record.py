@@ -1,37 +1,51 @@
-"""What is remembered about a build."""
+"""What is remembered about a build. Paths are relative to the worktree where they lie inside it."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from gpubuild import cache
-from gpubuild.building.inputs import Inputs
+from gpubuild.building.inputs import Inputs, Scope
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Product:
-    """What a finished build made. Paths are relative to the worktree where they lie inside it."""
+    """What a finished build made. Each of its files is also among the record's inputs."""
 
-    wheel: str
+    name: str
+    requires: list[str]
     backend_requires: list[str]
     homes: dict[str, str]
     """Package or module name -> its folder, or its file with no suffix."""
     libraries: dict[str, str]
     """File -> its dotted name, for each native library in the project's packages."""
+    wheel: str
+    """What goes into the env: the metadata, and whatever is not used in place."""
+    commands: str
     programs: list[str]
+    placed: list[str]
+    """Libraries and other results that lie among the sources."""
+    generated: list[str]
+    """What the project's own code wrote. These are the project's, and are never removed."""
     left_out: list[str]
+
+    @property
+    def files(self) -> list[str]:
+        return [self.wheel, self.commands, *self.programs, *self.placed, *self.generated]
 
 
 @dataclass(frozen=True)
 class Record:
     inputs: Inputs = field(default_factory=dict)
-    whole_tree: bool = False
+    scope: Scope = "sources"
     product: Product | None = None
-    """None while a build runs, and so also after one has failed or been killed."""
+    """None for a build that failed or was killed."""
 
     def save(self, file: Path) -> None:
-        cache.save_state(file, _FORMAT, asdict(self))
+        product = self.product and asdict(self.product)
+        state = {"inputs": self.inputs, "scope": self.scope, "product": product}
+        cache.save_state(file, _FORMAT, state)
 
     @classmethod
     def load(cls, file: Path) -> "Record":

@@ -71,7 +71,7 @@ def choose_toolchain(
             supported=toolkit.architectures,
         )
         cuda = Cuda(toolkit, archs)
-        env |= _cuda_variables(cuda, env)
+        env |= cuda_variables(cuda, env)
     if (cuda or host.torch.hip) and settings.cuda is not False:
         env.setdefault("FORCE_CUDA", "1")
     jobs = _jobs(settings.jobs, env, read_limits(env))
@@ -86,6 +86,9 @@ def choose_toolchain(
         "PYO3_PYTHON": str(overlay.python),
         "PYTHON_SYS_EXECUTABLE": str(overlay.python),
         "LIBTORCH_USE_PYTORCH": "1",
+        "CMAKE_PREFIX_PATH": os.pathsep.join(
+            filter(None, [env.get("CMAKE_PREFIX_PATH"), str(host.torch.folder / "share" / "cmake")])
+        ),
     }
     has_rust = settings.cargo_install or any(name.endswith(".rs") for name in project.files)
     return Toolchain(
@@ -124,7 +127,7 @@ def _toolkit(
     return None
 
 
-def _cuda_variables(cuda: Cuda, env: Mapping[str, str]) -> dict[str, str]:
+def cuda_variables(cuda: Cuda, env: Mapping[str, str]) -> dict[str, str]:
     def with_folders(name: str, folders: Sequence[Path]) -> str:
         return os.pathsep.join(filter(None, [env.get(name), *map(str, folders)]))
 
@@ -134,7 +137,9 @@ def _cuda_variables(cuda: Cuda, env: Mapping[str, str]) -> dict[str, str]:
     return {
         "PATH": path,
         "CUDA_HOME": str(toolkit.root),
+        "CUDACXX": str(toolkit.nvcc),
         "TORCH_CUDA_ARCH_LIST": str(cuda.archs),
+        "CUDAARCHS": ";".join(arch.for_cmake for arch in cuda.archs.archs),
         "CPATH": with_folders("CPATH", toolkit.include_dirs),
         "LIBRARY_PATH": with_folders("LIBRARY_PATH", toolkit.library_dirs),
         # Lets the mock, like NVIDIA's own tools, name the source line of a fault.

@@ -1,6 +1,7 @@
 """Checking that what was built is what gets imported, that it loads, and that it is GPU code."""
 
 import json
+import os
 import re
 import tempfile
 from collections.abc import Callable, Mapping
@@ -13,6 +14,7 @@ from gpubuild.building.diagnosis import load_failure
 from gpubuild.building.plan import Plan
 from gpubuild.building.record import Product, Record
 from gpubuild.errors import GpubuildError
+from gpubuild.files import list_files
 
 OnMock = Callable[[Mapping[str, str]], Mapping[str, str]]
 
@@ -23,16 +25,47 @@ _WANTS_A_GPU = re.compile(r"NVIDIA driver|No CUDA GPUs|libcuda\.so|libnvidia-ml|
 
 
 def verify(plan: Plan, record: Record, product: Product, on_mock: OnMock) -> None:
+    """Check the result, unless this worktree or another has checked the very same one."""
     stamp = plan.overlay.folder / "verified.json"
-    variables = [plan.environ.get(name) for name in _LOADER_VARIABLES]
-    state = {"key": cache.digest(record.inputs, variables, plan.packages.folder_times())}
+    subject = [
+        [record.inputs[f"file:{file}"] for file in product.files],
+        product.homes,
+        plan.reader.read(
+            ["context:the host's torch", *(f"variable:{v}" for v in _LOADER_VARIABLES)]
+        ),
+        plan.packages.installed().releases(),
+        plan.toolchain.needs_device_code,
+    ]
+    state = {"key": cache.digest(subject)}
     if cache.load_state(stamp, _FORMAT) == state:
         return
+    # Loading a module runs its package's Python too. The system's libraries differ by machine.
+    python = [f"file:{plan.worktree.name(file)}" for file in _python_files(plan, product)]
+    key = f"verified-{cache.digest(subject, plan.reader.read(python), os.uname())}"
+    with plan.settings.store.reading(key) as seen_before:
+        if not seen_before:
+            _check(plan, product, on_mock)
+    plan.settings.store.add(key, lambda _: None)
+    names = ", ".join(sorted(product.libraries.values())) or "no native module"
+    console.say(
+        "verify",
+        names + (": the same loaded before" if seen_before else " loaded from this worktree"),
+    )
+    cache.save_state(stamp, _FORMAT, state)
+
+
+def _python_files(plan: Plan, product: Product) -> list[Path]:
+    tops = [plan.worktree.root / home for name, home in product.homes.items() if "." not in name]
+    inside = [top / name for top in tops for name in list_files(top) if name.endswith(".py")]
+    return [*inside, *(top.with_suffix(".py") for top in tops)]
+
+
+def _check(plan: Plan, product: Product, on_mock: OnMock) -> None:
     libraries = {file: read_library(plan.worktree.root / file) for file in product.libraries}
-    if plan.toolchain.needs_device_code:
+    if plan.toolchain.needs_device_code and (libraries or not plan.project.compiles_at_run_time):
         _require_device_code(plan, libraries)
     request = _request(plan, product, libraries)
-    environ = plan.overlay.activated(plan.environ)
+    environ = plan.runtime_environ()
     problem = _find_problem(plan, request, environ)
     if problem and not plan.real_gpus and plan.host.torch.cuda and _WANTS_A_GPU.search(problem[1]):
         console.say("verify", f"{problem[0]} needs a GPU even to load: trying it on the mock")
@@ -45,9 +78,6 @@ def verify(plan: Plan, record: Record, product: Product, on_mock: OnMock) -> Non
         )
     if problem:
         raise load_failure(*problem, plan.host)
-    names = sorted(product.libraries.values())
-    console.say("verify", f"{', '.join(names) or 'no native module'} loaded from this worktree")
-    cache.save_state(stamp, _FORMAT, state)
 
 
 def _require_device_code(plan: Plan, libraries: Mapping[str, Library | None]) -> None:

@@ -1,6 +1,5 @@
 """Where a project says what it needs."""
 
-import importlib.metadata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -80,12 +79,12 @@ def extras_asked_of(name: str, requirements: Requirements) -> set[str]:
     return {extra for parsed in asking if parsed for extra in parsed.extras}
 
 
-def from_metadata(
-    distribution: importlib.metadata.Distribution, extras: set[str], markers: Mapping[str, str]
+def of_built_project(
+    name: str, requires: Sequence[str], extras: set[str], markers: Mapping[str, str]
 ) -> Requirements:
-    """The built project's dependencies, with those of its test extra and of `extras`."""
-    own_name = canonicalize_name(distribution.name)
-    entries = listed(distribution.requires or (), distribution.name).wanted
+    """The project's dependencies, with those of its test extra and of `extras`."""
+    own_name = canonicalize_name(name)
+    entries = listed(requires, name).wanted
     chosen: dict[str, Wanted] = {}
     pending = {"", *_TEST_NAMES, *extras}
     done: set[str] = set()

@@ -1,12 +1,18 @@
 """What an env already has, read from the metadata on disk."""
 
-import importlib.metadata
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
+
+if TYPE_CHECKING:
+    from importlib.metadata import Distribution
 
 
 class Installed:
@@ -14,13 +20,26 @@ class Installed:
 
     def __init__(self, folders: Sequence[Path], markers: Mapping[str, str]) -> None:
         self._markers = markers
-        self.distributions: dict[str, importlib.metadata.Distribution] = {}
+        self._infos: dict[str, Path] = {}
         for folder in folders:
-            for info in sorted([*folder.glob("*.dist-info"), *folder.glob("*.egg-info")]):
-                self.distributions.setdefault(
-                    canonicalize_name(info.stem.partition("-")[0]),
-                    importlib.metadata.PathDistribution(info),
-                )
+            with suppress(OSError):
+                for entry in sorted(os.listdir(folder)):
+                    if entry.endswith((".dist-info", ".egg-info")):
+                        name = canonicalize_name(entry.rpartition(".")[0].partition("-")[0])
+                        self._infos.setdefault(name, folder / entry)
+
+    def __contains__(self, name: str) -> bool:
+        return canonicalize_name(name) in self._infos
+
+    @cached_property
+    def distributions(self) -> dict[str, "Distribution"]:
+        from importlib.metadata import PathDistribution  # Slow to import, and often not needed.
+
+        return {name: PathDistribution(info) for name, info in self._infos.items()}
+
+    def releases(self, without: str | None = None) -> dict[str, str]:
+        """Name -> the name of its metadata folder, which holds the version."""
+        return {name: info.name for name, info in self._infos.items() if name != without}
 
     def version(self, name: str) -> str | None:
         return self.distributions[name].version if name in self.distributions else None

@@ -13,7 +13,7 @@ from gpubuild.host import installers
 from gpubuild.host.discovery import HOST_LINK
 from gpubuild.host.model import Host
 
-_FORMAT = 1
+_FORMAT = 2
 _STARTUP_MODULE = "_gpubuild_startup"
 _STARTUP_PTH = "zzz_gpubuild.pth"  # Read after the env's own __editable__*.pth files.
 
@@ -26,6 +26,16 @@ class Overlay:
     @property
     def bin(self) -> Path:
         return self.folder / "bin"
+
+    @property
+    def tools(self) -> Path:
+        """Programs of gpubuild's that come first on PATH."""
+        return self.folder / "tools"
+
+    @property
+    def empty(self) -> Path:
+        """The home of a namespace package that has no folder of its own."""
+        return self.folder / "empty"
 
     @property
     def python(self) -> Path:
@@ -49,8 +59,9 @@ class Overlay:
         cache.remove(self.folder)
         installers.make_empty_env(self.host.python, self.folder, cache_dir, environ)
         (self.folder / HOST_LINK).symlink_to(self.host.python)
-        (self.folder / "tools").mkdir()
-        (self.folder / "tools" / "ninja").symlink_to(Path(ninja.BIN_DIR, "ninja"))
+        self.empty.mkdir()
+        self.tools.mkdir()
+        (self.tools / "ninja").symlink_to(Path(ninja.BIN_DIR, "ninja"))
         (self.folder / startup.LAYER_FILE).write_text(json.dumps(self._layer()))
         self.claim({})
         (self.site_dir / f"{_STARTUP_MODULE}.py").write_bytes(Path(startup.__file__).read_bytes())
@@ -71,7 +82,7 @@ class Overlay:
     def activated(self, environ: Mapping[str, str]) -> dict[str, str]:
         """`environ` for commands in this env. The host's programs are found, but last."""
         # One ninja throughout: a newer one rejects an older one's log and rebuilds everything.
-        path = [self.folder / "tools", self.bin, environ["PATH"], self.host.python.parent]
+        path = [self.tools, self.bin, environ["PATH"], self.host.python.parent]
         activated = {name: value for name, value in environ.items() if name != "PYTHONHOME"}
         return activated | {
             "PATH": os.pathsep.join(map(str, path)),

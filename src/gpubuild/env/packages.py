@@ -8,6 +8,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from gpubuild import cache, console
+from gpubuild.config import Settings
 from gpubuild.env import torch_tree
 from gpubuild.env.installed import Installed
 from gpubuild.env.overlay import Overlay
@@ -22,10 +23,10 @@ class Packages:
     """Requirements arrive in groups, because some are known only once the backend has run."""
 
     def __init__(
-        self, overlay: Overlay, cache_dir: Path, environ: Mapping[str, str], log: Path
+        self, overlay: Overlay, settings: Settings, environ: Mapping[str, str], log: Path
     ) -> None:
         self._overlay = overlay
-        self._cache_dir = cache_dir
+        self._settings = settings
         self._environ = environ
         self._log = log
         self._file = overlay.folder / "packages.json"
@@ -42,7 +43,7 @@ class Packages:
         # What is no longer asked for must go, or tests pass here and fail on a fresh machine.
         # A half-finished install cannot be trusted either.
         if state.get("installing") or set(state.get("asked", {}).get(group, ())) - {*asked[group]}:
-            self._overlay.remake(self._cache_dir, self._environ)
+            self._overlay.remake(self._settings.cache_dir, self._environ)
             state = {}
         known = state.get("asked", {})
         if state.get("folders") == self.folder_times() and known | asked == known:
@@ -54,7 +55,7 @@ class Packages:
         return Installed(self._overlay.package_dirs(self._environ), self._overlay.host.markers)
 
     def _meet(self, state: dict[str, Any]) -> None:
-        from gpubuild.env import pip_install, scripts
+        from gpubuild.env import scripts
 
         host = self._overlay.host
         host_packages = Installed(self._overlay.inherited_dirs(self._environ), host.markers)
@@ -71,11 +72,29 @@ class Packages:
             console.say("env", f"installing {', '.join(names)}")
             cache.save_state(self._file, _FORMAT, state | {"installing": True})
             cache.remove(self._log)
+            self._install(requirements, owned, itself)
+        self._refuse_shadows(owned)
+        scripts.write_host_scripts(self._overlay, host_packages)
+
+    def _install(
+        self, requirements: Requirements, owned: dict[str, str], itself: str | None
+    ) -> None:
+        from gpubuild.env import package_cache, pip_install
+
+        def install() -> None:
             pip_install.install(
                 self._overlay, requirements, owned, itself, self._environ, self._log
             )
-        self._refuse_shadows(owned)
-        scripts.write_host_scripts(self._overlay, host_packages)
+
+        entries = requirements.wanted + requirements.constraints
+        if any(entry.parsed is None or entry.parsed.url for entry in entries):
+            install()  # What a path or a URL gives can change at any time.
+            return
+        asked = [(_key(entry), entry.options) for entry in entries]
+        situation = [asked, owned, self.installed().releases(without=itself)]
+        package_cache.install_or_copy(
+            self._overlay, self._settings.store, situation, self._environ, install
+        )
 
     def _without_torch(self, host_packages: Installed, owned: dict[str, str]) -> Requirements:
         markers = self._overlay.host.markers

@@ -10,10 +10,11 @@ from gpubuild.host import installers
 
 _MARK = "# Written by gpubuild for a package of the host."
 # Both shell and Python: a #! line cannot hold a long path, or one with a space in it.
-_SCRIPT = """#!/bin/sh
-{mark}
+SCRIPT_HEADER = """#!/bin/sh
 '''exec' "$(dirname -- "$(realpath -- "$0")")/python" "$0" "$@"
 ' '''
+"""
+_SCRIPT = """{header}{mark}
 import sys
 
 from {module} import {name}
@@ -39,7 +40,9 @@ def write_host_scripts(overlay: Overlay, host_packages: Installed) -> None:
             target = re.match(r"([\w.]+)\s*:\s*((\w+)[\w.]*)", entry.value)
             if target and "/" not in entry.name:
                 module, function, name = target.groups()
-                script = _SCRIPT.format(mark=_MARK, module=module, name=name, function=function)
+                script = _SCRIPT.format(
+                    header=SCRIPT_HEADER, mark=_MARK, module=module, name=name, function=function
+                )
                 _write(overlay.bin / entry.name, script)
 
 
@@ -57,7 +60,7 @@ def _is_ours(script: Path) -> bool:
     if not script.is_file():
         return False
     with script.open("rb") as file:
-        return _MARK.encode() in file.read(100)
+        return _MARK.encode() in file.read(200)
 
 
 def _write(script: Path, text: str) -> None:

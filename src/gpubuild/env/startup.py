@@ -164,7 +164,7 @@ def start() -> None:
         sys.meta_path.insert(0, _JitFinder())
     try:
         if building:
-            __import__("gpubuild.building.hooks", fromlist=["install"]).install()
+            __import__("gpubuild.building.hooks.installation", fromlist=["install"]).install()
         if "_GPUBUILD_MOCK" in os.environ:
             __import__("gpubuild.mock.startup", fromlist=["install"]).install()
     except Exception:

@@ -7,13 +7,16 @@ import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from gpubuild import cache, console, process
 from gpubuild.errors import GpubuildError
+from gpubuild.files import signature
 from gpubuild.host.model import Host, Toolkit
 
 _SYSTEM_TOOLKITS = (Path("/usr/local"), Path("/opt"))
 _NVCC_SECONDS = 60
+_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class _Nvcc:
     root: Path
     version: str
     origin: str
+    architectures: tuple[int, ...]
 
     def shares(self, version: str, parts: int) -> bool:
         return self.version.split(".")[:parts] == version.split(".")[:parts]
@@ -33,33 +37,35 @@ def find_toolkit(host: Host, cache_dir: Path, environ: Mapping[str, str]) -> Too
         from gpubuild.host.toolkit_wheels import toolkit_from_wheels
 
         root = toolkit_from_wheels(host, cache_dir, environ)
-        nvcc = _inspect(root / "bin" / "nvcc", "NVIDIA's wheels", environ)
+        nvcc = _inspect(root / "bin" / "nvcc", "NVIDIA's wheels", cache_dir, environ)
         if nvcc is None:
             raise GpubuildError(
                 f"the nvcc in {root} does not run",
                 fix="install a CUDA toolkit and set CUDA_HOME to it",
             )
-        toolkit = _complete(nvcc, host, cache_dir, environ)
+        toolkit = _complete(nvcc, host, cache_dir)
     return toolkit
 
 
 def installed_toolkit(host: Host, cache_dir: Path, environ: Mapping[str, str]) -> Toolkit | None:
     """Like `find_toolkit`, but downloads nothing."""
     wanted = host.torch.cuda or ""
-    nvcc = _explicit(host, environ) or _best_match(host, environ)
+    nvcc = _explicit(host, cache_dir, environ) or _best_match(host, cache_dir, environ)
     if nvcc is None:
         return None
     if not nvcc.shares(wanted, 2):
         console.warn(f"nvcc is CUDA {nvcc.version}, and the host's torch was built for {wanted}")
-    return _complete(nvcc, host, cache_dir, environ)
+    return _complete(nvcc, host, cache_dir)
 
 
-def _explicit(host: Host, environ: Mapping[str, str]) -> _Nvcc | None:
+def _explicit(host: Host, cache_dir: Path, environ: Mapping[str, str]) -> _Nvcc | None:
     variable = next((name for name in ("CUDA_HOME", "CUDA_PATH") if environ.get(name)), None)
     if variable is None:
         return None
     fix = f"point {variable} at a CUDA {host.torch.cuda} toolkit, or unset it to have one chosen"
-    nvcc = _inspect(Path(environ[variable]).expanduser() / "bin" / "nvcc", variable, environ)
+    nvcc = _inspect(
+        Path(environ[variable]).expanduser() / "bin" / "nvcc", variable, cache_dir, environ
+    )
     if nvcc is None:
         raise GpubuildError(
             f"{variable} is {environ[variable]}, which holds no working bin/nvcc", fix=fix
@@ -74,10 +80,10 @@ def _explicit(host: Host, environ: Mapping[str, str]) -> _Nvcc | None:
     return nvcc
 
 
-def _best_match(host: Host, environ: Mapping[str, str]) -> _Nvcc | None:
+def _best_match(host: Host, cache_dir: Path, environ: Mapping[str, str]) -> _Nvcc | None:
     same_major = None
     for file, origin in _candidates(host, environ):
-        nvcc = _inspect(file, origin, environ)
+        nvcc = _inspect(file, origin, cache_dir, environ)
         if nvcc and nvcc.shares(host.torch.cuda or "", 2):
             return nvcc
         if nvcc and nvcc.shares(host.torch.cuda or "", 1):
@@ -95,24 +101,38 @@ def _candidates(host: Host, environ: Mapping[str, str]) -> Iterator[tuple[Path, 
             yield toolkit / "bin" / "nvcc", str(parent)
 
 
-def _inspect(file: Path, origin: str, environ: Mapping[str, str]) -> _Nvcc | None:
+def _inspect(file: Path, origin: str, cache_dir: Path, environ: Mapping[str, str]) -> _Nvcc | None:
     if shutil.which(file) is None:
         return None
     banner = process.capture([file, "--version"], env=environ, timeout=_NVCC_SECONDS).stdout
     version = re.search(r"\bV(\d+\.\d+\.\d+)", banner) or re.search(r"release (\d+\.\d+)", banner)
     if version is None:
         return None
-    # nvcc is often a link or a wrapper script, and only nvcc knows where it really is.
-    real = file.resolve()
-    plan = process.capture(
-        [real, "--dryrun", "-E", "-x", "cu", os.devnull], env=environ, timeout=_NVCC_SECONDS
-    )
-    here = re.search(r"^#\$ _HERE_=(.+)$", plan.stderr, re.MULTILINE)
-    root = (Path(here[1]) if here else real.parent).parent.resolve()
-    return _Nvcc(root, version[1], origin)
+    saved = cache_dir / "probes" / f"nvcc-{cache.digest(file, signature(file), banner)}.json"
+    facts = cache.load_state(saved, _FORMAT)
+    if facts is None or facts["binary"] != signature(Path(facts["root"], "bin", "nvcc")):
+        facts = _ask_nvcc(file.resolve(), environ)
+        cache.save_state(saved, _FORMAT, facts)
+    return _Nvcc(Path(facts["root"]), version[1], origin, tuple(facts["architectures"]))
 
 
-def _complete(nvcc: _Nvcc, host: Host, cache_dir: Path, environ: Mapping[str, str]) -> Toolkit:
+def _ask_nvcc(nvcc: Path, environ: Mapping[str, str]) -> dict[str, Any]:
+    def answer(*arguments: str) -> process.Finished:
+        return process.capture([nvcc, *arguments], env=environ, timeout=_NVCC_SECONDS)
+
+    # nvcc is often a wrapper script, and only nvcc knows where it really is.
+    plan = answer("--dryrun", "-E", "-x", "cu", os.devnull).stderr
+    here = re.search(r"^#\$ _HERE_=(.+)$", plan, re.MULTILINE)
+    root = (Path(here[1]) if here else nvcc.parent).parent.resolve()
+    numbers = re.findall(r"compute_(\d+)", answer("--list-gpu-arch").stdout)
+    return {
+        "root": str(root),
+        "binary": signature(root / "bin" / "nvcc"),
+        "architectures": sorted(map(int, numbers)),
+    }
+
+
+def _complete(nvcc: _Nvcc, host: Host, cache_dir: Path) -> Toolkit:
     """Add what a partial toolkit lacks (cusparse.h, libcublas) from the host's NVIDIA wheels."""
     targets = sorted(nvcc.root.glob(f"targets/{_target_name()}"))  # conda has only these.
     homes = [nvcc.root, *targets, *_wheel_folders(host)]
@@ -125,14 +145,11 @@ def _complete(nvcc: _Nvcc, host: Host, cache_dir: Path, environ: Mapping[str, st
             f"the CUDA toolkit in {nvcc.root} (from {nvcc.origin}) has no cuda_runtime.h",
             fix="install its runtime headers (the cuda-cudart-dev package)",
         )
-    listing = process.capture(
-        [nvcc.root / "bin" / "nvcc", "--list-gpu-arch"], env=environ, timeout=_NVCC_SECONDS
-    )
     return Toolkit(
         root=nvcc.root,
         version=nvcc.version,
         origin=nvcc.origin,
-        architectures=tuple(sorted(map(int, re.findall(r"compute_(\d+)", listing.stdout)))),
+        architectures=nvcc.architectures,
         include_dirs=includes,
         library_dirs=(*libraries, _linker_names(libraries, cache_dir)),
     )
@@ -142,9 +159,9 @@ def _linker_names(library_dirs: tuple[Path, ...], cache_dir: Path) -> Path:
     """A folder of libcudart.so-style links: wheels hold only versioned names, which -l misses."""
     links: dict[str, Path] = {}
     for folder in library_dirs:
-        for pattern in ("libcu*.so.*", "libnv*.so.*", "libnccl.so.*"):
-            for library in sorted(folder.glob(pattern)):
-                links.setdefault(library.name.partition(".so.")[0] + ".so", library)
+        for name in sorted(os.listdir(folder)):
+            if name.startswith(("libcu", "libnv", "libnccl")) and ".so." in name:
+                links.setdefault(name.partition(".so.")[0] + ".so", folder / name)
 
     def link(folder: Path) -> None:
         for name, library in links.items():

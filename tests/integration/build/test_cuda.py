@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import uuid
 
 import pytest
 
@@ -20,6 +22,8 @@ def built(tmp_path_factory, cuda_host):
     """Built once for the module, with any real GPU hidden."""
     folder = tmp_path_factory.mktemp("cuda") / "gated repo"
     repo = Repo(folder, "gated_cuda", cuda_host.python, CUDA_VISIBLE_DEVICES="-1")
+    # The cache outlives these tests, and is not to answer for the compilers.
+    repo.append("setup.py", f"# {uuid.uuid4()}\n")
     assert "9.0+PTX (no GPU here: the mock's)" in repo.ok("build")
     return repo
 
@@ -121,3 +125,30 @@ def test_a_package_that_needs_a_gpu_to_import_is_verified_on_the_mock(tmp_path, 
     repo = Repo(tmp_path / "repo", "plain", cuda_host.python, CUDA_VISIBLE_DEVICES="-1")
     repo.write("demo/__init__.py", "import torch\nARCH = torch.cuda.get_device_capability()\n")
     assert "trying it on the mock" in repo.ok("build")
+
+
+def test_another_worktree_takes_the_build_and_its_faults_name_its_own_files(gated, tmp_path):
+    gated.ok("build")
+    unbuilt = shutil.ignore_patterns(".gpubuild", "*.so")
+    second = shutil.copytree(gated.folder, tmp_path / "second", ignore=unbuilt)
+    assert "taken from the cache" in gated.ok("build", cwd=second)
+    overrun = gated.run(
+        "run", "--", "python", "-c", SCALED.replace("values, 1", "values, 2"), cwd=second
+    )
+    assert "scale.cu:7" in overrun.stderr
+    assert str(gated.folder) not in overrun.stderr
+
+
+def test_without_ninja_and_behind_ccache_headers_and_nvcc_variables_count(
+    tmp_path, cuda_host, ccache
+):
+    repo = Repo(
+        tmp_path / "repo", "gated_cuda", cuda_host.python, CCACHE_DIR=tmp_path / "cc", **MOCK
+    )
+    repo.replace("setup.py", "with_options(", "with_options(use_ninja=False, ")
+    repo.append("setup.py", f"# {uuid.uuid4()}\n")
+    repo.ok("build")
+    repo.write("factor.cuh", "#ifndef FACTOR\n#define FACTOR 3.0f\n#endif\n")
+    assert "compiling what that affects" in repo.ok("build")
+    assert repo.prints(SCALED) == "3.0"
+    assert repo.prints(SCALED, NVCC_APPEND_FLAGS="-DFACTOR=6.0f") == "6.0"

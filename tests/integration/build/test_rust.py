@@ -9,7 +9,9 @@ VALUE = "import rusty; print(rusty.value())"
 
 @pytest.fixture
 def rusty(tmp_path, stub_host):
-    return Repo(tmp_path / "rusty repo", "rusty", stub_host.python, CARGO_NET_OFFLINE="true")
+    return Repo(
+        tmp_path / "rusty repo", "rusty", stub_host.python, GPUBUILD_CACHE_DIR=tmp_path / "cache"
+    )
 
 
 def make_optional(repo):

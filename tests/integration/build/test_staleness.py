@@ -12,7 +12,7 @@ VALUE = "from demo import _C; print(_C.value())"
 
 
 def test_only_what_the_build_used_makes_it_stale(plain):
-    assert "first build" in plain.ok("build")
+    assert "nothing is built" in plain.ok("build")
     plain.write("demo/more.py", "")
     plain.append("demo/__init__.py", "EDITED = True\n")
     plain.write("tests/test_more.py", "")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from gpubuild.building.dependencies import read_depfile
+from gpubuild.building.compiler.depfiles import parse_depfile
 from gpubuild.building.diagnosis import build_failure, first_error
 from gpubuild.process import Finished
 
@@ -37,4 +37,4 @@ def test_a_killed_compiler_suggests_fewer_jobs():
 
 def test_depfiles_with_spaces_and_continued_lines():
     text = "a.o: my\\ dir/a.c \\\n b$$.h\nb$$.h:\nc.o: c\\#.h\n"
-    assert list(read_depfile(text)) == ["my dir/a.c", "b$.h", "c#.h"]
+    assert list(parse_depfile(text)) == ["my dir/a.c", "b$.h", "c#.h"]

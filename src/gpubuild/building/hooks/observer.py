@@ -10,6 +10,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from gpubuild.building.compiler.options import LAUNCHER
 from gpubuild.building.hooks import programs
 from gpubuild.building.hooks.protocol import Instructions, Observed, kind_of, listing_of
 from gpubuild.env.startup import BUILD_VARIABLE
@@ -119,6 +120,8 @@ class Observer:
     def _started(self, _: object, arguments: Any, folder: Any, env: Any) -> None:
         command = [os.fsdecode(word) for word in arguments]
         cwd = os.path.abspath(os.fsdecode(folder or "."))
+        if command[0] == LAUNCHER:
+            return  # It keeps its own record.
         observed = self._observed
         observed.ran_cargo |= os.path.basename(command[0]) == "cargo"
         if programs.is_git_query(command):

@@ -2,20 +2,24 @@
 
 import json
 import os
+import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TypedDict
 
 from gpubuild import cache
 
 PROGRESS_PREFIX = "gpubuild: "
 
-COMPILER_VARIABLES = (
-    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDSHARED", "LDCXXSHARED", "AR"),
-    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH"),
-    *("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_CCBIN", "CUDAFLAGS", "CUDAHOSTCXX"),
-    *("PTXAS_FLAGS", "CUDAFE_FLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "SOURCE_DATE_EPOCH"),
-)
-"""Variables that change what a compiler makes. Some never show in its command line."""
+
+class Link(TypedDict):
+    cwd: str
+    command: list[str]
+    variables: dict[str, str]
+    path: str
+    objects: list[str]
+    output: str
+    digest: str
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,6 @@ class Instructions:
     """Folders that may lie in the worktree and yet are not the project's: envs and caches."""
     objects: str
     reports: str
-    compilers: str
-    """A digest of their versions, for compiler caches."""
     has_cargo: bool
     pretend_gpu: dict[str, int | str] | None
     """The properties of the GPU that the project's own files are told about where there is none."""
@@ -37,6 +39,8 @@ class Observed:
     """What a build did. Paths are absolute."""
 
     read: list[str] = field(default_factory=list)
+    depends: list[str] = field(default_factory=list)
+    links: dict[str, Link] = field(default_factory=dict)
     written: list[str] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
     listed_variables: bool = False
@@ -54,8 +58,6 @@ class Observed:
     need_cargo: list[str] = field(default_factory=list)
 
     def save(self, folder: Path) -> None:
-        import time
-
         name = f"{time.monotonic_ns():020}-{os.getpid()}.json"
         cache.write_atomically(folder / name, json.dumps(asdict(self)))
 

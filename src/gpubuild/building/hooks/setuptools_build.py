@@ -6,12 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from gpubuild import cache
-from gpubuild.building.hooks.protocol import (
-    COMPILER_VARIABLES,
-    PROGRESS_PREFIX,
-    Instructions,
-    Observed,
-)
+from gpubuild.building.compiler.units import compiler_variables
+from gpubuild.building.hooks import commands
+from gpubuild.building.hooks.protocol import PROGRESS_PREFIX, Instructions, Observed
 
 
 def adapt_setuptools(instructions: Instructions, observed: Observed) -> None:
@@ -28,22 +25,16 @@ def adapt_setuptools(instructions: Instructions, observed: Observed) -> None:
 
     def build_in_lasting_folder(command: Any, extension: Any) -> None:
         print(f"{PROGRESS_PREFIX}compiling {extension.name}")
-        observed.read += [os.path.abspath(name) for name in extension.depends]
+        observed.depends += [os.path.abspath(name) for name in extension.depends]
         # A copy, as extensions may be built in threads. Each needs its own build.ninja.
         own = copy.copy(command)
         own.build_temp = str(_object_folder(extension.name, instructions))
         own.force = True  # Otherwise setuptools goes by times, and overlooks headers.
         os.makedirs(_home(command.distribution, extension.name).parent, exist_ok=True)
-        if getattr(command, "use_ninja", False):
-            build_extension(own, extension)
-            return
-        # With no ninja nothing asks for depfiles, but GCC writes one when told to this way.
-        os.environ["DEPENDENCIES_OUTPUT"] = _fresh_depfile(Path(own.build_temp))
-        try:
-            build_extension(own, extension)
-        finally:
-            os.environ.pop("DEPENDENCIES_OUTPUT", None)
+        build_extension(own, extension)
+        commands.note_link_results(observed)
 
+    commands.intercept_commands(instructions.objects, observed)
     Distribution.run_commands = run_commands_strictly  # type: ignore[method-assign, assignment]
     build_ext.build_extension = build_in_lasting_folder  # type: ignore[method-assign, assignment]
 
@@ -63,10 +54,7 @@ def _settle_optional(distribution: Any, instructions: Instructions, observed: Ob
 
 def _object_folder(extension: str, instructions: Instructions) -> Path:
     """A folder whose objects were all made under the variables as setup.py has left them."""
-    variables = [os.environ.get(name) for name in COMPILER_VARIABLES]
-    key = cache.digest(instructions.compilers, variables)
-    # These caches would not otherwise notice NVCC_APPEND_FLAGS.
-    os.environ["CCACHE_NAMESPACE"] = os.environ["SCCACHE_C_CUSTOM_CACHE_BUSTER"] = key
+    key = cache.digest(compiler_variables(os.environ))
     folder = Path(instructions.objects, "setuptools", extension)
     stamp = folder / f"variables-{key}"
     if not stamp.exists():
@@ -74,13 +62,6 @@ def _object_folder(extension: str, instructions: Instructions) -> Path:
         folder.mkdir(parents=True)
         stamp.touch()
     return folder
-
-
-def _fresh_depfile(folder: Path) -> str:
-    depfile = folder / "headers.d"
-    depfile.unlink(missing_ok=True)
-    # GCC reads the variable up to its first space, so the worktree's own name must stay out.
-    return os.path.relpath(depfile)
 
 
 def _record_layout(distribution: Any, observed: Observed) -> None:
@@ -91,7 +72,8 @@ def _record_layout(distribution: Any, observed: Observed) -> None:
         if type(rust).__name__ != "RustBin" and rust.binding.name != "Exec":
             extensions += rust.target.values()
     modules = [*extensions, *(distribution.py_modules or ())]
-    parents = {name.rpartition(".")[0] for name in modules}
+    named = [name.split(".") for name in [*modules, *(distribution.packages or ())]]
+    parents = {".".join(parts[:end]) for parts in named for end in range(1, len(parts))}
     build_py = distribution.get_command_obj("build_py")
     for package in {*(distribution.packages or ()), *parents} - {""}:
         observed.homes[package] = os.path.abspath(build_py.get_package_dir(package))

@@ -1,0 +1,28 @@
+"""Switching the hooks on, as one of the build's Pythons starts."""
+
+import atexit
+import json
+import os
+from pathlib import Path
+
+from gpubuild.building.hooks import gpu_gates, setuptools_build
+from gpubuild.building.hooks.observer import Observer
+from gpubuild.building.hooks.protocol import Instructions, Observed
+from gpubuild.env.imports import after_import
+from gpubuild.env.startup import BUILD_VARIABLE
+
+
+def install() -> None:
+    instructions = Instructions(**json.loads(os.environ[BUILD_VARIABLE]))
+    observed = Observed()
+    observer = Observer(instructions, observed)
+
+    def report() -> None:
+        observer.finish()
+        observed.save(Path(instructions.reports))
+
+    atexit.register(report)
+    if instructions.pretend_gpu:
+        after_import("torch", lambda torch: gpu_gates.open_gates(torch, instructions, observer))
+    after_import("setuptools", lambda _: setuptools_build.adapt_setuptools(instructions, observed))
+    observer.start()

@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.18)
+project(demo LANGUAGES C)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+
+set(OFFSET 0 CACHE STRING "Added to the value")
+file(STRINGS scale.txt SCALE)
+python_add_library(_C MODULE csrc/module.c WITH_SOABI)
+target_compile_definitions(_C PRIVATE SCALE=${SCALE} OFFSET=${OFFSET})
+target_include_directories(_C PRIVATE ../common)
+install(TARGETS _C DESTINATION demo)

@@ -1,0 +1,3 @@
+from .oxide import lib
+
+value = lib.value
