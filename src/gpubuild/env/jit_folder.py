@@ -1,10 +1,12 @@
 """The build folder of one JIT extension, kept right by content where ninja goes by times."""
 
+import functools
 import os
 import re
 import shlex
 import shutil
 import subprocess
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +37,7 @@ class Inputs:
     asked_about: list[str]
     """Headers named in `__has_include`, which count even while they are missing."""
     rivals: list[str]
-    """Every file that the name of one of the headers could lead to. A new one may hide it."""
+    """Other files that the name of one of the headers could lead to. A new one may hide it."""
 
     def are_unchanged(self, environ: Mapping[str, str]) -> bool:
         return (
@@ -200,23 +202,34 @@ def _values(flag: re.Pattern[str], words: list[str]) -> Iterator[str]:
 
 
 def _rivals(paths: Iterable[str], asked_about: Iterable[str], folders: list[str]) -> list[str]:
-    """Files in `folders`, or beside one of `paths`, by any name that one of those could have."""
-    names: set[str] = set()
-    for path in (*paths, *asked_about):
-        parts = path.strip("/").split("/")
-        names.update("/".join(parts[start:]) for start in range(len(parts)))
-    branches = {name[: slash.start()] for name in names for slash in re.finditer("/", name)}
+    """Other files, in `folders` or beside one of `paths`, that one of their names could mean."""
+    known = set(paths)
+    by_folder: dict[str, set[str]] = defaultdict(set)
+    for path in (*known, *asked_about):
+        folder, _, name = path.rpartition("/")
+        by_folder[folder].add(name)
+    # A path relative to a searched folder -> the files, and the folders, to look for there.
+    headers: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    branches: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for folder, names in by_folder.items():
+        parts = tuple(filter(None, folder.split("/")))
+        for start in range(len(parts) + 1):
+            headers[parts[start:]] |= names
+            for end in range(start, len(parts)):
+                branches[parts[start:end]].add(parts[end])
 
-    def search(folder: str, prefix: str) -> Iterator[str]:
+    @functools.cache
+    def listing(folder: str) -> set[str]:
         try:
-            entries = os.listdir(os.path.join(folder, prefix))
+            return set(os.listdir(folder))
         except OSError:
-            return
-        for name in (prefix + entry for entry in entries):
-            if name in names and os.path.isfile(path := os.path.join(folder, name)):
-                yield path
-            elif name in branches:
-                yield from search(folder, f"{name}/")
+            return set()
 
-    starts = {*folders, *map(os.path.dirname, paths)}
-    return sorted({rival for folder in starts for rival in search(folder, "")})
+    def search(folder: str, below: tuple[str, ...]) -> Iterator[str]:
+        yield from (f"{folder}/{name}" for name in listing(folder) & headers[below])
+        for name in listing(folder) & branches[below]:
+            yield from search(f"{folder}/{name}", (*below, name))
+
+    starts = {*folders, *filter(os.path.isabs, by_folder)}
+    found = {rival for folder in starts for rival in search(folder, ())}
+    return sorted(filter(os.path.isfile, found - known))
