@@ -6,9 +6,10 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp")
 NATIVE_SUFFIXES = (
+    *HEADER_SUFFIXES,
     *(".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip", ".S", ".s", ".ptx"),
-    *(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp"),
     *(".rs", ".pyx", ".pxd", ".pxi", ".cmake"),
 )
 

@@ -13,7 +13,7 @@ from gpubuild import process
 from gpubuild.building.diagnosis import build_failure
 from gpubuild.building.hooks.protocol import Observed
 from gpubuild.building.instructions import instructions_for
-from gpubuild.building.launching import launcher_variables
+from gpubuild.building.launching import launcher_environ
 from gpubuild.building.plan import Plan
 from gpubuild.building.progress import Progress
 from gpubuild.env.startup import BUILD_VARIABLE
@@ -36,8 +36,7 @@ class Backend:
         if project.tool in ("cmake", "meson"):
             self._config["build-dir"] = str(plan.objects / project.tool)
         # A setup.py may run pip too.
-        self._environ = installers.pip_environ(plan.toolchain.environ)
-        self._environ |= launcher_variables(plan, editing=False)
+        self._environ = installers.pip_environ(launcher_environ(plan, editing=False))
         self._environ[BUILD_VARIABLE] = json.dumps(asdict(instructions_for(plan, scratch)))
         try:
             self._hooks = pyproject_hooks.BuildBackendHookCaller(

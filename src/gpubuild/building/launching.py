@@ -3,14 +3,16 @@
 import shutil
 
 from gpubuild import cache
+from gpubuild.building.compiler.caches import with_safe_mode
 from gpubuild.building.compiler.launcher import write_launcher
 from gpubuild.building.compiler.options import LAUNCHER, Options
-from gpubuild.building.compiler.units import compiler_variables
 from gpubuild.building.plan import Plan
 from gpubuild.config import in_ci
+from gpubuild.files import HEADER_SUFFIXES
 
 
-def launcher_variables(plan: Plan, *, editing: bool) -> dict[str, str]:
+def launcher_environ(plan: Plan, *, editing: bool) -> dict[str, str]:
+    """The build's variables, with the launcher switched on."""
     settings, toolchain, environ = plan.settings, plan.toolchain, plan.toolchain.environ
     write_launcher(plan.overlay.tools)
     compilers = cache.digest(
@@ -27,15 +29,19 @@ def launcher_variables(plan: Plan, *, editing: bool) -> dict[str, str]:
         relocate=settings.cache_bytes > 0,
         shortcuts=settings.shortcuts and not in_ci(environ),
         editing=editing,
+        header_names=cache.digest([n for n in plan.project.files if n.endswith(HEADER_SUFFIXES)]),
     )
-    return {
+    launched = {
+        **environ,
         **options.variables(),
         **{f"CMAKE_{language}_COMPILER_LAUNCHER": LAUNCHER for language in ("C", "CXX", "CUDA")},
         "TORCH_NO_COMPILER_WRAPPER": "1",
-        # Meson finds ccache by itself, and does not go through the launcher.
-        "CCACHE_NAMESPACE": cache.digest(compilers, compiler_variables(environ)),
-        "CCACHE_NODIRECT": "1",
     }
+    if plan.project.tool != "meson":
+        return launched
+    # Meson does not go through the launcher, and finds a compiler cache by itself.
+    nvcc = plan.project.has_cuda_files
+    return with_safe_mode(launched, options, nvcc=nvcc) | ({"SCCACHE_RECACHE": "1"} if nvcc else {})
 
 
 def _compiler_cache(plan: Plan) -> str | None:

@@ -13,7 +13,7 @@ from gpubuild.building.compiler.options import LAUNCHER
 from gpubuild.building.diagnosis import build_failure
 from gpubuild.building.hooks.protocol import Link
 from gpubuild.building.inputs import MISSING, Inputs, changed_keys
-from gpubuild.building.launching import launcher_variables
+from gpubuild.building.launching import launcher_environ
 from gpubuild.building.outputs import Outputs
 from gpubuild.building.plan import Plan
 from gpubuild.building.progress import Progress
@@ -92,7 +92,7 @@ def replay(plan: Plan, recipe: Recipe, built: Record, now: Inputs) -> Record:
         finished = process.logged(
             ["ninja", f"-j{plan.toolchain.jobs}"],
             log,
-            env=plan.toolchain.environ | launcher_variables(plan, editing=True),
+            env=launcher_environ(plan, editing=True),
             cwd=folder,
             on_line=progress.on_line,
         )

@@ -152,3 +152,12 @@ def test_without_ninja_and_behind_ccache_headers_and_nvcc_variables_count(
     assert "compiling what that affects" in repo.ok("build")
     assert repo.prints(SCALED) == "3.0"
     assert repo.prints(SCALED, NVCC_APPEND_FLAGS="-DFACTOR=6.0f") == "6.0"
+    repo.append(
+        "scale.cu", '#ifndef __CUDA_ARCH__\nextern "C" int on_host() { return 1; }\n#endif\n'
+    )
+    repo.ok("build")
+    repo.replace("scale.cu", "return 1;", "return 2;")
+    assert repo.prints("import gated; print(gated.ops.on_host())") == "2"
+    assert "scale.cu (from ccache)" in repo.ok("clean", "build", GPUBUILD_BUILD_ENV="UNUSED=1")
+    repo.write("first/factor.cuh", "#define FACTOR 7.0f\n")
+    assert repo.prints(SCALED) == "7.0"

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpubuild import cache, files, process
-from gpubuild.building.compiler import depfiles, units
+from gpubuild.building.compiler import caches, depfiles, units
 from gpubuild.building.compiler.job import Job, parse_job
 from gpubuild.building.compiler.options import LAUNCHER, Options
 
@@ -65,7 +65,8 @@ def _compile(
     depfile = Path(job.path(job.depfile or ""))
     depfile.write_text("")
     started_ns, started = depfile.stat().st_ctime_ns, time.monotonic()
-    run = _compile_through_cache if options.compiler_cache else _compile_directly
+    cached = caches.can_serve(options.compiler_cache, nvcc=job.is_nvcc)
+    run = _compile_through_cache if cached else _compile_directly
     status, shortcut = run(job, options)
     if status != 0:
         return status, None
@@ -81,20 +82,9 @@ def _compile(
 def _compile_through_cache(job: Job, options: Options) -> tuple[int, str]:
     assert options.compiler_cache is not None
     note = Path(job.path(f"{job.output}.note"))
-    is_ccache = os.path.basename(options.compiler_cache) == "ccache"
-    note.write_text("ccache" if is_ccache else "")
-    # Neither cache looks at NVCC_APPEND_FLAGS, or behind a wrapper script.
-    salt = cache.digest(options.compilers, units.compiler_variables(os.environ))
-    env = os.environ | {
-        "CCACHE_NAMESPACE": salt,
-        "SCCACHE_C_CUSTOM_CACHE_BUSTER": salt,
-        # The direct modes overlook a new header that hides an old one.
-        "CCACHE_NODIRECT": "1",
-        "CCACHE_NODEPEND": "1",
-        "SCCACHE_DIRECT": "false",
-        "CCACHE_PREFIX": LAUNCHER,
-        _BEHIND_CACHE: str(note),
-    }
+    note.write_text("ccache" if caches.is_ccache(options.compiler_cache) else "")
+    env = caches.with_safe_mode(os.environ, options, nvcc=job.is_nvcc)
+    env |= {"CCACHE_PREFIX": LAUNCHER, _BEHIND_CACHE: str(note)}
     if job.cwd == options.worktree and options.relocate:
         env["CCACHE_NOHASHDIR"] = "1"
     status = process.step([options.compiler_cache, *job.command()], env=env, cwd=Path(job.cwd))

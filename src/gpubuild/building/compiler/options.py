@@ -30,6 +30,8 @@ class Options:
     """Precompiled headers and nvcc's stages may be used."""
     editing: bool
     """Only edited files are being compiled, so more compiles of the same files are likely."""
+    header_names: str = ""
+    """A digest of the names of the project's headers."""
 
     @property
     def store(self) -> Store:
