@@ -24,6 +24,7 @@ from gpubuild.host.limits import GIB, read_limits
 from gpubuild.host.model import Host
 from gpubuild.mock.profiles import profiles_named
 from gpubuild.mock.setup import mock_environ, require_mockable, without_mock
+from gpubuild.mock.variables import WORKTREE
 
 if TYPE_CHECKING:
     from gpubuild.building.plan import Plan
@@ -195,13 +196,14 @@ class Invocation:
         require_mockable(host)
         # A mask that was meant for the real GPUs says nothing about the mock's.
         unmasked = {name: v for name, v in environ.items() if name != "CUDA_VISIBLE_DEVICES"}
-        return mock_environ(
+        mocked = mock_environ(
             unmasked,
             host=host,
             toolkit=find_toolkit(host, settings.cache_dir, self._environ | settings.build_env),
             profiles=profiles_named(settings.mock_gpus),
             cache_dir=settings.cache_dir,
         )
+        return mocked | {WORKTREE: str(self._worktree.root)}
 
     def _mock_lane(self, environ: Mapping[str, str]) -> "Lane":
         from gpubuild.running.lanes import Lane

@@ -1,5 +1,7 @@
 #include "core/launch.h"
 
+#include <unistd.h>
+
 #include <set>
 
 #include "core/activity.h"
@@ -8,6 +10,7 @@
 #include "core/fatbin.h"
 #include "core/launch_limits.h"
 #include "core/modules.h"
+#include "core/settings.h"
 #include "core/streams.h"
 #include "core/support.h"
 #include "core/translator.h"
@@ -54,9 +57,23 @@ uint64_t FindModuleVariable(void* context, const char* name, uint64_t bytes, con
   return variable ? variable->begin : 0;
 }
 
+// A cached binary names the files of the worktree that compiled it, which may since have gone.
+std::string InThisWorktree(const std::string& location) {
+  const auto exists = [](const std::string& path) { return access(path.c_str(), F_OK) == 0; };
+  const std::string& worktree = GetSettings().worktree;
+  const std::string file = location.substr(0, location.rfind(':'));
+  if (worktree.empty() || file[0] != '/') return location;
+  for (size_t at = 0; at != std::string::npos; at = file.find('/', at + 1)) {
+    const bool from_a_worktree = !exists(file) || exists(file.substr(0, at) + "/.gpubuild");
+    if (from_a_worktree && exists(worktree + file.substr(at)))
+      return worktree + location.substr(at);
+  }
+  return location;
+}
+
 cudaError_t ReportStop(const Kernel& kernel, MockStatus status, const MockStop& stop, int device) {
   const std::string name = Demangle(kernel.mangled_name);
-  const std::string line = *stop.location ? Format(" at %s", stop.location) : "";
+  const std::string line = *stop.location ? " at " + InThisWorktree(stop.location) : "";
   const std::string message = Format("%s%s, block (%u, %u, %u), thread (%u, %u, %u)", stop.what,
                                      line.c_str(), stop.block[0], stop.block[1], stop.block[2],
                                      stop.thread[0], stop.thread[1], stop.thread[2]);

@@ -12,6 +12,7 @@ struct Settings {
   std::vector<std::string> profile_names;
   std::vector<std::string> translator_command;
   std::string findings_log;
+  std::string worktree;
 };
 
 const Settings& GetSettings();
