@@ -16,8 +16,11 @@ from harness.subject import Subject
 
 _COMPILER_BYTES = 3 * GIB
 _JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS")
-# gpubuild takes no shortcuts in CI, and the others would let one arm use another's work.
-_NOT_INHERITED = re.compile(r"CI$|GPUBUILD_|S?CCACHE_|GIT_|CARGO_TARGET_DIR|TORCH_NO_COMPILER_WR")
+# gpubuild takes no shortcuts in CI, with no bytecode the baselines would import torch slowly, and
+# the others would let one arm use another's work.
+_NOT_INHERITED = re.compile(
+    r"CI$|PYTHONDONTWRITEBYTECODE|GPUBUILD_|S?CCACHE_|GIT_|CARGO_TARGET_DIR|TORCH_NO_COMPILER_WR"
+)
 
 
 @dataclass(frozen=True)
