@@ -71,6 +71,7 @@ def test_the_host_stage_is_reused_only_while_its_input_is_the_same(worktree, nvc
 
     for old, new in [
         ("x + 1", "x + 7"),  # Both sides compile this body.
+        ("<cassert>\n", "<cassert>\nint first() { return 0; }\n"),  # A new module id.
         ("* 5;", "* 5;\n"),  # The host's code holds a line number.
     ]:
         worktree.edit("my kernels.cu", old, new)

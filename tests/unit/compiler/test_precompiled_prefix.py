@@ -45,7 +45,7 @@ def test_second_inclusion(second, harmless):
         (["pack(push, 1)", "pack(2)", "pack(pop)"], True),
         (["GCC push_options", 'GCC target("avx")', "GCC pop_options"], True),
         (["GCC visibility push(default)", "GCC visibility pop"], True),
-        (['GCC diagnostic ignored "-Wall"', "omp parallel for"], True),
+        (["GCC diagnostic push", 'GCC diagnostic ignored "-Wall"', "omp parallel for"], True),
         (["pack(1)"], False),
         (["GCC visibility push(hidden)"], False),
         (['GCC optimize("O0")'], False),

@@ -87,52 +87,43 @@ class _Stages:
         self._accept([self._run(self._plan.fatbinary)])
 
     def _run_front_ends(self, id_record: Path) -> None:
-        """Run cudafe++ and each cicc, which must agree on the module id that names local symbols.
+        """Run cudafe++, which makes the module id that names local symbols, and each cicc.
 
-        nvcc has cudafe++ make the id and cicc read it. A cicc that starts early makes its own
-        instead, and runs again if that differs. An arbitrary id always would, so it is kept.
+        The id seldom changes, so cicc can start at once with the last one, and run again if that
+        was wrong. An arbitrary id would always be, so cudafe++ is given that one too.
         """
         plan = self._plan
-        id_file = Path(value_of(plan.cudafe, _ID_FILE))
-        cudafe = plan.cudafe
-        module_id = (cache.load_state(id_record, _FORMAT) or {}).get("id")
-        if module_id:
-            id_file.write_text(module_id)
-            cudafe = [word for word in cudafe if word != _MAKES_ID]
-        rejected = False
+        id_file, guess_file = Path(value_of(plan.cudafe, _ID_FILE)), plan.folder / "last.module_id"
+        guess = (cache.load_state(id_record, _FORMAT) or {}).get("id", "")
+        guess_file.write_text(guess)
+
+        def guessing(stage: list[str]) -> list[str]:
+            words = (word for word in stage if word != _MAKES_ID)
+            return [str(guess_file) if word == str(id_file) else word for word in words]
+
+        keeps_id = _ARBITRARY_ID.fullmatch(guess)
+        module_id = None
+        hopeless = False
 
         def run_cudafe() -> Finished:
-            nonlocal module_id, rejected
-            finished = self._run(cudafe)
-            rejected = not finished.ok
-            module_id = _read_id(id_file)
+            nonlocal module_id, hopeless
+            finished = self._run(guessing(plan.cudafe) if keeps_id else plan.cudafe)
+            if finished.ok:
+                module_id = guess if keeps_id else id_file.read_text()
+            hopeless = module_id != guess
             return finished
 
-        def own_id_file(cicc: list[str]) -> Path:
-            return Path(f"{value_of(cicc, '-o')}.module_id")
+        def run_early(cicc: list[str]) -> Finished:
+            return Finished(0, "") if hopeless else self._run(guessing(cicc))
 
-        def run_cicc(cicc: list[str]) -> Finished:
-            if rejected:
-                return Finished(0, "")
-            if module_id:
-                own_id_file(cicc).write_text(module_id)
-                return self._run(cicc)
-            early = [str(own_id_file(cicc)) if word == str(id_file) else word for word in cicc]
-            return self._run([early[0], _MAKES_ID, *early[1:]])
-
-        first, *others = self._together([run_cudafe, *(partial(run_cicc, c) for c in plan.cicc)])
+        early = [partial(run_early, cicc) for cicc in plan.cicc if guess]
+        first, *others = self._together([run_cudafe, *early])
         self._accept([first])
-        if not module_id:
-            raise InDoubt("cudafe++ made no module id")
-        if _ARBITRARY_ID.fullmatch(module_id):
+        if module_id != guess or not early:
             with suppress(OSError):
                 cache.save_state(id_record, _FORMAT, {"id": module_id})
-
-        def settled(cicc: list[str], finished: Finished) -> Finished:
-            return finished if _read_id(own_id_file(cicc)) == module_id else self._run(cicc)
-
-        pairs = zip(plan.cicc, others, strict=True)
-        self._accept(self._together([partial(settled, *pair) for pair in pairs]))
+            others = self._together([partial(self._run, cicc) for cicc in plan.cicc])
+        self._accept(others)
 
     def _run(self, command: list[str]) -> Finished:
         return steps.run(command, self._plan.cwd, self._plan.env)
@@ -147,7 +138,3 @@ class _Stages:
                 raise _Rejected(finished.status)
             if not finished.ok:
                 raise InDoubt(finished.tail)
-
-
-def _read_id(file: Path) -> str | None:
-    return file.read_text() if file.exists() else None

@@ -20,12 +20,10 @@ _DIVIDER = b"\ngpubuild_divider\n"
 _VARIES_BY_COMPILE = re.compile(rb"__(?:DATE|TIME|TIMESTAMP|BASE_FILE|INCLUDE_LEVEL)__")
 _COMMENT_OR_STRING = re.compile(rb'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _MACRO = re.compile(rb"#(?:define|undef) (\w+)")
-_STACKED_PRAGMA = re.compile(
-    r"(pack|GCC visibility|GCC diagnostic|GCC(?= \w+_options))\W*(push|pop)?"
-)
+_STACKED_PRAGMA = re.compile(r"(pack|GCC visibility|GCC(?= \w+_options))\W*(push|pop)?")
 _HARMLESS_PRAGMA = re.compile(
-    r"once|GCC (diagnostic ignored|system_header|unroll|ivdep)|omp (?!.*(declare|requires))"
-    r"|unroll|nv_|clang |(end)?region"
+    r"once|GCC (diagnostic (push|pop|ignored)|system_header|unroll|ivdep)"
+    r"|omp (?!.*(declare|requires))|unroll|nv_|clang |(end)?region"
 )
 
 
