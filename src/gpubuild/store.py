@@ -42,7 +42,7 @@ class Store:
 
     def add(self, key: str, fill: Callable[[Path], None]) -> None:
         """Make an entry, unless it exists. A cache that cannot be written fails nothing."""
-        if not self._max_bytes or (self._folder / key).exists():
+        if not self._max_bytes or (self._folder / key / _LOCK).exists():
             return
         try:
             with self._draft() as draft:
@@ -52,6 +52,7 @@ class Store:
                     return
                 (draft / _LOCK).write_text(str(size))
                 draft.chmod(self._folder.stat().st_mode)
+                self._clear_remains(key)
                 with suppress(OSError):  # Another run has just added the same.
                     draft.rename(self._folder / key)
         except OSError as error:
@@ -68,6 +69,12 @@ class Store:
         if held:
             shutil.rmtree(doomed, ignore_errors=True)
         return held
+
+    def _clear_remains(self, key: str) -> None:
+        """A purge of old files may take an entry's lock, and leave a folder that blocks its key."""
+        with suppress(OSError):
+            if _LOCK not in os.listdir(self._folder / key):
+                (self._folder / key).rename(self._folder / f".gone-{key}-{os.getpid()}")
 
     @contextmanager
     def _draft(self) -> Iterator[Path]:

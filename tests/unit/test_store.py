@@ -38,6 +38,14 @@ def test_what_a_killed_writer_left_is_cleared(tmp_path):
     assert not left.exists()
 
 
+def test_an_entry_that_lost_its_lock_is_made_again(tmp_path):
+    store = Store(tmp_path, 1000)
+    store.add("a", holding(1))
+    next(tmp_path.glob("*/a/.used")).unlink()
+    store.add("a", holding(1))
+    assert store.keys("") == ["a"]
+
+
 def test_a_cache_that_cannot_be_written_only_warns(tmp_path, capsys):
     (tmp_path / "file").touch()
     store = Store(tmp_path / "file", 1000)

@@ -10,11 +10,10 @@ from gpubuild.building.verify import OnMock, verify
 
 def ensure_built(plan: Plan, on_mock: OnMock) -> None:
     """Build if anything that the last build used has changed, then install and verify."""
-    file = plan.folder / "build.json"
-    record = Record.load(file)
+    record = Record.load(plan.record_file)
     if reason := _why_stale(plan, record):
-        record = _update(plan, record, reason)
-        record.save(file)
+        record = _update(plan, reason)
+        record.save(plan.record_file)
     else:
         console.say("build", "up to date")
     product = record.product
@@ -35,11 +34,11 @@ def _why_stale(plan: Plan, last: Record) -> str | None:
     return inputs.explain(causes, last.inputs, now) if causes else None
 
 
-def _update(plan: Plan, last: Record, reason: str) -> Record:
+def _update(plan: Plan, reason: str) -> Record:
     # Imported late, to keep them off the path of a build with nothing to do.
     from gpubuild.building import product_cache
 
-    if record := product_cache.restore(plan, last):
+    if record := product_cache.restore(plan):
         console.say("build", f"{reason}: taken from the cache")
         return record
 
@@ -47,7 +46,7 @@ def _update(plan: Plan, last: Record, reason: str) -> Record:
     from gpubuild.building.objects import discard_untrusted
     from gpubuild.building.replay import Recipe, replay
 
-    # The object files may be from another build than `last`, if that came from the cache.
+    # The object files may be from another build than the last, if that came from the cache.
     file = plan.objects / "built.json"
     built = Record.load(file)
     now = plan.read_inputs(built)
@@ -60,7 +59,7 @@ def _update(plan: Plan, last: Record, reason: str) -> Record:
         console.say(
             "build", f"{reason}: running the project's build, {plan.toolchain.jobs} at a time"
         )
-        discard_untrusted(plan, changed, built.inputs, now)
+        discard_untrusted(plan, changed, built, now)
         Record(now, built.scope).save(file)
         record = compile_project(plan, now)
     record.save(file)

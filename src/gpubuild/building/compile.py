@@ -3,6 +3,8 @@
 import os
 import tempfile
 import zipfile
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from gpubuild import cache
@@ -11,12 +13,14 @@ from gpubuild.building.backend import Backend
 from gpubuild.building.compiler.units import load_units
 from gpubuild.building.helpers import build_helpers
 from gpubuild.building.hooks.protocol import Observed
-from gpubuild.building.inputs import Inputs
+from gpubuild.building.inputs import Inputs, Scope
 from gpubuild.building.outputs import Outputs
 from gpubuild.building.plan import Plan
 from gpubuild.building.progress import Progress
+from gpubuild.building.project import Project
 from gpubuild.building.record import Product, Record
 from gpubuild.building.replay import write_recipe
+from gpubuild.building.surroundings import with_surroundings
 from gpubuild.env import declared
 from gpubuild.errors import GpubuildError
 from gpubuild.files import list_files
@@ -65,17 +69,28 @@ def compile_project(plan: Plan, before: Inputs) -> Record:
     )
 
     scope = dependencies.scope_of(project, observed)
-    read = dependencies.read_by_backend(plan, observed, set(map(str, layout.live.values())))
+    sources, live = _sources_now(plan, scope), set(map(str, layout.live.values()))
+    read = dependencies.read_by_backend(plan, sources, observed, live)
+    read |= {f"file:{name}" for name in _among_sources(plan, observed.edited)}
     read |= dependencies.file_keys(plan, map(str, layout.copied))
+    # A new module beside a copied one has to be copied too.
+    read |= {f"folder:{worktree.name(f.parent)}" for f in layout.copied if f.suffix == ".py"}
     compiled = dependencies.unit_inputs(plan.objects, outputs) | set(observed.depends)
-    keys = plan.standing_keys(scope, list_files(project.folder)) | read
+    keys = plan.standing_keys(scope, sources.files) | read
     keys |= dependencies.file_keys(plan, compiled) | {f"file:{file}" for file in product.files}
     inputs = plan.reader.read(keys) | dependencies.seen_by_backend(plan, observed)
-    inputs |= dependencies.unsettled(plan, inputs, before, set(product.files), started, scope)
+    written = {*product.files, *_among_sources(plan, observed.edited)}
+    inputs |= dependencies.unsettled(plan, inputs, before, written, started, scope)
     record = Record(inputs, scope, product)
     read |= {f"file:{file}" for file in product.generated}
     write_recipe(plan, record, list(observed.links.values()), read)
     return record
+
+
+def _sources_now(plan: Plan, scope: Scope) -> Project:
+    """With the files that the build has added."""
+    project = replace(plan.project, files=list_files(plan.project.folder))
+    return project if scope == "sources" else with_surroundings(project, plan.worktree.root)
 
 
 def _lay_out(plan: Plan, wheel: zipfile.ZipFile, observed: Observed, rest: Path) -> wheels.Layout:
@@ -84,7 +99,8 @@ def _lay_out(plan: Plan, wheel: zipfile.ZipFile, observed: Observed, rest: Path)
         parents = {name.rpartition(".")[0] for name in layout.homes} - {""}
         layout.homes |= {p: plan.overlay.empty for p in parents if not layout.homes[p].is_dir()}
     else:
-        layout = wheels.lay_out(wheel, plan.project, plan.overlay.site_dir)
+        layout = wheels.lay_out(wheel, plan.project, plan.overlay.site_dir, set(observed.read))
+        layout.copied = wheels.copied_files(wheel, layout, plan.surrounded_project)
     if not layout.homes:
         raise GpubuildError(
             f"the build backend {plan.project.backend} named no package or module",
@@ -116,7 +132,12 @@ def _generated_files(plan: Plan, observed: Observed, started: int) -> set[str]:
         *observed.written,
         *(k for k in locks if k.exists() and k.stat().st_ctime_ns >= started),
     ]
-    names = map(plan.worktree.name, filter(os.path.isfile, written))
+    # A file that the build only edited is a source, which the cache must never put back.
+    return _among_sources(plan, written) - _among_sources(plan, observed.edited)
+
+
+def _among_sources(plan: Plan, files: Iterable[str | Path]) -> set[str]:
+    names = map(plan.worktree.name, filter(os.path.isfile, files))
     return {name for name in names if not os.path.isabs(name) and ".egg-info" not in name}
 
 

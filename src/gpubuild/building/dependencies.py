@@ -16,6 +16,12 @@ from gpubuild.building.project import Project
 from gpubuild.files import list_files
 
 _CARGO_VARIABLE = re.compile(r"^(?:# env-dep:|cargo::?rerun-if-env-changed=)(\w+)", re.MULTILINE)
+_CARGO_SETTINGS = (
+    *("Cargo.toml", "Cargo.lock", ".cargo/config.toml", ".cargo/config"),
+    *("rust-toolchain", "rust-toolchain.toml"),
+)
+_SHARED = re.compile(r"\.so(\.[\d.]+)?$")
+_TOUCHED_FORMAT = 1
 
 
 def fresh_folder(folder: Path) -> int:
@@ -46,10 +52,10 @@ def unit_inputs(objects: Path, outputs: Iterable[str]) -> set[str]:
     return {path for unit in records if unit for path in unit.inputs}
 
 
-def read_by_backend(plan: Plan, observed: Observed, live: set[str]) -> set[str]:
+def read_by_backend(plan: Plan, project: Project, observed: Observed, live: set[str]) -> set[str]:
     """The keys that all but the compilers used. `live` files were read only to be packed."""
-    project, objects = plan.project, plan.objects
-    paths = (set(observed.read) - live) | _read_by_cargo(objects) | _read_by_meson(plan)
+    objects = plan.objects
+    paths = (set(observed.read) - live) | _read_by_cargo(objects) | _read_by_ninja(plan)
     variables = {*observed.variables, *_cargo_variables(objects)}
     if project.tool != "setuptools":
         paths |= {str(project.folder / name) for name in build_files.python_files_named(project)}
@@ -75,20 +81,29 @@ def seen_by_backend(plan: Plan, observed: Observed) -> Inputs:
 def unsettled(
     plan: Plan, inputs: Inputs, before: Inputs, written: set[str], started: int, scope: Scope
 ) -> Inputs:
-    """Mark the files that were edited while the build ran: it may have read either version."""
+    """Mark the inputs that changed while the build ran: it may have read either version."""
 
-    def was_edited(key: str) -> bool:
-        name = key.removeprefix("file:")
-        if name == key or name in written:
+    def was_touched(key: str) -> bool:
+        if not key.startswith("file:") or inputs[key] == MISSING:
             return False
-        if scope != "sources" and before.get(key) == inputs[key]:
-            return False  # Some generator wrote the same content again.
-        if inputs[key] == MISSING:
-            return before.get(key, MISSING) != MISSING
-        path = os.path.join(plan.worktree.root, name)
+        path = os.path.join(plan.worktree.root, key.removeprefix("file:"))
         return not os.path.exists(path) or os.stat(path).st_ctime_ns >= started
 
-    return dict.fromkeys(filter(was_edited, inputs), UNSETTLED)
+    keys = {key for key in inputs if key.startswith(("file:", "git:"))}
+    keys -= {f"file:{name}" for name in written}
+    touched = set(filter(was_touched, keys))
+    if scope != "sources":
+        touched -= _regenerated(plan, touched) & before.keys()
+    differing = {key for key in keys & before.keys() if before[key] != inputs[key]}
+    return dict.fromkeys(touched | differing, UNSETTLED)
+
+
+def _regenerated(plan: Plan, touched: set[str]) -> set[str]:
+    """Those that the last build touched too. That tells a generator from `git stash` and `pop`."""
+    file = plan.folder / "touched.json"
+    earlier = (cache.load_state(file, _TOUCHED_FORMAT) or {}).get("keys", ())
+    cache.save_state(file, _TOUCHED_FORMAT, {"keys": sorted(touched)})
+    return touched.intersection(earlier)
 
 
 def _read_by_cargo(objects: Path) -> set[str]:
@@ -99,6 +114,9 @@ def _read_by_cargo(objects: Path) -> set[str]:
             files |= read_depfile(depfile, depfile.parent)
     folders = [Path(name) for name in files if os.path.isdir(name)]
     files |= {str(folder / name) for folder in folders for name in list_files(folder)}
+    # No depfile lists the manifests of a path dependency, or of the workspace above.
+    above = {folder for name in files for folder in Path(name).parents}
+    files |= {str(folder / name) for folder in above for name in _CARGO_SETTINGS}
     return set(filter(os.path.isfile, files))
 
 
@@ -109,10 +127,24 @@ def _cargo_variables(objects: Path) -> set[str]:
     return {name for text in texts for name in _CARGO_VARIABLE.findall(text)}
 
 
-def _read_by_meson(plan: Plan) -> set[str]:
-    folder = plan.objects / "meson"
-    if not (folder / ".ninja_deps").exists():
+def _read_by_ninja(plan: Plan) -> set[str]:
+    """What CMake's or Meson's steps start from: configuration, sources and static libraries."""
+    folder = plan.objects / str(plan.project.tool)
+    if not (folder / "build.ninja").exists():
         return set()
-    listing = process.capture(["ninja", "-t", "deps"], cwd=folder, env=plan.toolchain.environ)
-    names = {line[4:] for line in listing.stdout.splitlines() if line.startswith("    ")}
-    return {tidy(os.path.join(folder, name)) for name in names}
+
+    def ask(*question: str) -> list[str]:
+        answer = process.capture(["ninja", "-t", *question], cwd=folder, env=plan.toolchain.environ)
+        return answer.stdout.splitlines()
+
+    def paths(names: Iterable[str]) -> set[str]:
+        return {tidy(os.path.join(folder, name)) for name in set(names)}
+
+    leaves = paths([*ask("targets", "rule"), *ask("targets", "rule", "phony")])
+    leaves = {p for p in leaves if not (p.startswith(plan.tool_folders) or _SHARED.search(p))}
+    # CMake's compiles go through the launcher, which has their headers.
+    headers = ask("deps") if plan.project.tool == "meson" else []
+    return {
+        *filter(os.path.isfile, leaves),
+        *paths(line[4:] for line in headers if line.startswith("    ")),
+    }

@@ -21,6 +21,10 @@ _FIXES = (
         r"Killed|signal 9|code=137|status 137|out of memory",
         "a compiler was killed, probably for lack of memory: try GPUBUILD_BUILD_JOBS={fewer_jobs}",
     ),
+    (
+        r"No space left|Disk quota exceeded",
+        "free some disk space, for the worktree and for TMPDIR, and run again",
+    ),
     (r"Python\.h: No such file", "install the host Python's headers (python3-dev)"),
     (
         r"Unsupported gpu architecture",

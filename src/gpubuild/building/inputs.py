@@ -24,6 +24,7 @@ Scope = Literal["sources", "data", "everything"]
 
 MISSING = "missing"
 PLACE = "context:the worktree's place"
+NEIGHBOURHOOD = "context:the worktree's surroundings"
 ROOT = "<worktree>"
 UNSETTLED = "changed during the build"
 

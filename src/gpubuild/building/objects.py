@@ -13,12 +13,13 @@ from gpubuild.building import build_files
 from gpubuild.building.compiler.units import load_units
 from gpubuild.building.inputs import MISSING, Inputs
 from gpubuild.building.plan import Plan
+from gpubuild.building.record import Record
 from gpubuild.building.replay import Recipe
 from gpubuild.files import NATIVE_SUFFIXES
 
 
-def discard_untrusted(plan: Plan, changed: list[str], old: Inputs, new: Inputs) -> None:
-    root, objects = plan.worktree.root, plan.objects
+def discard_untrusted(plan: Plan, changed: list[str], built: Record, new: Inputs) -> None:
+    root, objects, old = plan.worktree.root, plan.objects, built.inputs
     Recipe.forget(objects)
     files = [key[5:] for key in changed if key.startswith("file:")]
     files = [name for name in files if not name.endswith(".so") and ".gpubuild/" not in name]
@@ -30,7 +31,7 @@ def discard_untrusted(plan: Plan, changed: list[str], old: Inputs, new: Inputs) 
     edited = [root / name for name in {*files} - {*added} if new[f"file:{name}"] != MISSING]
     oldest_edit = min((file.stat().st_mtime_ns for file in edited), default=None)
     reconfigure = any(key.startswith("variable") for key in changed) or any(
-        build_files.needs_clean_folder(name, plan.project) for name in files
+        build_files.needs_clean_folder(name, plan.sources(built.scope)) for name in files
     )
     for tool in ("cargo", "cmake", "meson"):
         backdated = oldest_edit is not None and oldest_edit <= _newest_time(objects / tool)

@@ -4,13 +4,15 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from gpubuild import cache, console
 from gpubuild.building.archs import Capability
-from gpubuild.building.inputs import PLACE, InputReader, Inputs, Scope
+from gpubuild.building.inputs import NEIGHBOURHOOD, PLACE, InputReader, Inputs, Scope
 from gpubuild.building.project import Project, read_project
 from gpubuild.building.record import Record
+from gpubuild.building.surroundings import with_surroundings
 from gpubuild.building.toolchain import Toolchain, choose_toolchain, cuda_variables
 from gpubuild.config import Settings
 from gpubuild.env import declared
@@ -50,10 +52,36 @@ class Plan:
     def objects(self) -> Path:
         return self.folder / "objects"
 
+    @property
+    def record_file(self) -> Path:
+        return self.folder / "build.json"
+
+    @cached_property
+    def tool_folders(self) -> tuple[str, ...]:
+        """How the paths start that hold tools and packages, the same for every worktree."""
+        host, toolkit = self.host, self.toolchain.cuda and self.toolchain.cuda.toolkit
+        folders = [host.prefix, *host.site_dirs, host.torch.folder, self.settings.cache_dir]
+        folders += [toolkit.root, *toolkit.include_dirs, *toolkit.library_dirs] if toolkit else []
+        starts = [*(os.path.join(folder, "") for folder in folders), os.path.expanduser("~/.")]
+        others = (start for start in starts if not f"{self.project.folder}/".startswith(start))
+        return (os.path.join(self.worktree.folder, ""), *others)
+
+    @cached_property
+    def surrounded_project(self) -> Project:
+        return with_surroundings(self.project, self.worktree.root)
+
+    def sources(self, scope: Scope) -> Project:
+        """The project. A build that cannot be watched may also read the files around it."""
+        return self.project if scope == "sources" else self.surrounded_project
+
     def standing_keys(self, scope: Scope, files: Sequence[str] | None = None) -> set[str]:
-        prefix = os.path.join(self.worktree.name(self.project.folder), "").removeprefix("./")
-        names = self.project.files if files is None else files
-        return self.reader.standing_keys((prefix + name for name in names), scope)
+        folder, name_of = self.project.folder, self.worktree.name
+        prefix = os.path.join(name_of(folder), "").removeprefix("./")
+        names = (
+            name_of(f"{folder}/{name}") if name.startswith("../") else prefix + name
+            for name in (self.sources(scope).files if files is None else files)
+        )
+        return self.reader.standing_keys(names, scope)
 
     def read_inputs(self, record: Record) -> Inputs:
         """The present value of each key that bears on whether `record` is current."""
@@ -107,6 +135,7 @@ def make_plan(
     context = {
         "the host's torch": [host.python_version, host.torch],
         PLACE.removeprefix("context:"): project.folder,
+        NEIGHBOURHOOD.removeprefix("context:"): worktree.root.parent,
         "the C++ compiler": toolchain.cxx_version,
         "the CUDA toolkit": cuda and [cuda.toolkit.root, cuda.toolkit.version],
         "the list of archs": cuda and [cuda.archs.archs, sorted(set(real_gpus))],

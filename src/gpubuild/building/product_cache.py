@@ -2,13 +2,12 @@
 
 import os
 import shutil
-import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from gpubuild import cache
-from gpubuild.building.inputs import MISSING, PLACE, ROOT, UNSETTLED, Inputs, changed_keys
+from gpubuild.building.inputs import MISSING, NEIGHBOURHOOD, PLACE, UNSETTLED, Inputs, changed_keys
 from gpubuild.building.outputs import Outputs
 from gpubuild.building.plan import Plan
 from gpubuild.building.record import Product, Record
@@ -16,37 +15,39 @@ from gpubuild.env import declared
 from gpubuild.files import file_digest
 
 _RECORD = "record.json"
+_TIES = (PLACE, NEIGHBOURHOOD)  # An entry has these only if it needs them.
 
 
-def restore(plan: Plan, last: Record) -> Record | None:
+def restore(plan: Plan) -> Record | None:
     """Put in place the result of any earlier build that had these same inputs."""
     store, outputs = plan.settings.store, Outputs(plan.worktree)
-    generated = _unedited(plan, last, last.product.generated if last.product else [])
-    leftovers = {*outputs.names(), *generated}
+    leftovers = {*outputs.names(), *_generated_and_unedited(plan)}
     for key in store.keys(
         _prefix(plan, plan.reader.read(plan.standing_keys("sources")), leftovers)
     ):
         with store.reading(key) as entry:
-            record = Record.load(entry / _RECORD) if entry else Record()
-            if entry is None or record.product is None:
+            if entry is None:
                 continue
-            if not _matches(plan, record, record.product, leftovers):
+            record = Record.load(entry / _RECORD)
+            if record.product and not _matches(plan, record, record.product, leftovers):
                 continue
-            if _copy_out(plan, entry, record, record.product):
-                return replace(record, inputs=record.inputs | plan.reader.read([PLACE]))
+            if record.product and _copy_out(plan, entry, record, record.product):
+                return replace(record, inputs=record.inputs | plan.reader.read(_TIES))
         store.discard(key)  # It is damaged.
     return None
 
 
 def keep(plan: Plan, record: Record) -> None:
+    # Imported late, as taking a build from the cache has no need of it.
+    from gpubuild.building.portability import without_needless_ties
+
     product, root = record.product, plan.worktree.root
     assert product is not None
     if UNSETTLED in record.inputs.values() or any(map(os.path.isabs, product.files)):
         return
     if not plan.settings.cache_bytes:
         return
-    if not _names_worktree(root, product):
-        record = replace(record, inputs={k: v for k, v in record.inputs.items() if k != PLACE})
+    record = replace(record, inputs=without_needless_ties(plan, record.inputs, product))
 
     def fill(entry: Path) -> None:
         for number, name in enumerate(product.files):
@@ -62,14 +63,17 @@ def keep(plan: Plan, record: Record) -> None:
 
 def _prefix(plan: Plan, standing: Inputs, made: Iterable[str]) -> str:
     """What can be known before a build. Entries with one prefix differ in what it then read."""
-    ignored = {PLACE, *(f"{kind}:{name}" for name in made for kind in ("file", "path"))}
+    ignored = {*_TIES, *(f"{kind}:{name}" for name in made for kind in ("file", "path"))}
     known = {k: v for k, v in standing.items() if k not in ignored and v != MISSING}
     return f"build-{cache.digest(plan.folder.name, known)}-"
 
 
-def _unedited(plan: Plan, record: Record, names: list[str]) -> list[str]:
-    now = plan.reader.read(f"file:{name}" for name in names)
-    return [key[5:] for key, value in now.items() if record.inputs.get(key) == value]
+def _generated_and_unedited(plan: Plan) -> Iterator[str]:
+    """What the project's code wrote in the last build of any host, and is still as it was."""
+    for record in map(Record.load, plan.folder.parent.glob(f"*/{plan.record_file.name}")):
+        names = record.product.generated if record.product else []
+        now = plan.reader.read(f"file:{name}" for name in names)
+        yield from (key[5:] for key, value in now.items() if record.inputs.get(key) == value)
 
 
 def _matches(plan: Plan, record: Record, product: Product, leftovers: set[str]) -> bool:
@@ -78,7 +82,7 @@ def _matches(plan: Plan, record: Record, product: Product, leftovers: set[str]) 
     now = plan.read_inputs(record)
     for key in changed_keys(record.inputs, now):
         name = key.partition(":")[2]
-        if key == PLACE and PLACE not in record.inputs:
+        if key in _TIES and key not in record.inputs:
             continue
         if not key.startswith(("file:", "path:")):
             return False
@@ -104,24 +108,8 @@ def _copy_out(plan: Plan, entry: Path, record: Record, product: Product) -> bool
         if file_digest(target) != record.inputs[f"file:{name}"]:
             # By way of a rename, as a running process may have the old library mapped.
             draft = plan.folder / "restoring"
+            cache.remove(draft)
             shutil.copy(file, draft)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(draft, target)
     return True
-
-
-def _names_worktree(root: Path, product: Product) -> bool:
-    """Whether the result holds this worktree's path, so that it would misbehave in another."""
-    from gpubuild.building.binaries import loaded_parts
-
-    def holds_path(content: bytes) -> bool:
-        return any(os.fsencode(root) in part for part in loaded_parts(content))
-
-    # Device code is compressed, so a path that a macro put there would not be found.
-    words = (root / product.commands).read_text().split('", "')
-    if any(word.startswith("-D") and ROOT in word for word in words):
-        return True
-    with zipfile.ZipFile(root / product.wheel) as wheel:
-        if any(holds_path(wheel.read(member)) for member in wheel.namelist()):
-            return True
-    return any(holds_path((root / name).read_bytes()) for name in product.files)

@@ -6,7 +6,7 @@ from pathlib import Path
 from gpubuild import cache
 from gpubuild.building.inputs import Inputs, Scope
 
-_FORMAT = 2
+_FORMAT = 3
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,8 @@ def write_recipe(plan: Plan, record: Record, links: list[Link], read_by_others: 
             compiled |= unit.inputs
     if any("\n" in text for text in [*compiles.values(), *(" ".join(k["command"]) for k in links)]):
         return  # ninja has no way to write a line break.
+    if not all(map(os.path.exists, compiled)):
+        return  # setup.py generates a file in a temporary folder.
     by_library = {libraries[link["digest"]]: link for link in links}
     only = dependencies.file_keys(plan, compiled) - read_by_others
     Recipe(by_library, compiles, sorted(only), sorted(read_by_others)).save(plan.objects)

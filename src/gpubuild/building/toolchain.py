@@ -19,6 +19,8 @@ from gpubuild.host.toolkit import find_toolkit, installed_toolkit
 
 _COMPILER_BYTES = 3 * GIB  # nvcc's peak on a file that includes all of torch's headers.
 _JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS")
+# CMake would link a static runtime: a second one beside torch's, which the mock cannot replace.
+_SHARED_CUDA_RUNTIME = "-DCMAKE_CUDA_RUNTIME_LIBRARY=Shared"
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ def choose_toolchain(
         )
         cuda = Cuda(toolkit, archs)
         env |= cuda_variables(cuda, env)
+        env["CMAKE_ARGS"] = f"{_SHARED_CUDA_RUNTIME} {env.get('CMAKE_ARGS', '')}".strip()
     if (cuda or host.torch.hip) and settings.cuda is not False:
         env.setdefault("FORCE_CUDA", "1")
     jobs = _jobs(settings.jobs, env, read_limits(env))

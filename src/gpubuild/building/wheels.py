@@ -33,25 +33,24 @@ def read_metadata(wheel: zipfile.ZipFile) -> tuple[str, list[str]]:
     return str(metadata["Name"]), metadata.get_all("Requires-Dist", [])
 
 
-def lay_out(wheel: zipfile.ZipFile, project: Project, site_dir: Path) -> Layout:
-    """In place where that gives what the wheel would, else as a plain install in `site_dir`."""
-    members = [
-        name
-        for name in wheel.namelist()
-        if not name.endswith("/") and not _top(name).endswith((".dist-info", ".data", ".pth"))
-    ]
-    layout = _in_place(wheel, members, project) or Layout(
+def lay_out(wheel: zipfile.ZipFile, project: Project, site_dir: Path, read: set[str]) -> Layout:
+    """In place where that gives what the wheel would, else as a plain install in `site_dir`.
+
+    `read` holds the files that the backend opened.
+    """
+    members = _package_members(wheel)
+    return _in_place(wheel, members, project, read) or Layout(
         homes=_homes({member: site_dir / member for member in members})
     )
-    elsewhere = {
-        (os.path.basename(m), wheel.getinfo(m).file_size) for m in members if m not in layout.live
-    }
+
+
+def copied_files(wheel: zipfile.ZipFile, layout: Layout, project: Project) -> set[Path]:
+    """The files that may be the source of a member that is not used in place."""
+    members = (member for member in _package_members(wheel) if member not in layout.live)
+    elsewhere = {(os.path.basename(m), wheel.getinfo(m).file_size) for m in members}
     names = {name for name, _ in elsewhere}
-    for name in project.files:
-        file = project.folder / name
-        if file.name in names and file.is_file() and (file.name, file.stat().st_size) in elsewhere:
-            layout.copied.add(file)
-    return layout
+    alike = (project.folder / name for name in project.files if os.path.basename(name) in names)
+    return {f for f in alike if f.is_file() and (f.name, f.stat().st_size) in elsewhere}
 
 
 def place(wheel: zipfile.ZipFile, layout: Layout) -> None:
@@ -78,7 +77,17 @@ def write_remainder(wheel: zipfile.ZipFile, target: Path, dropped: Callable[[str
             remainder.writestr(copy, content)
 
 
-def _in_place(wheel: zipfile.ZipFile, members: list[str], project: Project) -> Layout | None:
+def _package_members(wheel: zipfile.ZipFile) -> list[str]:
+    return [
+        name
+        for name in wheel.namelist()
+        if not name.endswith("/") and not _top(name).endswith((".dist-info", ".data", ".pth"))
+    ]
+
+
+def _in_place(
+    wheel: zipfile.ZipFile, members: list[str], project: Project, read: set[str]
+) -> Layout | None:
     parents: dict[str, Path] = {}
     for top in {_top(member) for member in members if member.endswith(".py")}:
         parent = _source_parent(wheel, [m for m in members if _top(m) == top], project)
@@ -90,7 +99,9 @@ def _in_place(wheel: zipfile.ZipFile, members: list[str], project: Project) -> L
         if _top(member) not in parents and "/" in member:
             return None  # Such as a folder of libraries that the modules find by a relative path.
         target = parents.get(_top(member), min(parents.values(), default=project.folder)) / member
-        if member.endswith(".so") or not target.exists():
+        # A library that was only packed is not the build's, to vouch for or to delete.
+        packed = str(target) in read and _is_copy_of(wheel, member, target)
+        if (member.endswith(".so") and not packed) or not target.exists():
             layout.placed[member] = target
         elif _is_copy_of(wheel, member, target):
             layout.live[member] = target

@@ -2,15 +2,16 @@
 
 import os
 import re
+import shlex
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from gpubuild import cache
 from gpubuild.env.overlay import Overlay
 from gpubuild.env.scripts import SCRIPT_HEADER
-from gpubuild.files import file_digest
+from gpubuild.files import file_digest, signature
 from gpubuild.store import Store
 
 _PIP_HEADER = re.compile(rb"#!/bin/sh\n'''exec' .*\n' '''\n|#!.*\n")
@@ -20,6 +21,7 @@ def install_or_copy(
     overlay: Overlay,
     store: Store,
     situation: object,
+    pip_options: Iterable[str],
     environ: Mapping[str, str],
     install: Callable[[], None],
 ) -> None:
@@ -27,7 +29,9 @@ def install_or_copy(
     pip_variables = {name: value for name, value in environ.items() if name.startswith("PIP_")}
     constraints = [file_digest(name) for name in environ.get("PIP_CONSTRAINT", "").split()]
     today = time.gmtime()[:3]  # Or a requirement with no pin would never see a new release.
-    parts = [overlay.host.python, situation, pip_variables, constraints, today]
+    python = [overlay.host.python, overlay.host.python_version]
+    wheels = _local_wheels(pip_options, environ)
+    parts = [python, situation, pip_variables, constraints, wheels, today]
     key = f"packages-{cache.digest(parts)}"
     with store.reading(key) as entry:
         if entry:
@@ -38,6 +42,14 @@ def install_or_copy(
     after = _files(overlay)
     if before <= after:  # Otherwise pip also removed something, which a copy would not do.
         store.add(key, lambda entry: _copy(overlay, after - before, entry / "env"))
+
+
+def _local_wheels(pip_options: Iterable[str], environ: Mapping[str, str]) -> list[str | None]:
+    """A wheel in a --find-links folder may be built again under its old name."""
+    places = [shlex.split(option)[1] for option in pip_options if option.startswith("-f ")]
+    places += environ.get("PIP_FIND_LINKS", "").split()
+    folders = sorted({Path(place.removeprefix("file://")) for place in places})
+    return [signature(file) for folder in folders for file in sorted(folder.glob("*"))]
 
 
 def _files(overlay: Overlay) -> set[str]:

@@ -92,8 +92,9 @@ class Packages:
             return
         asked = [(_key(entry), entry.options) for entry in entries]
         situation = [asked, owned, self.installed().releases(without=itself)]
+        options = {option for entry in entries for option in entry.options}
         package_cache.install_or_copy(
-            self._overlay, self._settings.store, situation, self._environ, install
+            self._overlay, self._settings.store, situation, options, self._environ, install
         )
 
     def _without_torch(self, host_packages: Installed, owned: dict[str, str]) -> Requirements:

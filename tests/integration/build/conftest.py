@@ -23,6 +23,7 @@ def plain(tmp_path, stub_host, wheels):
         "plain",
         stub_host.python,
         GPUBUILD_CACHE_DIR=tmp_path / "cache",
+        CCACHE_DIR=tmp_path / "ccache",
         PIP_NO_INDEX=1,
         PIP_FIND_LINKS=wheels,
     )

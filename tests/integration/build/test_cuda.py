@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import uuid
 
 import pytest
@@ -137,6 +138,21 @@ def test_another_worktree_takes_the_build_and_its_faults_name_its_own_files(gate
     )
     assert "scale.cu:7" in overrun.stderr
     assert str(gated.folder) not in overrun.stderr
+
+
+def test_a_cmake_project_shares_torchs_runtime_and_follows_its_kernel(tmp_path, cuda_host):
+    repo = Repo(tmp_path / "my repo", "cmake_cuda", cuda_host.python, **MOCK)
+    repo.append("CMakeLists.txt", f"# {uuid.uuid4()}\n")
+    repo.ok("build")
+    command = ["readelf", "--dynamic", "--sections", repo.folder / "kernels/_ops.so"]
+    described = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "[libcudart.so." in described
+    assert ".nv_fatbin" in described
+    scaled = SCALED.replace("gated", "kernels")  # The mock runs PTX, so this shows there is some.
+    assert repo.prints(scaled) == "2.0"
+    assert "up to date" in repo.ok("build")
+    repo.replace("scale.cu", "2.0f", "3.0f")
+    assert repo.prints(scaled) == "3.0"
 
 
 def test_without_ninja_and_behind_ccache_headers_and_nvcc_variables_count(

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import socket
+import subprocess
 
 import pytest
 
@@ -73,20 +75,49 @@ def test_a_revert_and_a_switch_back_to_a_host_come_from_the_cache(plain, tmp_pat
 
 def test_a_new_worktree_compiles_and_downloads_nothing(plain, wheels, tmp_path):
     code = "def main(): import sys; print(sys.prefix)"
-    wheel = make_wheel(wheels, "tool", "1.0", code=code, scripts="tool = tool:main")
+    make_wheel(wheels, "tool", "1.0", code=code, scripts="tool = tool:main")
     plain.write("requirements.txt", "tool")
     plain.write("csrc/named.c", "const char* file(void) { return __FILE__; }")
     plain.append("setup.py", "open('demo/version.py', 'w').write('NUMBER = 7')\n")
     second = second_worktree(plain, tmp_path / "second")
     plain.ok("build")
-    wheel.unlink()
     shutil.rmtree(plain.folder)
     assert "taken from the cache" in plain.ok("build", cwd=second)
+    assert not (second / ".gpubuild/logs/pip.log").exists()
     code = "from demo import _C, version; print(_C.__file__, version.NUMBER)"
     assert plain.prints(code, cwd=second) == f"{next(second.glob('demo/*.so'))} 7"
     assert plain.run("run", "--", "tool", cwd=second).stdout.startswith(str(second))
     commands = json.loads((second / ".gpubuild/compile_commands.json").read_text())
     assert {entry["file"] for entry in commands} == set(map(str, second.glob("csrc/*.c")))
+
+
+def test_a_local_wheel_that_was_built_again_does_not_come_from_the_cache(plain, wheels):
+    plain.write("requirements.txt", "tool")
+    for number in ("1", "2"):
+        make_wheel(wheels, "tool", "1.0", code=f"NUMBER = {number}")
+        plain.ok("clean")
+        assert plain.prints("import tool; print(tool.NUMBER)") == number
+
+
+def test_a_switch_back_is_a_hit_though_the_other_host_generated_another_file(plain, tmp_path):
+    plain.append("setup.py", "import torch\nopen('demo/torch.txt', 'w').write(torch.__version__)\n")
+    plain.ok("build")
+    plain.ok("build", GPUBUILD_HOST=StubHost(tmp_path / "other", torch="2.10.0").python)
+    assert "taken from the cache" in plain.ok("build")
+    assert (plain.folder / "demo/torch.txt").read_text() == "2.9.0"
+
+
+def test_a_header_in_a_temporary_folder_does_not_break_the_next_edit(plain):
+    generate = """import tempfile
+scratch = tempfile.TemporaryDirectory()
+with open(scratch.name + "/made.h", "w") as header:
+    header.write("#define MADE 10")
+"""
+    plain.replace("setup.py", "sources = ", f"{generate}sources = ")
+    plain.replace("setup.py", '"../common"', "scratch.name")
+    for value in (1, 2):
+        plain.write("csrc/value.h", f"#include <made.h>\n#define VALUE MADE * {value}\n")
+        assert plain.prints(VALUE) == f"{value}0"
 
 
 def test_a_build_that_holds_its_worktrees_path_is_not_shared(plain, tmp_path):
@@ -107,6 +138,27 @@ def test_the_cache_overwrites_no_file_of_the_users(plain, tmp_path):
     assert (second / "demo/notes.txt").read_text() == "mine"
 
 
+def test_the_cache_never_undoes_an_edit_to_a_file_that_setup_py_rewrites(plain):
+    rewrite = "text = open('demo/__init__.py').read()\nopen('demo/__init__.py', 'w').write(text)\n"
+    plain.append("setup.py", rewrite)
+    plain.ok("build")
+    plain.write("demo/__init__.py", "ORIGIN = 'edited'\n")
+    plain.write("csrc/value.h", "#define VALUE 2\n")
+    plain.ok("build")
+    assert "up to date" in plain.ok("build")
+    plain.write("csrc/value.h", "#define VALUE 1\n")
+    assert plain.prints("import demo; print(demo.ORIGIN)") == "edited"
+
+
+def test_a_new_worktree_gets_the_link_that_setup_py_makes(plain, tmp_path):
+    link = "with contextlib.suppress(OSError): os.symlink('../csrc', 'demo/include')"
+    plain.append("setup.py", f"import contextlib\n{link}\n")
+    second = second_worktree(plain, tmp_path / "second")
+    plain.ok("build")
+    plain.ok("build", cwd=second)
+    assert (second / "demo/include/value.h").exists()
+
+
 def test_a_package_that_is_broken_in_a_new_worktree_is_verified_again(plain, tmp_path):
     plain.ok("build")
     second = second_worktree(plain, tmp_path / "second")
@@ -114,9 +166,10 @@ def test_a_package_that_is_broken_in_a_new_worktree_is_verified_again(plain, tmp
     assert "No module named 'undeclared'" in plain.fails("build", cwd=second)
 
 
-def test_a_damaged_cache_entry_is_built_again(plain, tmp_path):
+@pytest.mark.parametrize("damaged", ["[0-9]*", "record.json"])
+def test_a_damaged_cache_entry_is_built_again(plain, tmp_path, damaged):
     plain.ok("build", "clean")
-    for file in tmp_path.glob("cache/store-*/build-*/[0-9]*"):
+    for file in tmp_path.glob(f"cache/store-*/build-*/{damaged}"):
         file.write_bytes(file.read_bytes()[:-1])
     assert "1 compiled" in plain.ok("build")
     assert "taken from the cache" in plain.ok("clean", "build")
@@ -153,6 +206,43 @@ def test_objects_come_from_ccache_in_another_worktree(plain, tmp_path, ccache):
     assert "csrc/other.c (from ccache)" in said
     assert "csrc/module.c\n" in said
     assert plain.prints(VALUE, cwd=second) == "2"
+
+
+@pytest.fixture
+def sccache(plain, tmp_path):
+    """sccache with no ccache, and a server of its own. Gives the count of its hits."""
+    program = shutil.which("sccache") or pytest.skip("no sccache")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    plain.environ |= {
+        "PATH": path_without(tmp_path / "bin", "ccache"),
+        "SCCACHE_DIR": str(tmp_path / "sccache"),
+        "SCCACHE_SERVER_PORT": str(port),
+    }
+
+    def ask(*words):
+        return subprocess.run([program, *words], env=plain.environ, capture_output=True).stdout
+
+    def hits():
+        stats = json.loads(ask("--show-stats", "--stats-format=json"))["stats"]
+        return sum(stats["cache_hits"]["counts"].values())
+
+    yield hits
+    ask("--stop-server")
+
+
+def test_objects_come_from_sccache_and_their_headers_still_count(plain, sccache):
+    plain.write("../common/far.h", "#define VALUE 2\n")
+    plain.write("csrc/value.h", "#include <far.h>\n")
+    assert plain.prints(VALUE) == "2"
+    plain.append("setup.py", "# A comment.\n")
+    plain.ok("clean", "build")
+    assert sccache() == 1
+    plain.write("../common/far.h", "#define VALUE 3\n")
+    assert plain.prints(VALUE) == "3"
+    plain.write("csrc/value.h", "#error broken\n")
+    assert "error: #error broken" in plain.fails("build")
 
 
 def test_no_compiler_cache_is_needed(plain, tmp_path):

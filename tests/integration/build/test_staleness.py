@@ -185,6 +185,52 @@ def test_what_a_python_generator_reads_counts(plain, env):
         assert plain.prints(VALUE) == value
 
 
+def test_what_a_pool_of_workers_reads_counts(plain):
+    pool = """import multiprocessing, pathlib
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    macros[0] = ("SCALE", pool.apply(pathlib.Path("other.txt").read_text))
+"""
+    plain.replace("setup.py", "sources = ", f"{pool}sources = ")
+    for value in ("2", "3"):
+        plain.write("other.txt", value)
+        assert plain.prints(VALUE) == value
+
+
+def test_a_library_that_setup_py_compiles_itself_follows_a_shared_header(plain):
+    plain.write("own/k.c", '#include "../csrc/value.h"\nint k(void) { return VALUE; }\n')
+    command = ["cc", "-shared", "own/k.c", "-o", "demo/libk.so"]
+    plain.append("setup.py", f"import subprocess\nsubprocess.check_call({command})\n")
+    for value in ("2", "3"):
+        plain.write("csrc/value.h", f"#define VALUE {value}\n")
+        assert plain.prints("import ctypes; print(ctypes.CDLL('demo/libk.so').k())") == value
+
+
+def test_a_library_from_build_clib_follows_edits(plain):
+    plain.write("own/k.c", '#include "../csrc/value.h"\nint k(void) { return VALUE; }\n')
+    plain.replace("csrc/module.c", "VALUE * SCALE", "VALUE * k()")
+    plain.replace("csrc/module.c", "static PyObject*", "int k(void);\nstatic PyObject*")
+    plain.replace("setup.py", "setup(", "setup(libraries=[('k', {'sources': ['own/k.c']})], ")
+    for value in (2, 3):
+        plain.write("csrc/value.h", f"#define VALUE {value}\n")
+        assert plain.prints(VALUE) == str(value * value)
+
+
+def test_an_edit_and_a_new_commit_in_a_submodule_count(plain, tmp_path):
+    plain.write("../upstream/value.def", "#define VALUE 2\n")
+    for command in ("init", "add .", "commit -m first"):
+        git(plain, "-C", "../upstream", *command.split())
+    git(plain, "init")
+    git(plain, "-c", "protocol.file.allow=always", "submodule", "add", "../upstream", "vendor/up")
+    plain.write("csrc/value.h", '#include "../vendor/up/value.def"\n')
+    assert plain.prints(VALUE) == "2"
+    plain.write("vendor/up/value.def", "#define VALUE 3\n")
+    assert plain.prints(VALUE) == "3"
+    git(plain, "-C", "vendor/up", "commit", "-am", "second")
+    git(plain, "submodule", "update")
+    assert "taken from the cache" in plain.ok("build")
+    assert plain.prints(VALUE) == "2"
+
+
 def test_a_generated_file_that_was_deleted_is_made_again(plain):
     plain.append("setup.py", "open('demo/version.py', 'w').write('NUMBER = 7')\n")
     plain.ok("build")

@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+import sys
 from pathlib import Path
 
 from gpubuild.building.hooks import gpu_gates, setuptools_build
@@ -19,7 +20,14 @@ def install() -> None:
 
     def report() -> None:
         observer.finish()
-        observed.save(Path(instructions.reports))
+        try:
+            observed.save(Path(instructions.reports))
+        except OSError as error:
+            # Python ignores an error at exit, and the build would pass with its inputs unknown.
+            try:
+                print(f"OSError: {error}", file=sys.stderr, flush=True)
+            finally:
+                os._exit(1)
 
     atexit.register(report)
     if instructions.pretend_gpu:

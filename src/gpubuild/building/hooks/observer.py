@@ -16,6 +16,7 @@ from gpubuild.building.hooks.protocol import Instructions, Observed, kind_of, li
 from gpubuild.env.startup import BUILD_VARIABLE
 
 _TRANSIENT = ("/proc/", "/sys/", "/dev/")
+_REPLACING = os.O_WRONLY | os.O_TRUNC
 _PATH_TESTS = (
     (os.path, ("exists", "isfile", "isdir")),
     (Path, ("exists", "is_file", "is_dir")),
@@ -26,14 +27,19 @@ class Observer:
     def __init__(self, instructions: Instructions, observed: Observed) -> None:
         self._observed = observed
         self._worktree = os.path.join(instructions.worktree, "")
+        self._objects = os.path.join(instructions.objects, "")
         self._not_sources = (*(os.path.join(f, "") for f in instructions.not_sources), *_TRANSIENT)
+        self._links: list[str] = []
         self._busy = threading.local()
         self._handlers: dict[str, Callable[..., None]] = {
             "open": self._opened,
             "os.listdir": self._listed,
             "os.scandir": self._listed,
-            "os.rename": lambda _, target, *rest: self._opened(target, "w", os.O_WRONLY),
+            "os.rename": lambda _, target, *rest: self._opened(target, "w", _REPLACING),
             "os.system": lambda _: self._started("sh", ["sh"], None, None),
+            "os.symlink": self._linked,
+            "os.link": self._linked,
+            "os.fork": self._forked,
             "subprocess.Popen": self._started,
         }
 
@@ -48,9 +54,12 @@ class Observer:
     def finish(self) -> None:
         """Add the imported modules, whose source is not opened when their bytecode is cached."""
         self._busy.now = True
+        self._observed.kinds |= {link: kind_of(link) for link in self._links}
+        if "multiprocessing.popen_fork" in sys.modules:  # Every start method imports this.
+            self._forked()
         for module in list(sys.modules.values()):
             file = getattr(module, "__dict__", {}).get("__file__")
-            if isinstance(file, str) and self._is_source(os.path.abspath(file)):
+            if isinstance(file, str) and self._is_project_code(os.path.abspath(file)):
                 self._observed.read.append(os.path.abspath(file))
 
     def project_is_calling(self) -> bool:
@@ -64,7 +73,7 @@ class Observer:
                 file = frame.f_globals.get("__file__")
                 if file is None:  # `python -c`, as a CMakeLists.txt runs it.
                     return package == "__main__"
-                return self._is_source(os.path.abspath(file))
+                return self._is_project_code(os.path.abspath(file))
             frame = frame.f_back
         return False
 
@@ -96,9 +105,18 @@ class Observer:
         if path is None or path.endswith(".pyc"):
             return
         if flags & (os.O_WRONLY | os.O_RDWR):
-            self._observed.written.append(path)
+            observed = self._observed
+            builds_on = path in observed.read or not flags & os.O_TRUNC
+            edits = builds_on and os.path.isfile(path) and path not in observed.written
+            (observed.edited if edits else observed.written).append(path)
         elif self._is_source(path) or self.project_is_calling():
             self._observed.read.append(path)
+
+    def _linked(self, _: object, link: object, *rest: object) -> None:
+        """The cache keeps no links, so a worktree that lacks this one has to run the build."""
+        path = self._outside_envs(link)
+        if path and self.project_is_calling():
+            self._links.append(path)
 
     def _listed(self, folder: object) -> None:
         path = self._outside_envs("." if folder is None else folder)
@@ -117,6 +135,10 @@ class Observer:
     def _variables_listed(self) -> None:
         self._observed.listed_variables |= self.project_is_calling()
 
+    def _forked(self) -> None:
+        """A worker ends without running the exit handler that would report what it read."""
+        self._observed.ran_unknown_program = True
+
     def _started(self, _: object, arguments: Any, folder: Any, env: Any) -> None:
         command = [os.fsdecode(word) for word in arguments]
         cwd = os.path.abspath(os.fsdecode(folder or "."))
@@ -124,12 +146,15 @@ class Observer:
             return  # It keeps its own record.
         observed = self._observed
         observed.ran_cargo |= os.path.basename(command[0]) == "cargo"
+        named = list(filter(None, map(self._outside_envs, programs.files_named(command, cwd))))
+        observed.read += named
         if programs.is_git_query(command):
             observed.git_queries[str([cwd, *command])] = [cwd, *command]
-        elif not (programs.is_understood(command) or _is_observed_python(command, env)):
+        elif programs.is_understood(command):
+            ours = f"{cwd}/".startswith(self._objects)
+            observed.ran_unknown_program |= not ours and programs.compiles(command, named)
+        elif not _is_observed_python(command, env):
             observed.ran_unknown_program = True
-        named = map(self._outside_envs, programs.files_named(command, cwd))
-        observed.read += filter(None, named)
 
     def _outside_envs(self, file: object) -> str | None:
         if not isinstance(file, str | bytes | os.PathLike):
@@ -139,6 +164,11 @@ class Observer:
 
     def _is_source(self, path: str) -> bool:
         return path.startswith(self._worktree) and not path.startswith(self._not_sources)
+
+    def _is_project_code(self, path: str) -> bool:
+        """setup.py may import from above the worktree, as from the ../tools of its repository."""
+        installed = "/site-packages/" in path or "/dist-packages/" in path
+        return self._is_source(path) or not (installed or path.startswith(self._not_sources))
 
 
 def _is_observed_python(command: list[str], env: Any) -> bool:

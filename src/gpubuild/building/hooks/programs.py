@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from gpubuild.files import NATIVE_SUFFIXES
+
 # Their inputs are known from depfiles or from their arguments, or they read no sources.
 _UNDERSTOOD = re.compile(
     r"([\w.]+-)*(cc|c\+\+|gcc|g\+\+|clang(\+\+)?|ld|ar|strip|ranlib)(-[\d.]+)?"
@@ -27,6 +29,14 @@ def is_understood(command: Sequence[str]) -> bool:
     if os.path.basename(command[0]) == "git":
         return _git_subcommand(command) in {*_GIT_QUERIES, *_GIT_HARMLESS, ""}
     return bool(_UNDERSTOOD.fullmatch(os.path.basename(command[0])))
+
+
+def compiles(command: Sequence[str], named: Sequence[str]) -> bool:
+    """Whether an understood program compiles. Past the launcher, nothing tells its headers."""
+    program = os.path.basename(command[0])
+    if program == "ninja":
+        return "--version" not in command
+    return program != "git" and any(file.endswith(NATIVE_SUFFIXES) for file in named)
 
 
 def files_named(command: Sequence[str], cwd: str) -> Iterator[str]:

@@ -42,6 +42,8 @@ class Observed:
     depends: list[str] = field(default_factory=list)
     links: dict[str, Link] = field(default_factory=dict)
     written: list[str] = field(default_factory=list)
+    edited: list[str] = field(default_factory=list)
+    """Written too, but starting from what they held."""
     variables: list[str] = field(default_factory=list)
     listed_variables: bool = False
     ran_cargo: bool = False
