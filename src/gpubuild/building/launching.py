@@ -7,6 +7,7 @@ from gpubuild.building.compiler.caches import with_safe_mode
 from gpubuild.building.compiler.launcher import write_launcher
 from gpubuild.building.compiler.options import LAUNCHER, Options
 from gpubuild.building.plan import Plan
+from gpubuild.building.progress import FULL_TORCH_HEADERS
 from gpubuild.config import in_ci
 from gpubuild.files import HEADER_SUFFIXES
 
@@ -29,6 +30,7 @@ def launcher_environ(plan: Plan, *, editing: bool) -> dict[str, str]:
         relocate=settings.cache_bytes > 0,
         shortcuts=settings.shortcuts and not in_ci(environ),
         editing=editing,
+        has_slow_cuda=_has_slow_cuda(plan),
         header_names=cache.digest([n for n in plan.project.files if n.endswith(HEADER_SUFFIXES)]),
     )
     launched = {
@@ -42,6 +44,12 @@ def launcher_environ(plan: Plan, *, editing: bool) -> dict[str, str]:
     # Meson does not go through the launcher, and finds a compiler cache by itself.
     nvcc = plan.project.has_cuda_files
     return with_safe_mode(launched, options, nvcc=nvcc) | ({"SCCACHE_RECACHE": "1"} if nvcc else {})
+
+
+def _has_slow_cuda(plan: Plan) -> bool:
+    project = plan.project
+    own = project.own_cuda_files if plan.toolchain.cuda else []
+    return any(project.mentions(f"<{header}>", own) for header in FULL_TORCH_HEADERS)
 
 
 def _compiler_cache(plan: Plan) -> str | None:

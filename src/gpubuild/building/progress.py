@@ -12,11 +12,13 @@ from gpubuild.building.compiler import units
 from gpubuild.building.hooks.protocol import PROGRESS_PREFIX
 from gpubuild.building.plan import Plan
 
+FULL_TORCH_HEADERS = ("torch/extension.h", "torch/torch.h", "torch/all.h")
+
 _QUIET_SECONDS = 30
 _SLOW_SECONDS = 20
 _CARGO_STEP = re.compile(r"\s+Compiling (\S+) v\d")
 _MESON_STEP = re.compile(r"\[\d+/\d+] Compiling \S+ object (.*)")
-_WIDE_HEADERS = ("torch/extension.h", "torch/torch.h", "torch/all.h", "ATen/ATen.h")
+_WIDE_HEADERS = (*FULL_TORCH_HEADERS, "ATen/ATen.h")
 _SHORTCUTS = {
     "ccache": "from ccache",
     "pch": "with a precompiled header",

@@ -71,6 +71,12 @@ def test_a_first_build_or_a_light_file_makes_none(project):
     assert shortcuts(project, 4) == ["-"] * 4
 
 
+def test_a_first_build_with_a_slow_cuda_file_makes_one_header(project):
+    first_build = {"editing": False, "has_slow_cuda": True}
+    assert shortcuts(project, 2, **first_build) == ["pch-made", "pch"]
+    assert shortcuts(project, 1, [*COMMAND, "-DOTHER_FLAGS"], **first_build) == ["-"]
+
+
 def test_other_files_and_worktrees_share_it(project, new_worktree):
     def command(worktree, source):
         return [*COMMAND[:-1], f"-fdebug-prefix-map={worktree.root}=.", source]

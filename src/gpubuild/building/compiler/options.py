@@ -30,6 +30,8 @@ class Options:
     """Precompiled headers and nvcc's stages may be used."""
     editing: bool
     """Only edited files are being compiled, so more compiles of the same files are likely."""
+    has_slow_cuda: bool = False
+    """One of the project's .cu files includes torch's full headers."""
     header_names: str = ""
     """A digest of the names of the project's headers."""
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import tempfile
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -37,6 +37,21 @@ class _History:
     hopeless: bool = False
 
 
+class _EarlyHeader:
+    """The one header that may be made before any edit, where a slow .cu file dwarfs its cost."""
+
+    def __init__(self, options: Options) -> None:
+        self._claim = Path(options.objects, "precompiled", "early")
+        self.is_open = options.has_slow_cuda and not options.editing and not self._claim.exists()
+
+    def claim(self) -> bool:
+        with suppress(FileExistsError):
+            if self.is_open:
+                self._claim.touch(exist_ok=False)
+                return True
+        return False
+
+
 def compile_with_header(job: Job, options: Options, slots: Slots) -> tuple[int, str]:
     if not job.source.endswith(_CPP_SUFFIXES) or not gcc.has_plain_flags(job.flags):
         raise InDoubt("not a plain C++ compile")
@@ -51,7 +66,8 @@ def compile_with_header(job: Job, options: Options, slots: Slots) -> tuple[int, 
     history = _History(**cache.load_state(record, _FORMAT) or {})
     history.compiles += 1
     cache.save_state(record, _FORMAT, asdict(history))
-    if not (options.editing or options.store.keys(family)):
+    early = _EarlyHeader(options)
+    if not (options.editing or early.is_open or options.store.keys(family)):
         raise InDoubt("there is none to use, and a first build should not wait for one")
     with tempfile.TemporaryDirectory(prefix="gpubuild-pch-") as folder:
         header = _Header(job, options, prefix, family, Path(folder))
@@ -59,7 +75,7 @@ def compile_with_header(job: Job, options: Options, slots: Slots) -> tuple[int, 
             history = _History(compiles=1)
         history.key = header.key
         try:
-            return header.compile(history, slots, record.with_suffix(".lock"))
+            return header.compile(history, early, slots, record.with_suffix(".lock"))
         finally:
             with suppress(OSError):
                 cache.save_state(record, _FORMAT, asdict(history))
@@ -82,16 +98,20 @@ class _Header:
         self._resolved = self._resolve()
         self.key = f"{family}-{cache.digest(compiler, self._resolved.digest)}"
 
-    def compile(self, history: _History, slots: Slots, making_lock: Path) -> tuple[int, str]:
+    def compile(
+        self, history: _History, early: _EarlyHeader, slots: Slots, making_lock: Path
+    ) -> tuple[int, str]:
         if self._exists():
             return self._use(history, "pch")
-        due = self._options.editing and history.compiles >= _PAYS_FROM_COMPILE
-        if not due or history.hopeless or self._resolved.size < HEAVY_BYTES:
+        editing = self._options.editing
+        due = editing and history.compiles >= _PAYS_FROM_COMPILE
+        if history.hopeless or self._resolved.size < HEAVY_BYTES or not (due or early.claim()):
             raise InDoubt("a header would not pay")
         with unless_taken(making_lock) as alone:
             if not alone:
                 raise InDoubt("another launcher is making it")
-            with slots.spare() as side_by_side:
+            # In a first build a spare slot is of more use to nvcc.
+            with slots.spare() if editing else nullcontext(False) as side_by_side:
                 tasks = [self._make, self._plain] if side_by_side else [self._make]
                 _, *plain = slots.run(tasks, granted=len(tasks))
         history.hopeless = not self._exists()
