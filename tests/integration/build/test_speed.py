@@ -209,9 +209,9 @@ def test_objects_come_from_ccache_in_another_worktree(plain, tmp_path, ccache):
 
 
 @pytest.fixture
-def sccache(plain, tmp_path):
+def sccache(plain, tmp_path, missing_tool):
     """sccache with no ccache, and a server of its own. Gives the count of its hits."""
-    program = shutil.which("sccache") or pytest.skip("no sccache")
+    program = shutil.which("sccache") or missing_tool("no sccache")
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
