@@ -16,9 +16,9 @@ def launcher_environ(plan: Plan, *, editing: bool) -> dict[str, str]:
     """The build's variables, with the launcher switched on."""
     settings, toolchain, environ = plan.settings, plan.toolchain, plan.toolchain.environ
     write_launcher(plan.overlay.tools)
-    compilers = cache.digest(
-        toolchain.cxx_version, toolchain.cuda and toolchain.cuda.toolkit.version
-    )
+    cuda = toolchain.cuda
+    archs = cuda.archs.archs if cuda else ()
+    compilers = cache.digest(toolchain.cxx_version, cuda and cuda.toolkit.version)
     options = Options(
         worktree=str(plan.worktree.root),
         objects=str(plan.objects),
@@ -32,6 +32,8 @@ def launcher_environ(plan: Plan, *, editing: bool) -> dict[str, str]:
         editing=editing,
         has_slow_cuda=_has_slow_cuda(plan),
         header_names=cache.digest([n for n in plan.project.files if n.endswith(HEADER_SUFFIXES)]),
+        only_archs=[arch.number for arch in archs if cuda and cuda.overrules_project],
+        ptx_archs=[arch.number for arch in archs if arch.ptx],
     )
     launched = {
         **environ,

@@ -87,6 +87,12 @@ class Plan:
         """The present value of each key that bears on whether `record` is current."""
         return self.reader.read(self.standing_keys(record.scope) | record.inputs.keys())
 
+    def library_paths(self) -> list[Path]:
+        """The libraries that were built, and the folder for those of torch's JIT."""
+        product = Record.load(self.record_file).product
+        built = [self.worktree.root / file for file in (product.libraries if product else ())]
+        return [*built, Path(self.runtime_environ()["TORCH_EXTENSIONS_DIR"])]
+
     def runtime_environ(self) -> dict[str, str]:
         """The variables for tests and commands, which may compile with torch's JIT `load()`."""
         toolchain, environ = self.toolchain, dict(self.environ)
@@ -138,7 +144,8 @@ def make_plan(
         NEIGHBOURHOOD.removeprefix("context:"): worktree.root.parent,
         "the C++ compiler": toolchain.cxx_version,
         "the CUDA toolkit": cuda and [cuda.toolkit.root, cuda.toolkit.version],
-        "the list of archs": cuda and [cuda.archs.archs, sorted(set(real_gpus))],
+        "the list of archs": cuda
+        and [cuda.archs.archs, cuda.overrules_project, sorted(set(real_gpus))],
         "cargo": toolchain.cargo_version,
         "a build setting": [
             settings.cuda,

@@ -27,6 +27,8 @@ _SHARED_CUDA_RUNTIME = "-DCMAKE_CUDA_RUNTIME_LIBRARY=Shared"
 class Cuda:
     toolkit: Toolkit
     archs: ArchList
+    overrules_project: bool
+    """The `build.archs` setting chose them."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,8 @@ def choose_toolchain(
     toolkit = _toolkit(settings, project, host, env)
     cuda = None
     if toolkit:
-        asked = parse_archs(";".join(settings.archs), "the `build.archs` setting") or parse_archs(
-            env.get("TORCH_CUDA_ARCH_LIST", ""), "TORCH_CUDA_ARCH_LIST"
-        )
+        setting = parse_archs(";".join(settings.archs), "the `build.archs` setting")
+        asked = setting or parse_archs(env.get("TORCH_CUDA_ARCH_LIST", ""), "TORCH_CUDA_ARCH_LIST")
         archs = choose_archs(
             asked,
             real_gpus,
@@ -72,7 +73,7 @@ def choose_toolchain(
             mock_is_forced=settings.gpu == "mock",
             supported=toolkit.architectures,
         )
-        cuda = Cuda(toolkit, archs)
+        cuda = Cuda(toolkit, archs, overrules_project=setting is not None)
         env |= cuda_variables(cuda, env)
         env["CMAKE_ARGS"] = f"{_SHARED_CUDA_RUNTIME} {env.get('CMAKE_ARGS', '')}".strip()
     if (cuda or host.torch.hip) and settings.cuda is not False:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpubuild import cache, files, process
-from gpubuild.building.compiler import caches, depfiles, units
+from gpubuild.building.compiler import caches, depfiles, gencodes, units
 from gpubuild.building.compiler.job import Job, parse_job
 from gpubuild.building.compiler.options import LAUNCHER, Options
 
@@ -35,6 +35,9 @@ def main(command: list[str]) -> int:
         status, shortcut = _compile_directly(job, options)
         Path(os.environ[_BEHIND_CACHE]).write_text(shortcut)
         return status
+    if job.is_nvcc:
+        flags = gencodes.adapted(job.flags, only_for=options.only_archs, ptx_for=options.ptx_archs)
+        job = replace(job, flags=flags)
     objects, output = Path(options.objects), os.path.abspath(job.output)
     asked = replace(job, depfile=None).command()
     variables = units.compiler_variables(os.environ)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -34,6 +35,9 @@ class Options:
     """One of the project's .cu files includes torch's full headers."""
     header_names: str = ""
     """A digest of the names of the project's headers."""
+    only_archs: Sequence[int] = ()
+    """From the `build.archs` setting, which overrules a project's own -gencode flags."""
+    ptx_archs: Sequence[int] = ()
 
     @property
     def store(self) -> Store:
