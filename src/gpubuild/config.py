@@ -118,6 +118,8 @@ class Settings:
     torch: str | None = field(default=None, metadata=_key("torch", _text))
     cache_bytes: int = field(default=10 * 2**30, metadata=_key("cache-size", _size))
     mock_gpus: tuple[str, ...] = field(default=("h100", "h100"), metadata=_key("mock.gpus", _words))
+    mock_suppress: tuple[str, ...] = field(default=(), metadata=_key("mock.suppress", _words))
+    mock_timeout: int = field(default=30, metadata=_key("mock.timeout", _count))
     archs: tuple[str, ...] = field(default=(), metadata=_key("build.archs", _words))
     cuda: bool | None = field(default=None, metadata=_key("build.cuda", _flag))
     jobs: int | None = field(default=None, metadata=_key("build.jobs", _count))

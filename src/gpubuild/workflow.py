@@ -6,9 +6,9 @@ Modules are imported where they are used, as a build with nothing to do is mostl
 import os
 import platform
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,12 +22,11 @@ from gpubuild.errors import GpubuildError
 from gpubuild.host.discovery import find_host
 from gpubuild.host.limits import GIB, read_limits
 from gpubuild.host.model import Host
-from gpubuild.mock.profiles import profiles_named
-from gpubuild.mock.setup import mock_environ, require_mockable, without_mock
-from gpubuild.mock.variables import WORKTREE
+from gpubuild.mock.setup import without_mock
 
 if TYPE_CHECKING:
     from gpubuild.building.plan import Plan
+    from gpubuild.mocking import Mocking
     from gpubuild.running.lanes import Lane
 
 _WORKER_BYTES = 2 * GIB  # A process that has imported a CUDA torch, with room to work.
@@ -77,7 +76,7 @@ class Invocation:
             self._clear_reports()
             plan = self._built()
             lane = Lane("none", (), with_gpus_hidden(plan.runtime_environ()))
-            return self._run_tests("test", plan.overlay.python, arguments, lane, None)
+            return self._run_tests("test", plan, arguments, lane, None)
 
     def test_gpu(self, arguments: Sequence[str]) -> Outcome:
         """Build if stale, run the suite on the GPUs, then run the mock-CUDA checks."""
@@ -85,20 +84,21 @@ class Invocation:
 
         with self._worktree.locked():
             self._clear_reports()
-            on_mock = self._mock_is_wanted()
-            if on_mock:
-                require_mockable(self._host)
-            else:
-                self._require_real_gpus()
+            if self._mock_is_wanted():
+                return self._test_on_mock("test_gpu", arguments, self._mocking())
+            self._require_real_gpus()
             plan = self._built()
-            environ = plan.runtime_environ()
-            if on_mock:
-                suite = self._mock_lane(environ)
-            else:
-                suite = Lane("real", tuple(gpu.name for gpu in self._gpus), environ)
-            return self._run_tests(
-                "test_gpu", plan.overlay.python, arguments, suite, lambda: self._mock_lane(environ)
-            )
+            suite = Lane("real", tuple(gpu.name for gpu in self._gpus), plan.runtime_environ())
+            mocking = replace(self._mocking(), beside_real_gpus=True)
+            return self._run_tests("test_gpu", plan, arguments, suite, mocking)
+
+    def test_mock(self, arguments: Sequence[str]) -> Outcome:
+        """Build if stale, then run the whole suite on the mock, with every check on."""
+        with self._worktree.locked():
+            self._clear_reports()
+            settings = replace(self._settings, gpu="mock")
+            mocking = replace(self._mocking(), settings=settings, strict=True)
+            return self._test_on_mock("test_mock", arguments, mocking)
 
     def run(self, command: Sequence[str]) -> Outcome:
         """Build if stale, then run a command in the env: run -- python x.py."""
@@ -106,15 +106,16 @@ class Invocation:
             raise GpubuildError("`run` was given no command", fix="add one: run -- python x.py")
         # `auto` falls back on the mock only where there is one to fall back on.
         on_mock = (self._settings.gpu == "mock" or self._host.torch.cuda) and self._mock_is_wanted()
-        if on_mock:
-            require_mockable(self._host)
+        mocking = self._mocking() if on_mock else None
+        if mocking:
+            mocking.require_possible()
         with self._worktree.locked():
-            environ = self._built().runtime_environ()
-        if on_mock:
-            environ = self._on_mock(environ)
-            console.say(
-                "run", f"on mock GPUs ({', '.join(self._settings.mock_gpus)}), not real ones"
-            )
+            plan = self._built()
+        environ = plan.runtime_environ()
+        if mocking:
+            environ = mocking.environ(environ, plan.library_paths())
+            names = ", ".join(mocking.visible_gpus) or "none is visible"
+            console.say("run", f"on mock GPUs ({names}), not real ones")
         status = process.interactive(command, env=environ, cwd=self._called_from)
         return Outcome(status if status >= 0 else 128 - status)
 
@@ -140,7 +141,7 @@ class Invocation:
     def _gpus(self) -> tuple[Gpu, ...]:
         return visible_gpus(self._environ) if self._host.torch.cuda else ()
 
-    def _built(self) -> "Plan":
+    def _built(self, settings: Settings | None = None) -> "Plan":
         if self._build_failed:
             raise GpubuildError("not run, because the build failed", fix="see the error above")
         self._build_failed = True
@@ -157,8 +158,9 @@ class Invocation:
         from gpubuild.building.build import ensure_built
         from gpubuild.building.plan import make_plan
 
-        plan = make_plan(self._settings, self._worktree, self._host, capabilities, self._environ)
-        ensure_built(plan, self._on_mock)
+        settings = settings or self._settings
+        plan = make_plan(settings, self._worktree, self._host, capabilities, self._environ)
+        ensure_built(plan, lambda env: replace(self._mocking(), beside_real_gpus=True).environ(env))
         self._build_failed = False
         return plan
 
@@ -189,26 +191,16 @@ class Invocation:
             "set GPUBUILD_GPU=mock",
         )
 
-    def _on_mock(self, environ: Mapping[str, str]) -> dict[str, str]:
-        from gpubuild.host.toolkit import find_toolkit
+    def _mocking(self) -> "Mocking":
+        from gpubuild.mocking import Mocking
 
-        settings, host = self._settings, self._host
-        require_mockable(host)
-        # A mask that was meant for the real GPUs says nothing about the mock's.
-        unmasked = {name: v for name, v in environ.items() if name != "CUDA_VISIBLE_DEVICES"}
-        mocked = mock_environ(
-            unmasked,
-            host=host,
-            toolkit=find_toolkit(host, settings.cache_dir, self._environ | settings.build_env),
-            profiles=profiles_named(settings.mock_gpus),
-            cache_dir=settings.cache_dir,
-        )
-        return mocked | {WORKTREE: str(self._worktree.root)}
+        return Mocking(self._settings, self._host, self._worktree.root, self._environ)
 
-    def _mock_lane(self, environ: Mapping[str, str]) -> "Lane":
-        from gpubuild.running.lanes import Lane
-
-        return Lane("mock", self._settings.mock_gpus, self._on_mock(environ))
+    def _test_on_mock(self, session: str, arguments: Sequence[str], mocking: "Mocking") -> Outcome:
+        mocking.require_possible()
+        mocking.require_visible_gpus()
+        plan = self._built(mocking.settings)
+        return self._run_tests(session, plan, arguments, _mock_lane(plan, mocking), mocking)
 
     def _clear_reports(self) -> None:
         from gpubuild.running.reports import clear_reports
@@ -218,24 +210,25 @@ class Invocation:
     def _run_tests(
         self,
         session: str,
-        python: Path,
+        plan: "Plan",
         arguments: Sequence[str],
         suite: "Lane",
-        checks: Callable[[], "Lane"] | None,
+        mocking: "Mocking | None",
     ) -> Outcome:
         from gpubuild.running.lanes import TestRun, run_tests
 
         project = self._settings.project
         run = TestRun(
             session=session,
-            python=python,
+            python=plan.overlay.python,
             project=project,
             reports=self._worktree.reports,
             pytest_args=tuple(_seen_from(project, self._called_from, word) for word in arguments),
             workers=read_limits(self._environ).jobs(_WORKER_BYTES),
             in_ci=in_ci(self._environ),
+            mock_checks=mocking.checks(plan.library_paths()) if mocking else None,
         )
-        verdict = run_tests(run, suite, checks)
+        verdict = run_tests(run, suite, partial(_mock_lane, plan, mocking) if mocking else None)
         return Outcome(0 if verdict.passed else 1, verdict.summary)
 
 
@@ -244,10 +237,18 @@ Session = Callable[[Invocation, Sequence[str]], Outcome]
 SESSIONS: dict[str, Session] = {
     "build": Invocation.build,
     "test_gpu": Invocation.test_gpu,
+    "test_mock": Invocation.test_mock,
     "test": Invocation.test,
     "run": Invocation.run,
     "clean": Invocation.clean,
 }
+
+
+def _mock_lane(plan: "Plan", mocking: "Mocking") -> "Lane":
+    from gpubuild.running.lanes import Lane
+
+    environ = mocking.environ(plan.runtime_environ(), plan.library_paths())
+    return Lane("mock", mocking.visible_gpus, environ)
 
 
 def _require_linux() -> None:

@@ -18,10 +18,19 @@ class Status(enum.IntEnum):
     MISALIGNED = 3
     TRAP = 4
     DEADLOCK = 5
+    ENDLESS_LOOP = 6
+    RACE = 7
+    DIVERGENT_BARRIER = 8
+    UNWRITTEN_READ = 9
 
 
 class MockSpan(ctypes.Structure):
-    _fields_ = (("begin", c_uint64), ("end", c_uint64), ("host_offset", c_uint64))
+    _fields_ = (
+        ("begin", c_uint64),
+        ("end", c_uint64),
+        ("host_offset", c_uint64),
+        ("written", c_void_p),
+    )
 
 
 class MockStop(ctypes.Structure):
@@ -36,6 +45,7 @@ class MockStop(ctypes.Structure):
 
 FindSpan = CFUNCTYPE(c_int, c_void_p, c_uint64, POINTER(MockSpan))
 FindVariable = CFUNCTYPE(c_uint64, c_void_p, c_char_p, c_uint64, c_void_p)
+GoesOnAfter = CFUNCTYPE(c_int, c_void_p, c_int, POINTER(MockStop))
 
 
 class MockLaunch(ctypes.Structure):
@@ -44,10 +54,14 @@ class MockLaunch(ctypes.Structure):
         ("block", c_uint32 * 3),
         ("dynamic_shared_bytes", c_uint32),
         ("multiprocessors", c_uint32),
+        ("cooperative", c_uint32),
+        ("strict", c_uint32),
+        ("timeout_seconds", c_uint32),
         ("arguments", POINTER(c_void_p)),
         ("context", c_void_p),
         ("find_span", FindSpan),
         ("find_variable", FindVariable),
+        ("goes_on_after", GoesOnAfter),
     )
 
 
@@ -94,10 +108,14 @@ class Device:
             _dim3(block),
             shared_bytes,
             MULTIPROCESSORS,
+            False,
+            False,
+            0,
             (c_void_p * len(values))(*(value.ctypes.data for value in values)),
             None,
             FindSpan(self._find_span),
             FindVariable(self._find_variable),
+            GoesOnAfter(lambda *_: False),
         )
         stop = MockStop()
         if status := kernel.run(launch, stop):

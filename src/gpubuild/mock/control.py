@@ -33,6 +33,26 @@ def report_unsupported(cause: str) -> None:
     _library().gpubuild_mock_report_unsupported(cause.encode())
 
 
+def report_unguarded(function: str, message: str) -> None:
+    _library().gpubuild_mock_report_unguarded(function.encode(), message.encode())
+
+
+def may_be_unguarded(function: str) -> bool:
+    return bool(_library().gpubuild_mock_may_be_unguarded(function.encode()))
+
+
+def set_guard_provoked(provoked: bool) -> None:
+    _library().gpubuild_mock_set_guard_provoked(provoked)
+
+
+def set_tracing(on: bool) -> None:
+    _library().gpubuild_mock_set_tracing(on)
+
+
+def take_trace() -> str:
+    return bytes(_library().gpubuild_mock_take_trace()).decode(errors="replace")
+
+
 def recover() -> None:
     _library().gpubuild_mock_recover()
 
@@ -42,4 +62,5 @@ def _library() -> ctypes.CDLL:
     require_loaded()
     library = ctypes.CDLL(None)
     library.gpubuild_mock_activity.restype = ctypes.c_uint64
+    library.gpubuild_mock_take_trace.restype = ctypes.c_char_p
     return library

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+from gpubuild.mock.kernel_names import plain_name
 
 NEEDS_REAL_GPU = "needs a real GPU"
 
@@ -15,14 +18,29 @@ class Finding:
     kind: str
     message: str
     kernel: str = ""
+    location: str = ""
+    suppressed_by: str = ""
+    """The entry of `mock.suppress` that covers it."""
+
+    @property
+    def stops_the_mock(self) -> bool:
+        """True for what the mock cannot run, which says nothing about the program."""
+        return self.kind == "unsupported"
 
     @property
     def is_fault(self) -> bool:
-        """False for what the mock cannot run, which says nothing about the program."""
-        return self.kind != "unsupported"
+        return not (self.stops_the_mock or self.suppressed_by)
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        """The same for every sighting of one mistake, in any instance of a template."""
+        place = self.location or re.sub(r"\b(0x)?\d[\da-f]*", "N", self.message)
+        if self.kind == "wrong-device" and self.kernel:
+            place = ""  # The mistake is the caller's, whichever access shows it.
+        return self.kind, plain_name(self.kernel), place
 
     def __str__(self) -> str:
-        if self.is_fault:
+        if not self.stops_the_mock:
             return f"{self.kind}: {f'kernel {self.kernel}: ' if self.kernel else ''}{self.message}"
         return (
             f"{NEEDS_REAL_GPU}: {self.message}{f' (kernel {self.kernel})' if self.kernel else ''}"
@@ -46,6 +64,14 @@ class FindingLog:
     def close(self) -> None:
         self._file.close()
         self.path.unlink(missing_ok=True)
+
+
+def distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """The first sighting of each."""
+    first: dict[object, Finding] = {}
+    for finding in findings:
+        first.setdefault((finding.identity, finding.suppressed_by), finding)
+    return list(first.values())
 
 
 def pass_on(findings: Iterable[Finding], log: str) -> None:

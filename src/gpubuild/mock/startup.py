@@ -12,10 +12,15 @@ from gpubuild.mock import variables
 def install() -> None:
     # The variables are read now, because a program may clear them before it imports torch.
     bridge, torch_folder = os.environ[variables.BRIDGE], os.environ[variables.TORCH]
+    strict, project = os.environ.get(variables.STRICT), os.environ.get(variables.PROJECT, "")
 
     def prepare(_: ModuleType) -> None:
         from gpubuild.mock import torch_setup
 
         torch_setup.prepare(bridge, torch_folder)
+        if strict:
+            from gpubuild.mock import provocation
+
+            provocation.install(bridge, project.splitlines())
 
     after_import("torch", prepare)

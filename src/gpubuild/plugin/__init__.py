@@ -5,12 +5,14 @@ neither imports torch nor initialises CUDA.
 """
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any, get_args
 
 import pytest
 
+from gpubuild.mock import control
+from gpubuild.mock.trace import Calls
 from gpubuild.plugin.activity import ActivityWatcher, mock_is_requested
 from gpubuild.plugin.recorder import Recorder
 from gpubuild.plugin.selection import LaneSelector, is_check
@@ -18,6 +20,8 @@ from gpubuild.plugin.stream import STREAM, EventStream
 from gpubuild.running.events import Gpus, LaneName
 
 pytest_plugins = ["gpubuild.plugin.mock"] if mock_is_requested(os.environ) else []
+
+_ONLY_ON_MOCK = "runs only on gpubuild's mock GPUs: use test_gpu"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -70,4 +74,14 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_runtest_setup(item: pytest.Item) -> None:
     # Reached only by a pytest that the user started: the suite lane deselects checks.
     if is_check(item) and not pytest_plugins:
-        pytest.skip("runs only on gpubuild's mock GPUs: use test_gpu")
+        pytest.skip(_ONLY_ON_MOCK)
+
+
+@pytest.fixture
+def mock_cuda_calls() -> Iterator[Calls]:
+    """The launches, copies and allocations on gpubuild's mock GPUs from now on."""
+    if not pytest_plugins:
+        pytest.skip(_ONLY_ON_MOCK)
+    control.set_tracing(True)
+    yield Calls()
+    control.set_tracing(False)

@@ -5,7 +5,9 @@ something, the test is skipped: neither its passing nor its failing would mean a
 """
 
 import os
+import sys
 from collections.abc import Generator, Sequence
+from dataclasses import asdict
 from itertools import chain
 from typing import Any
 
@@ -13,11 +15,14 @@ import pytest
 
 from gpubuild.errors import GpubuildError
 from gpubuild.mock import control, variables
-from gpubuild.mock.findings import NEEDS_REAL_GPU, Finding, FindingLog, pass_on
+from gpubuild.mock.findings import NEEDS_REAL_GPU, Finding, FindingLog, distinct, pass_on
+from gpubuild.plugin.recorder import FINDINGS_ON_REPORT
+from gpubuild.plugin.repeats import RepeatHider
 from gpubuild.plugin.stream import STREAM
 from gpubuild.running import events
 
 _FAULTS_SHOWN = 5
+_PROVOCATION = "gpubuild.mock.provocation"  # Imported along with torch, in strict mode.
 
 # On a test: what it has met so far. On a module or folder: what was met while collecting it.
 _FINDINGS = pytest.StashKey[list[Finding]]()
@@ -36,6 +41,7 @@ def pytest_configure(config: pytest.Config) -> None:
     judge = _Judge()
     config.add_cleanup(judge.close)
     config.pluginmanager.register(judge, "gpubuild-mock-judge")
+    config.pluginmanager.register(RepeatHider())
 
 
 @pytest.hookimpl(trylast=True)
@@ -44,6 +50,18 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
         if marker := item.get_closest_marker("real_gpu"):
             cause = marker.kwargs.get("reason") or next(iter(marker.args), "marked real_gpu")
             item.add_marker(pytest.mark.skip(reason=f"{NEEDS_REAL_GPU}: {cause}"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup() -> None:
+    if provocation := sys.modules.get(_PROVOCATION):
+        provocation.streams.leave_default_again()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call() -> None:
+    if provocation := sys.modules.get(_PROVOCATION):
+        provocation.devices.forget_selection()
 
 
 class _Judge:
@@ -105,15 +123,18 @@ class _Judge:
         yield  # To the conftests' hooks, the last fixtures' teardown and xdist's workers' exit.
         self._stop_listening()
         unreported = chain(*self._by_collector_without_tests.values(), self._claim())
-        if not (faults := _faults_in(list(unreported))):
+        findings, config = distinct(unreported), session.config
+        if stream := config.stash.get(STREAM, None):
+            for finding in findings:
+                stream.write(events.Found("", asdict(finding)))
+        if not (faults := _faults_in(findings)):
             return
-        config = session.config
         if hasattr(config, "workerinput") and self._outer_log:
             pass_on(faults, self._outer_log)  # Nobody sees a worker's output or its exit status.
             return
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
         message = f"outside any test, {_describe(faults)}"
-        if stream := config.stash.get(STREAM, None):
+        if stream:
             fix = "look at what runs on import, in hooks, and in threads that outlive their test"
             stream.write(events.Broken(message, "", fix=fix))
         elif terminal := config.pluginmanager.get_plugin("terminalreporter"):
@@ -144,10 +165,14 @@ class _Judge:
         for fixture, found in self._by_live_fixture.items():
             if fixture.argname in names:
                 findings += found
-        return list(dict.fromkeys(findings))
+        return distinct(findings)
 
 
 def _overrule(report: Any, findings: Sequence[Finding], place: tuple[str, int]) -> None:
+    setattr(report, FINDINGS_ON_REPORT, list(map(asdict, distinct(findings))))
+    findings = [finding for finding in findings if not finding.suppressed_by]
+    if not findings:
+        return
     if hasattr(report, "wasxfail"):
         del report.wasxfail
     if faults := _faults_in(findings):
@@ -159,13 +184,13 @@ def _overrule(report: Any, findings: Sequence[Finding], place: tuple[str, int]) 
 
 
 def _faults_in(findings: Sequence[Finding]) -> list[Finding]:
-    return [finding for finding in findings if finding.is_fault]
+    return distinct(finding for finding in findings if finding.is_fault)
 
 
 def _caveat(findings: Sequence[Finding]) -> str:
     """The mock cannot tell whether a fault came from the output that a stopped kernel left out."""
     for finding in findings:
-        if finding.kernel and not finding.is_fault:
+        if finding.kernel and finding.stops_the_mock:
             return (
                 f"\nthe test also {finding}"
                 "\nif the fault comes from that kernel's missing output, mark the test real_gpu"

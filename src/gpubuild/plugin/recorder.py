@@ -13,6 +13,7 @@ from gpubuild.plugin.stream import EventStream
 from gpubuild.running import events
 
 _MOCK_FAULT = "mock CUDA: "
+FINDINGS_ON_REPORT = "gpubuild_findings"
 
 Report = pytest.TestReport | pytest.CollectReport
 
@@ -51,6 +52,7 @@ class Recorder:
             self._stream.write(events.Collecting(collector.nodeid))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._note_findings(report)
         if report.failed:
             event = events.NotCollected(
                 report.nodeid, "error", _collection_error(report), report.longreprtext
@@ -70,6 +72,7 @@ class Recorder:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._runs_tests:
+            self._note_findings(report)
             retrying = str(report.outcome) == "rerun"
             self._stream.write(events.Retrying() if retrying else _step(report))
 
@@ -116,6 +119,10 @@ class Recorder:
                     "a worker failed after its last test", "", fix="add `-- -n0` to see why"
                 )
             )
+
+    def _note_findings(self, report: Report) -> None:
+        for finding in getattr(report, FINDINGS_ON_REPORT, ()):
+            self._stream.write(events.Found(report.nodeid, finding))
 
     def _note_junit_path(self, options: Any) -> None:
         if path := getattr(options, "xmlpath", None):

@@ -9,7 +9,8 @@ _SELECTING_OPTIONS = ("file_or_dir", "keyword", "markexpr", "deselect", "lf", "s
 
 
 def is_check(item: pytest.Item) -> bool:
-    return item.get_closest_marker("mock_cuda") is not None
+    records_calls = "mock_cuda_calls" in getattr(item, "fixturenames", ())
+    return records_calls or item.get_closest_marker("mock_cuda") is not None
 
 
 class LaneSelector:

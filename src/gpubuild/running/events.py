@@ -66,6 +66,14 @@ class Reported:
 
 
 @dataclass(frozen=True)
+class Found:
+    """The fields of one of the mock's findings. `test` is empty if none was running."""
+
+    test: str
+    finding: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Retrying:
     """A plugin such as pytest-rerunfailures has discarded this attempt at the test."""
 
@@ -105,6 +113,7 @@ Event = (
     | Collected
     | Started
     | Reported
+    | Found
     | Retrying
     | Finished
     | Stopped

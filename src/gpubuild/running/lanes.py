@@ -2,14 +2,19 @@
 
 import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpubuild import console, process
 from gpubuild.errors import GpubuildError
+from gpubuild.mock import variables
+from gpubuild.mock.checks import Checks
+from gpubuild.mock.kernel_census import Launches, take_census
 from gpubuild.running.events import Gpus, read_streams
+from gpubuild.running.mock_report import mock_report
 from gpubuild.running.reports import write_reports
 from gpubuild.running.results import LaneRecord, account_for
+from gpubuild.running.text import printable
 from gpubuild.running.verdict import Verdict, describe_gpus, judge, may_have_checks, reconciled
 
 __all__ = ["Lane", "TestRun", "Verdict", "run_tests"]
@@ -35,6 +40,8 @@ class TestRun:
     pytest_args: tuple[str, ...]
     workers: int
     in_ci: bool
+    mock_checks: Checks | None = None
+    launches: Launches = field(default_factory=Launches)
 
 
 def run_tests(run: TestRun, suite: Lane, checks: Callable[[], Lane] | None) -> Verdict:
@@ -88,11 +95,16 @@ def _run_pytest(run: TestRun, lane: Lane, record: LaneRecord, workers: int) -> N
             f"--gpubuild-gpus={lane.gpus}",
             *run.pytest_args,
         ]
+        launched = Path(folder, "launched").absolute()
+        launched.touch()
+        if lane.gpus == "mock":
+            environ[variables.LAUNCHED] = str(launched)
         status = None
         try:
             status = process.attached(command, env=environ, cwd=run.project)
         finally:
             account_for(record, read_streams(Path(folder)), status)
+            run.launches.read(launched)
 
 
 def _conclude(run: TestRun, suite: LaneRecord, checks: LaneRecord | None) -> Verdict:
@@ -102,10 +114,15 @@ def _conclude(run: TestRun, suite: LaneRecord, checks: LaneRecord | None) -> Ver
         if checks.results or checks.problems:
             lanes.append(checks)
     verdict = judge(lanes, in_ci=run.in_ci)
+    asked = run.mock_checks
+    kernels = take_census(asked.project_paths, run.launches) if asked and asked.strict else None
+    found = mock_report(lanes, asked.suppressions if asked else (), kernels)
+    for label, _, entries in found.sections() if found else ():
+        console.say(label, printable("\n".join(entries)))
     for warning in verdict.warnings:
         console.warn(warning)
     for problem in verdict.problems:
         console.show_error(problem)
-    write_reports(run.reports, run.session, lanes, verdict)
+    write_reports(run.reports, run.session, lanes, verdict, found)
     console.say("reports", str(run.reports))
     return verdict

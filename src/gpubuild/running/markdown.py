@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from gpubuild.running.mock_report import MockReport
 from gpubuild.running.results import FAILING, LaneRecord, Result
 from gpubuild.running.text import printable
 from gpubuild.running.verdict import OUTCOME_WORDS, Verdict
@@ -12,7 +13,9 @@ _MOST_LISTED = 20
 _LONGEST_MESSAGE = 1000
 
 
-def summary_markdown(session: str, lanes: Sequence[LaneRecord], verdict: Verdict) -> str:
+def summary_markdown(
+    session: str, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
+) -> str:
     blocks = [f"# {session} {'passed' if verdict.passed else 'failed'}"]
     if lanes[0].gpus == "mock":
         blocks.append("**The GPUs were mock ones.** Kernels ran on the CPU.")
@@ -20,10 +23,11 @@ def summary_markdown(session: str, lanes: Sequence[LaneRecord], verdict: Verdict
     if verdict.problems or verdict.warnings:
         blocks.append("## Problems" if verdict.problems else "## Warnings")
         blocks += [_verbatim(str(note)) for note in (*verdict.problems, *verdict.warnings)]
-    results = [result for lane in lanes for result in lane.results]
-    failures = [result for outcome in FAILING for result in results if result.outcome == outcome]
-    blocks += _section("Failures", failures)
-    blocks += _section("Need a real GPU", [r for r in results if r.outcome == "needs_real_gpu"])
+    explained = {test for fault in found.faults for test in fault.tests} if found else set()
+    results = [r for lane in lanes for r in lane.results if r.id not in explained]
+    blocks += _failures([r for outcome in FAILING for r in results if r.outcome == outcome])
+    for _, title, entries in found.sections() if found else ():
+        blocks += [f"## {title}", _verbatim("\n".join(entries))]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -36,10 +40,10 @@ def _table(lanes: Sequence[LaneRecord]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _section(title: str, results: Sequence[Result]) -> list[str]:
+def _failures(results: Sequence[Result]) -> list[str]:
     if not results:
         return []
-    blocks = [f"## {title}"]
+    blocks = ["## Failures"]
     for result in results[:_MOST_LISTED]:
         blocks.append(_verbatim(f"{result.id}\n{result.message[:_LONGEST_MESSAGE]}"))
     if len(results) > _MOST_LISTED:

@@ -8,6 +8,7 @@ from gpubuild import cache
 from gpubuild.errors import GpubuildError
 from gpubuild.running.junit import junit_xml
 from gpubuild.running.markdown import summary_markdown
+from gpubuild.running.mock_report import MockReport
 from gpubuild.running.results import LaneRecord
 from gpubuild.running.verdict import Verdict
 
@@ -22,13 +23,17 @@ def clear_reports(reports: Path) -> None:
 
 
 def write_reports(
-    reports: Path, session: str, lanes: Sequence[LaneRecord], verdict: Verdict
+    reports: Path,
+    session: str,
+    lanes: Sequence[LaneRecord],
+    verdict: Verdict,
+    found: MockReport | None = None,
 ) -> None:
     junit = junit_xml(session, lanes, verdict)
     files = {
         reports / _JUNIT: junit,
-        reports / _JSON: _report_json(session, lanes, verdict),
-        reports / _SUMMARY: summary_markdown(session, lanes, verdict),
+        reports / _JSON: _report_json(session, lanes, verdict, found),
+        reports / _SUMMARY: summary_markdown(session, lanes, verdict, found),
     }
     try:
         for path, text in files.items():
@@ -43,7 +48,9 @@ def write_reports(
         ) from error
 
 
-def _report_json(session: str, lanes: Sequence[LaneRecord], verdict: Verdict) -> str:
+def _report_json(
+    session: str, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
+) -> str:
     report = {
         "format": _JSON_FORMAT,
         "session": session,
@@ -68,5 +75,6 @@ def _report_json(session: str, lanes: Sequence[LaneRecord], verdict: Verdict) ->
             }
             for lane in lanes
         ],
+        "mock": found and found.as_json(),
     }
     return json.dumps(report, indent=1) + "\n"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from gpubuild import process
 from gpubuild.errors import GpubuildError
+from gpubuild.mock.findings import Finding
 from gpubuild.running import events
 from gpubuild.running.events import Event, Gpus, LaneName, Outcome
 
@@ -40,6 +41,7 @@ class LaneRecord:
     problems: list[GpubuildError] = field(default_factory=list)
     checks: set[str] = field(default_factory=set)
     junit_paths: set[str] = field(default_factory=set)
+    findings: list[tuple[str, Finding]] = field(default_factory=list)
     by_hand: bool = False
     cut_short: bool = False
 
@@ -66,6 +68,8 @@ def account_for(record: LaneRecord, streams: Sequence[Sequence[Event]], status: 
                 collected |= Counter(ids)
                 record.checks.update(checks)
                 record.by_hand = by_hand
+            case events.Found(test, fields):
+                record.findings.append((test, Finding(**fields)))
             case events.Stopped(reason):
                 stops.append(reason)
             case events.Broken(message, details, fix):

@@ -63,6 +63,14 @@ def judge(lanes: Sequence[LaneRecord], *, in_ci: bool) -> Verdict:
                 fix="look for an option, plugin or conftest that drops tests after collection",
             )
         )
+    faults = [found for lane in lanes for _, found in lane.findings if found.is_fault]
+    if faults and not failed and not problems:
+        problems.append(
+            GpubuildError(
+                f"the mock found a fault, though no test failed: {faults[0]}",
+                fix="correct it: a rerun that passes does not make up for it",
+            )
+        )
     if not failed and not problems:
         if not any(result.outcome == "passed" for result in results):
             problems.append(_nothing_passed(lanes))
@@ -76,6 +84,9 @@ def judge(lanes: Sequence[LaneRecord], *, in_ci: bool) -> Verdict:
     parts = [f"{'passed' if passed else 'FAILED'} {describe_gpus(lanes[0])}: "]
     parts.append(tally(lanes[0]))
     parts += [f"; mock-CUDA checks: {tally(lane)}" for lane in lanes[1:]]
+    suppressed = {f.identity for lane in lanes for _, f in lane.findings if f.suppressed_by}
+    if suppressed:
+        parts.append(f"; {len(suppressed)} fault{'s' * (len(suppressed) > 1)} suppressed")
     parts += [f"; {problem.message}" for problem in problems[:1]]
     summary = " ".join("".join(parts).splitlines())
     return Verdict(passed, summary, tuple(problems), tuple(warnings))

@@ -11,7 +11,7 @@ import pytest
 from gpubuild.host.toolkit_wheels import toolkit_from_wheels
 from support.repos import Repo, path_without
 
-MOCK = {"GPUBUILD_GPU": "mock", "CUDA_VISIBLE_DEVICES": "-1"}
+MOCK = {"GPUBUILD_GPU": "mock", "CUDA_VISIBLE_DEVICES": "0,1"}
 SCALED = (
     "import gated, torch; values = torch.ones(1, device='cuda'); "
     "gated.scale_(values, 1); print(values.item())"

@@ -28,6 +28,7 @@ def test_the_json_format_is_fixed(tmp_path):
         "summary": "passed on mock GPUs (1 x H100): 1 passed (1 used a GPU)",
         "problems": [],
         "lanes": [{**lane, "tests": [{**test, "used_gpu": True}]}],
+        "mock": None,
     }
 
 

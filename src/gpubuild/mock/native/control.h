@@ -10,6 +10,19 @@ extern "C" {
 // Sends findings to the file at `path`, those made so far included. Null means stderr.
 void gpubuild_mock_log_to(const char* path);
 void gpubuild_mock_report_unsupported(const char* cause);
+// For a missing device guard that shows in what `function` returns or raises.
+void gpubuild_mock_report_unguarded(const char* function, const char* message);
+int gpubuild_mock_may_be_unguarded(const char* function);
+void gpubuild_mock_set_guard_provoked(int provoked);
+// `source` returns torch's current cudaStream_t for a device.
+void gpubuild_mock_watch_streams(struct CUstream_st* (*source)(int device));
+
+void gpubuild_mock_set_tracing(int on);
+// The calls since the last time, as JSON lines. The text lasts until this thread's next call.
+const char* gpubuild_mock_take_trace(void);
+void gpubuild_mock_trace_copy(const void* to, const void* from, size_t bytes,
+                              struct CUstream_st* stream);
+
 // Forgets the errors that are pending in every thread, so that the next test starts clean.
 void gpubuild_mock_recover(void);
 
@@ -22,4 +35,6 @@ void gpubuild_mock_count_launch(void);
 void* gpubuild_mock_allocate_uncounted(size_t bytes);
 // Where the host can reach this device memory. Reports a fault and returns null if it is none.
 void* gpubuild_mock_host_pointer(const void* address, size_t bytes, const char* user);
+// Tells the mock of a write through such a pointer. `address` is the device's.
+void gpubuild_mock_note_write(const void* address, size_t bytes);
 }

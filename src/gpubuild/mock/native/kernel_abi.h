@@ -18,6 +18,10 @@ typedef enum {
   MOCK_MISALIGNED,
   MOCK_TRAP,  // `trap`, or a failed device-side assert.
   MOCK_DEADLOCK,
+  MOCK_ENDLESS_LOOP,
+  MOCK_RACE,
+  MOCK_DIVERGENT_BARRIER,
+  MOCK_UNWRITTEN_READ,
 } MockStatus;
 
 // Memory that the kernel may touch. The byte at device address `a` is at `a + host_offset`.
@@ -25,9 +29,11 @@ typedef struct {
   uint64_t begin;
   uint64_t end;
   uint64_t host_offset;
+  // One for each byte, non-zero once it has been written. Null if no read needs checking.
+  uint8_t* written;
 } MockSpan;
 
-// Why a kernel stopped.
+// A fault, or another reason for a kernel to stop.
 typedef struct {
   uint32_t block[3];
   uint32_t thread[3];
@@ -41,7 +47,10 @@ typedef struct {
   uint32_t block[3];
   uint32_t dynamic_shared_bytes;
   uint32_t multiprocessors;
-  void** arguments;  // One pointer for each parameter, as cudaLaunchKernel takes them.
+  uint32_t cooperative;      // Non-zero if all blocks may wait for each other.
+  uint32_t strict;           // Non-zero to look for races and reads of unwritten memory too.
+  uint32_t timeout_seconds;  // The CPU time after which a block counts as endless.
+  void** arguments;          // One pointer for each parameter, as cudaLaunchKernel takes them.
   void* context;
   // Fills `span` and returns non-zero if this launch may touch `address`. Spans stay valid until
   // the launch ends.
@@ -49,6 +58,8 @@ typedef struct {
   // The device address of a __device__ or __constant__ variable of the kernel's module. The first
   // call for a device allocates it and copies `initial` in, or zeroes if that is null.
   uint64_t (*find_variable)(void* context, const char* name, uint64_t bytes, const void* initial);
+  // Offers a fault that the kernel could survive. If this returns zero, the kernel stops with it.
+  int (*goes_on_after)(void* context, MockStatus status, const MockStop* fault);
 } MockLaunch;
 
 typedef struct {

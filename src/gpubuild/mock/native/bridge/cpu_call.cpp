@@ -2,9 +2,11 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
+#include <ATen/EmptyTensor.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAFunctions.h>
+#include <c10/cuda/CUDAStream.h>
 
 #include <set>
 
@@ -72,6 +74,26 @@ void CheckSameDevice(const c10::FunctionSchema& schema, Arguments arguments, c10
   }
 }
 
+// The gaps of a strided tensor count as written too: a missed read is better than a false alarm.
+void NoteWrites(const c10::FunctionSchema& schema, Arguments arguments) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
+    if (!alias || !alias->isWrite()) continue;
+    ForEachTensor(arguments[i], [](const at::Tensor& tensor) {
+      if (!tensor.is_cuda() || tensor.numel() == 0) return;
+      gpubuild_mock_note_write(
+          tensor.const_data_ptr(),
+          at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.itemsize()));
+    });
+  }
+}
+
+void TraceTransfer(const at::Tensor& to, const at::Tensor& from, c10::Device device) {
+  if (to.device() == from.device() || to.numel() == 0 || from._is_zerotensor()) return;
+  gpubuild_mock_trace_copy(to.const_data_ptr(), from.const_data_ptr(), to.nbytes(),
+                           c10::cuda::getCurrentCUDAStream(device.index()).stream());
+}
+
 bool TakesGenerator(const c10::Argument& parameter) {
   auto optional = parameter.type()->cast<c10::OptionalType>();
   return (optional ? optional->getElementType() : parameter.type())->kind() ==
@@ -127,6 +149,7 @@ void RunOnCpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
   const bool writes_to_host = (schema.name() == "aten::copy_" || schema.name() == "aten::fill_") &&
                               (*stack)[first].toTensor().is_cpu();
+  const std::vector<c10::IValue> given(stack->begin() + first, stack->end());
   CpuViews views(device);
   for (size_t i = 0; i < count; ++i) {
     c10::IValue& argument = (*stack)[first + i];
@@ -137,8 +160,11 @@ void RunOnCpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   CallCpuKernel(op, stack);
   retyping.Finish(stack->data() + first);
 
+  if (schema.name() == "aten::copy_")
+    TraceTransfer(given[0].toTensor(), given[1].toTensor(), device);
   if (writes_to_host) return;
   views.CarryBackResizes();
+  NoteWrites(schema, given);
   for (size_t i = first; i < stack->size(); ++i) (*stack)[i] = views.ToDevice((*stack)[i]);
 }
 

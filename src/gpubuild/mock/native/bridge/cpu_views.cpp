@@ -25,6 +25,7 @@ c10::DataPtr CopyToDevice(const c10::Storage& source, c10::Device device) {
   const size_t bytes = source.nbytes();
   c10::DataPtr copy = ExactAllocator()->allocate(bytes);
   if (bytes > 0) memcpy(HostPointer(copy.get(), bytes), source.data(), bytes);
+  gpubuild_mock_note_write(copy.get(), bytes);
   return copy;
 }
 

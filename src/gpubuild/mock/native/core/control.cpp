@@ -6,10 +6,39 @@
 #include "core/findings.h"
 #include "core/host_access.h"
 #include "core/memory.h"
+#include "core/provocation.h"
+#include "core/suppressions.h"
+#include "core/trace.h"
 
 void gpubuild_mock_log_to(const char* path) { mock::LogTo(path ? path : ""); }
 
 void gpubuild_mock_report_unsupported(const char* cause) { mock::Unsupported(cause); }
+
+void gpubuild_mock_report_unguarded(const char* function, const char* message) {
+  if (mock::NoteMissingGuard()) mock::Report({mock::Kind::kWrongDevice, message, "", function});
+}
+
+int gpubuild_mock_may_be_unguarded(const char* function) {
+  return !mock::SuppressionFor({mock::Kind::kWrongDevice, "", function}).empty();
+}
+
+void gpubuild_mock_set_guard_provoked(int provoked) { mock::SetGuardIsProvoked(provoked); }
+
+void gpubuild_mock_watch_streams(cudaStream_t (*source)(int device)) {
+  mock::SetSourceOfTorchStream(source);
+}
+
+void gpubuild_mock_set_tracing(int on) { on ? mock::StartTrace() : mock::StopTrace(); }
+
+const char* gpubuild_mock_take_trace(void) {
+  thread_local std::string lines;
+  lines = mock::TakeTrace();
+  return lines.c_str();
+}
+
+void gpubuild_mock_trace_copy(const void* to, const void* from, size_t bytes, cudaStream_t stream) {
+  mock::TraceCopy(to, from, bytes, stream);
+}
 
 void gpubuild_mock_recover(void) {
   mock::ForgetErrors();
@@ -22,11 +51,17 @@ void gpubuild_mock_count_launch(void) { mock::CountActivity(); }
 
 void* gpubuild_mock_allocate_uncounted(size_t bytes) {
   auto allocation = mock::Allocate(mock::MemoryKind::kTensor, bytes, mock::CurrentDevice());
-  return allocation ? allocation->pointer() : nullptr;
+  if (!allocation) return nullptr;
+  mock::TraceAllocation(*allocation, nullptr);
+  return allocation->pointer();
 }
 
 void* gpubuild_mock_host_pointer(const void* address, size_t bytes, const char* user) {
   char* host = nullptr;
   mock::Resolve(address, bytes, mock::Side::kDevice, mock::Access::kRead, user, &host);
   return host;
+}
+
+void gpubuild_mock_note_write(const void* address, size_t bytes) {
+  mock::NoteWrite(address, bytes);
 }

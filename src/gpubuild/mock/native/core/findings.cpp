@@ -1,14 +1,15 @@
 #include "core/findings.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <set>
 
+#include "core/json.h"
 #include "core/settings.h"
 #include "core/support.h"
+#include "core/suppressions.h"
 
 namespace mock {
 namespace {
@@ -22,6 +23,28 @@ struct Reporter {
   std::set<std::string> printed;
   pid_t process_to_fail = 0;
 };
+
+std::string JsonLine(const Finding& finding, const std::string& suppression) {
+  return JsonObject()
+      .Add("kind", NameOf(finding.kind))
+      .Add("message", finding.message)
+      .Add("kernel", finding.kernel)
+      .Add("location", finding.location)
+      .Add("suppressed_by", suppression)
+      .Line();
+}
+
+void FailAtExit(int status, void*) {
+  if (status != 0 || Immortal<Reporter>().process_to_fail != getpid()) return;
+  fputs("mock CUDA: exiting with status 1, because of what is reported above\n", stderr);
+  fflush(nullptr);
+  _exit(1);
+}
+
+// Registered first so that it runs last, after the program's own exit handlers.
+__attribute__((constructor)) void WatchExit() { on_exit(FailAtExit, nullptr); }
+
+}  // namespace
 
 const char* NameOf(Kind kind) {
   switch (kind) {
@@ -45,6 +68,20 @@ const char* NameOf(Kind kind) {
       return "trap";
     case Kind::kDeadlock:
       return "deadlock";
+    case Kind::kEndlessLoop:
+      return "endless-loop";
+    case Kind::kRace:
+      return "race";
+    case Kind::kDivergentBarrier:
+      return "divergent-barrier";
+    case Kind::kUnwrittenRead:
+      return "unwritten-read";
+    case Kind::kNoImage:
+      return "no-image";
+    case Kind::kDefaultStream:
+      return "default-stream";
+    case Kind::kLeak:
+      return "leak";
     case Kind::kBadCall:
       return "bad-call";
     case Kind::kInternal:
@@ -52,37 +89,6 @@ const char* NameOf(Kind kind) {
   }
   return "internal-error";
 }
-
-std::string JsonString(const std::string& text) {
-  std::string json = "\"";
-  for (unsigned char c : text) {
-    json += c < ' ' || c == '"' || c == '\\' ? Format("\\u%04x", c) : std::string(1, c);
-  }
-  return json + '"';
-}
-
-std::string JsonLine(const Finding& finding) {
-  return Format("{\"kind\": \"%s\", \"message\": %s, \"kernel\": %s}\n", NameOf(finding.kind),
-                JsonString(finding.message).c_str(), JsonString(finding.kernel).c_str());
-}
-
-// The file is never created here: if it is gone, so is the pytest that would have read it.
-bool Append(const std::string& path, const std::string& line) {
-  File file(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
-  return file.get() >= 0 && WriteAll(file.get(), line.data(), line.size());
-}
-
-void FailAtExit(int status, void*) {
-  if (status != 0 || Immortal<Reporter>().process_to_fail != getpid()) return;
-  fputs("mock CUDA: exiting with status 1, because of what is reported above\n", stderr);
-  fflush(nullptr);
-  _exit(1);
-}
-
-// Registered first so that it runs last, after the program's own exit handlers.
-__attribute__((constructor)) void WatchExit() { on_exit(FailAtExit, nullptr); }
-
-}  // namespace
 
 std::string Describe(const Finding& finding) {
   const std::string& kernel = finding.kernel;
@@ -97,12 +103,14 @@ std::string Describe(const Finding& finding) {
 void Report(const Finding& finding) {
   auto& reporter = Immortal<Reporter>();
   Lock lock(reporter.mutex);
-  std::string line = JsonLine(finding);
+  const std::string suppression = SuppressionFor(finding);
+  const std::string line = JsonLine(finding, suppression);
   if (!reporter.log_was_named) reporter.early_lines.insert(line);
-  if (Append(reporter.log, line)) return;
-  reporter.process_to_fail = getpid();
+  if (AppendToLog(reporter.log, line)) return;
+  if (suppression.empty()) reporter.process_to_fail = getpid();
   if (reporter.printed.insert(line).second) {
-    fprintf(stderr, "mock CUDA: %s\n", Describe(finding).c_str());
+    fprintf(stderr, "mock CUDA: %s%s\n",
+            suppression.empty() ? "" : "suppressed: ", Describe(finding).c_str());
   }
 }
 
@@ -112,7 +120,7 @@ void LogTo(const std::string& path) {
   reporter.log = path;
   reporter.log_was_named = true;
   for (const std::string& line : reporter.early_lines) {
-    if (Append(path, line)) reporter.process_to_fail = 0;
+    if (AppendToLog(path, line)) reporter.process_to_fail = 0;
   }
   reporter.early_lines.clear();
 }

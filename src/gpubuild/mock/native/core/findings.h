@@ -20,6 +20,13 @@ enum class Kind {
   kMisaligned,
   kTrap,
   kDeadlock,
+  kEndlessLoop,
+  kRace,
+  kDivergentBarrier,
+  kUnwrittenRead,
+  kNoImage,
+  kDefaultStream,
+  kLeak,
   kBadCall,
   kInternal,
 };
@@ -27,9 +34,12 @@ enum class Kind {
 struct Finding {
   Kind kind;
   std::string message;
-  std::string kernel = "";  // Demangled; empty if no kernel is involved.
+  std::string kernel = "";    // Demangled; empty if no kernel is involved.
+  std::string location = "";  // What tells this fault from others of its kind, such as "file:line".
 };
 
+const char* NameOf(Kind kind);
+// A finding that the user's settings suppress is logged, but fails nothing.
 void Report(const Finding& finding);
 // One line for people.
 std::string Describe(const Finding& finding);

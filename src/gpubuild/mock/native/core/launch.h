@@ -10,6 +10,7 @@ struct LaunchShape {
   dim3 block;
   size_t dynamic_shared_bytes;
   cudaStream_t stream;
+  bool cooperative = false;
 };
 
 // Returns why the kernel could not start. What happens after that becomes the device's error.

@@ -10,7 +10,9 @@
 #include "core/devices.h"
 #include "core/errors.h"
 #include "core/host_access.h"
+#include "core/settings.h"
 #include "core/support.h"
+#include "core/trace.h"
 
 namespace mock {
 namespace {
@@ -98,6 +100,9 @@ std::shared_ptr<Allocation> Allocate(MemoryKind kind, size_t bytes, int device) 
   }
   allocation->begin = allocation->host_can_touch() ? AddressOf(allocation->backing.get())
                                                    : TakeAddresses(space, bytes);
+  if (GetSettings().strict && (kind == MemoryKind::kDevice || kind == MemoryKind::kTensor)) {
+    allocation->written = WrittenBytes::For(bytes);
+  }
   if (kind != MemoryKind::kPinned) CountActivity();
   return space.live[allocation->begin] = allocation;
 }
@@ -128,6 +133,7 @@ bool Release(const void* pointer, std::initializer_list<MemoryKind> kinds) {
     GpuAt(allocation.device).used_bytes -= allocation.bytes;
   if (!allocation.host_can_touch()) space.freed.push_front({allocation.begin, allocation.bytes});
   if (space.freed.size() > kFreesRemembered) space.freed.pop_back();
+  TraceFree(pointer);
   space.live.erase(found);
   return true;
 }
@@ -145,14 +151,14 @@ bool IsDeviceAddress(uint64_t address) {
   return address >= kFirstDeviceAddress && address < kEndOfDeviceAddresses;
 }
 
-Finding ExplainBadAddress(uint64_t address, int device) {
+Finding ExplainBadAddress(uint64_t address, int device, uint64_t peers) {
   auto& space = Immortal<AddressSpace>();
   Lock lock(space.mutex);
   const std::string subject = Format("address 0x%" PRIx64 " is ", address);
   if (auto allocation = AllocationAt(address)) {
     std::string inside = subject + Format("%" PRIu64 " bytes into ", address - allocation->begin) +
                          DescribeAllocation(*allocation);
-    if (allocation->host_can_touch() || allocation->device == device) {
+    if (allocation->is_reachable(device, peers)) {
       return {Kind::kOutOfBounds, inside};
     }
     return {Kind::kWrongDevice,

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/findings.h"
+#include "core/written.h"
 
 namespace mock {
 
@@ -31,6 +32,10 @@ struct Allocation {
     return kind == MemoryKind::kManaged || kind == MemoryKind::kPinned ||
            kind == MemoryKind::kRegistered;
   }
+  // `peers` has a bit for each other device whose memory `from` may touch.
+  bool is_reachable(int from, uint64_t peers) const {
+    return host_can_touch() || device == from || (peers >> device & 1);
+  }
 
   MemoryKind kind;
   int device;
@@ -40,6 +45,7 @@ struct Allocation {
   // A variable's initial value arrives with the first kernel that uses it. Until then, this marks
   // the bytes that the host has not overwritten. Empty for all other memory.
   std::vector<bool> awaits_initial_value = {};
+  std::shared_ptr<WrittenBytes> written = nullptr;
 };
 
 // Null if the card or the host has no room.
@@ -51,14 +57,15 @@ bool Release(const void* pointer, std::initializer_list<MemoryKind> kinds);
 std::shared_ptr<Allocation> AllocationAt(uint64_t address);
 bool IsDeviceAddress(uint64_t address);
 // Says why `device` may not touch `address`, and what lies nearby.
-Finding ExplainBadAddress(uint64_t address, int device);
+Finding ExplainBadAddress(uint64_t address, int device, uint64_t peers = 0);
 // Reports it and fails if a read of these bytes would need an initial value that is not known yet.
 cudaError_t CheckValueIsKnown(const Allocation& allocation, size_t offset, size_t bytes);
 
 enum class Side { kHost, kDevice, kEither };
 enum class Access { kRead, kWrite };
 
-// Finds the host's view of memory that was passed to `user`, or reports the fault.
+// Finds the host's view of memory that was passed to `user`, or reports the fault. The caller
+// passes what it writes there to NoteWrite or NoteCopy.
 cudaError_t Resolve(const void* pointer, size_t bytes, Side side, Access access, const char* user,
                     char** host);
 

@@ -30,6 +30,10 @@ cudaError_t BadHandle(const char* noun, const void* handle) {
 
 }  // namespace
 
+bool IsDefaultStream(cudaStream_t handle) {
+  return !handle || handle == cudaStreamLegacy || handle == cudaStreamPerThread;
+}
+
 cudaStream_t CreateStream(unsigned flags, int priority) {
   auto& handles = Immortal<Handles>();
   Lock lock(handles.mutex);
@@ -45,7 +49,7 @@ cudaError_t DestroyStream(cudaStream_t handle) {
 }
 
 cudaError_t FindStream(cudaStream_t handle, Stream* stream) {
-  if (!handle || handle == cudaStreamLegacy || handle == cudaStreamPerThread) {
+  if (IsDefaultStream(handle)) {
     *stream = {CurrentDevice(), cudaStreamDefault, 0};
     return UseCurrentDevice();
   }

@@ -20,6 +20,7 @@ struct Event {
   std::optional<std::chrono::steady_clock::time_point> recorded_at;
 };
 
+bool IsDefaultStream(cudaStream_t handle);
 cudaStream_t CreateStream(unsigned flags, int priority);
 cudaError_t DestroyStream(cudaStream_t handle);
 // The default streams belong to the current device. Any other unknown handle is a fault.

@@ -47,11 +47,14 @@ std::string Getenv(const char* name) {
   return value ? value : "";
 }
 
-std::string LibraryAt(const void* address) {
+std::string PathOfLibraryAt(const void* address) {
   Dl_info info;
-  if (!dladdr(address, &info) || !info.dli_fname) return "an unknown library";
-  std::string path = info.dli_fname;
-  return path.substr(path.rfind('/') + 1);
+  return dladdr(address, &info) && info.dli_fname ? info.dli_fname : "";
+}
+
+std::string LibraryAt(const void* address) {
+  const std::string path = PathOfLibraryAt(address);
+  return path.empty() ? "an unknown library" : path.substr(path.rfind('/') + 1);
 }
 
 bool WriteAll(int file, const void* data, size_t bytes) {

@@ -26,6 +26,8 @@ std::vector<std::string> Split(const std::string& text, char separator);
 std::string Demangle(const char* name);
 // Empty if the variable is not set.
 std::string Getenv(const char* name);
+// Empty if no library holds `address`.
+std::string PathOfLibraryAt(const void* address);
 // The file name, without its folder, of the library that holds `address`.
 std::string LibraryAt(const void* address);
 bool WriteAll(int file, const void* data, size_t bytes);

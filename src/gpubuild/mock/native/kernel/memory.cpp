@@ -1,6 +1,7 @@
 #include "memory.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 namespace ptx {
 namespace {
@@ -24,8 +25,9 @@ class Resolver {
         // The address of a device function's parameter is a local one.
         if (u32(address_) >= kLocalBegin) return in_local();
         if (access_.access != Access::kRead) {
-          stop(thread_, site_, MOCK_OUT_OF_BOUNDS,
-               "%u-byte %s a kernel parameter, which is read-only", access_.bytes, verb());
+          fault(thread_, site_, MOCK_OUT_OF_BOUNDS,
+                "%u-byte %s a kernel parameter, which is read-only", access_.bytes, verb());
+          return nowhere();
         }
         return in_regions(grid_.program->parameters, grid_.parameters, "parameter memory");
       case Space::kLocal:
@@ -58,17 +60,26 @@ class Resolver {
     return reinterpret_cast<u8*>(address_ + host_offset);
   }
 
-  u8* in_global() const {
+  u8* nowhere() const {
+    return static_cast<u8*>(memset(thread_.grid->nowhere, 0, sizeof grid_.nowhere));
+  }
+
+  MockStatus find_global(MockSpan& span) const {
     const MockLaunch& launch = *grid_.launch;
+    return launch.find_span(launch.context, address_, &span)
+               ? check(address_ - span.begin, span.end - span.begin)
+               : MOCK_OUT_OF_BOUNDS;
+  }
+
+  u8* in_global() const {
     MockSpan span{};
-    const MockStatus status = launch.find_span(launch.context, address_, &span)
-                                  ? check(address_ - span.begin, span.end - span.begin)
-                                  : MOCK_OUT_OF_BOUNDS;
-    if (status != MOCK_OK) {
+    // Going on may have opened another device's memory, where the access can be wrong again.
+    for (int attempt = 0; const MockStatus status = find_global(span); ++attempt) {
+      if (attempt == 2) return nowhere();
       grid_.stop->address = address_;
-      stop(thread_, site_, status, "%u-byte %s %s memory%s", access_.bytes, verb(),
-           access_.space == Space::kConst ? "constant" : "global",
-           address_ ? "" : " through a null pointer");
+      fault(thread_, site_, status, "%u-byte %s %s memory%s", access_.bytes, verb(),
+            access_.space == Space::kConst ? "constant" : "global",
+            address_ ? "" : " through a null pointer");
     }
     return remember(span.begin, span.end - span.begin, span.host_offset);
   }
@@ -76,16 +87,18 @@ class Resolver {
   u8* in_regions(List<Region> regions, u8* storage, const char* memory) const {
     const u32 nearest = (u32(address_) + kRegionStride / 2) / kRegionStride - 1;
     if (nearest >= regions.count) {
-      stop(thread_, site_, MOCK_OUT_OF_BOUNDS, "%u-byte %s %s, far from any variable",
-           access_.bytes, verb(), memory);
+      fault(thread_, site_, MOCK_OUT_OF_BOUNDS, "%u-byte %s %s, far from any variable",
+            access_.bytes, verb(), memory);
+      return nowhere();
     }
     const Region& region = regions[nearest];
     const u32 bytes =
         region.bytes == kDynamicBytes ? grid_.launch->dynamic_shared_bytes : region.bytes;
     const s64 offset = s64(u32(address_)) - region_address(nearest);
     if (const MockStatus status = check(offset, bytes)) {
-      stop(thread_, site_, status, "%u-byte %s %s, at byte %" PRId64 " of %s (%u bytes)",
-           access_.bytes, verb(), memory, offset, region.name, bytes);
+      fault(thread_, site_, status, "%u-byte %s %s, at byte %" PRId64 " of %s (%u bytes)",
+            access_.bytes, verb(), memory, offset, region.name, bytes);
+      return nowhere();
     }
     const u64 begin = address_ - offset;
     return remember(begin, bytes, reinterpret_cast<u64>(storage + region.offset) - begin);
@@ -95,9 +108,10 @@ class Resolver {
   u8* in_local() const {
     const s64 offset = s64(u32(address_)) - kLocalBegin;
     if (const MockStatus status = check(offset, thread_.local_used)) {
-      stop(thread_, site_, status,
-           "%u-byte %s local memory, at byte %" PRId64 " of the thread's %u bytes", access_.bytes,
-           verb(), offset, thread_.local_used);
+      fault(thread_, site_, status,
+            "%u-byte %s local memory, at byte %" PRId64 " of the thread's %u bytes", access_.bytes,
+            verb(), offset, thread_.local_used);
+      return nowhere();
     }
     return thread_.local + offset;
   }

@@ -6,25 +6,47 @@
 
 namespace ptx {
 
-void stop(const Thread& thread, u32 site, MockStatus status, const char* format, ...) {
-  Grid& grid = *thread.grid;
+namespace {
+
+void describe(const Thread& thread, u32 site, const char* format, va_list arguments) {
+  const Grid& grid = *thread.grid;
   MockStop& report = *grid.stop;
   for (int axis = 0; axis < 3; ++axis) {
     report.block[axis] = grid.ctaid[axis];
     report.thread[axis] = thread.tid[axis];
   }
-  va_list arguments;
-  va_start(arguments, format);
   vsnprintf(report.what, sizeof report.what, format, arguments);
-  va_end(arguments);
   if (const Site& where = grid.program->sites[site]; where.file) {
     snprintf(report.location, sizeof report.location, "%s:%u", where.file, where.line);
   }
+}
+
+[[noreturn]] void abandon(Grid& grid, MockStatus status) {
   grid.status = status;
   // Fibers own nothing, so they can be abandoned without unwinding.
   Fiber abandoned;
   gpubuild_switch_fiber(nullptr, &abandoned, &grid.host);
   __builtin_unreachable();
+}
+
+}  // namespace
+
+void stop(const Thread& thread, u32 site, MockStatus status, const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  describe(thread, site, format, arguments);
+  va_end(arguments);
+  abandon(*thread.grid, status);
+}
+
+void fault(const Thread& thread, u32 site, MockStatus status, const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  describe(thread, site, format, arguments);
+  va_end(arguments);
+  Grid& grid = *thread.grid;
+  if (!grid.launch->goes_on_after(grid.launch->context, status, grid.stop)) abandon(grid, status);
+  *grid.stop = {};
 }
 
 u32 multiprocessor_of(const Grid& grid) {

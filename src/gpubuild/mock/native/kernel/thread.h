@@ -30,6 +30,7 @@ struct Grid {
   MockStop* stop;
   MockStatus status;
   Fiber host;
+  alignas(64) u8 nowhere[64];  // Stands in for the memory of a bad access that is suppressed.
 };
 
 struct Thread {
@@ -47,6 +48,10 @@ struct Thread {
 [[noreturn]] __attribute__((cold, format(printf, 4, 5))) void stop(const Thread& thread, u32 site,
                                                                    MockStatus status,
                                                                    const char* format, ...);
+
+// The same, unless the runtime lets the kernel go on.
+__attribute__((cold, format(printf, 4, 5))) void fault(const Thread& thread, u32 site,
+                                                       MockStatus status, const char* format, ...);
 
 // Moves `index` to the next position in `extent`, x first. False after the last.
 PTX_INLINE bool advance(u32 (&index)[3], const u32 (&extent)[3]) {

@@ -2,20 +2,23 @@
 #include "core/memory.h"
 #include "core/streams.h"
 #include "core/support.h"
+#include "core/trace.h"
 #include "runtime/entry.h"
 
 using namespace mock;
 
 namespace {
 
-cudaError_t AllocateInto(void** pointer, MemoryKind kind, size_t bytes,
+cudaError_t AllocateInto(void** pointer, MemoryKind kind, size_t bytes, const void* caller,
                          cudaStream_t stream = nullptr) {
   Stream owner;
   RETURN_IF_ERROR(FindStream(stream, &owner));
   RETURN_IF_ERROR(Give(pointer, nullptr));
   if (bytes == 0) return cudaSuccess;
   auto allocation = Allocate(kind, bytes, owner.device);
-  return allocation ? Give(pointer, allocation->pointer()) : Remember(cudaErrorMemoryAllocation);
+  if (!allocation) return Remember(cudaErrorMemoryAllocation);
+  TraceAllocation(*allocation, caller);
+  return Give(pointer, allocation->pointer());
 }
 
 cudaError_t FreeAs(const char* function, void* pointer, std::initializer_list<MemoryKind> kinds) {
@@ -30,11 +33,11 @@ cudaError_t FreeAs(const char* function, void* pointer, std::initializer_list<Me
 }  // namespace
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
-  return AllocateInto(pointer, MemoryKind::kDevice, bytes);
+  return AllocateInto(pointer, MemoryKind::kDevice, bytes, __builtin_return_address(0));
 }
 
 cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t stream) {
-  return AllocateInto(pointer, MemoryKind::kDevice, bytes, stream);
+  return AllocateInto(pointer, MemoryKind::kDevice, bytes, __builtin_return_address(0), stream);
 }
 
 cudaError_t cudaMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) {
@@ -44,11 +47,11 @@ cudaError_t cudaMallocPitch(void** pointer, size_t* pitch, size_t width, size_t 
 }
 
 cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned) {
-  return AllocateInto(pointer, MemoryKind::kManaged, bytes);
+  return AllocateInto(pointer, MemoryKind::kManaged, bytes, __builtin_return_address(0));
 }
 
 cudaError_t cudaMallocHost(void** pointer, size_t bytes) {
-  return AllocateInto(pointer, MemoryKind::kPinned, bytes);
+  return AllocateInto(pointer, MemoryKind::kPinned, bytes, __builtin_return_address(0));
 }
 
 cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned) {

@@ -4,6 +4,7 @@
 #include "core/modules.h"
 #include "core/streams.h"
 #include "core/support.h"
+#include "core/trace.h"
 #include "runtime/entry.h"
 
 using namespace mock;
@@ -47,7 +48,10 @@ cudaError_t CopyRows(void* to, size_t to_pitch, const void* from, size_t from_pi
                           "the destination of a cudaMemcpy", &destination));
   for (size_t row = 0; row < rows.height; ++row) {
     memmove(destination + row * to_pitch, source + row * from_pitch, rows.width);
+    NoteCopy(static_cast<char*>(to) + row * to_pitch,
+             static_cast<const char*>(from) + row * from_pitch, rows.width);
   }
+  TraceCopy(to, from, rows.width * rows.height, stream);
   return cudaSuccess;
 }
 
@@ -89,7 +93,10 @@ cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, s
   char* destination;
   RETURN_IF_ERROR(Resolve(to, Rows{width, height}.Extent(pitch), Side::kDevice, Access::kWrite,
                           "cudaMemset", &destination));
-  for (size_t row = 0; row < height; ++row) memset(destination + row * pitch, value, width);
+  for (size_t row = 0; row < height; ++row) {
+    memset(destination + row * pitch, value, width);
+    NoteWrite(static_cast<char*>(to) + row * pitch, width);
+  }
   return cudaSuccess;
 }
 

@@ -1,0 +1,56 @@
+"""What the mock looks for, and what the user has told it to let pass."""
+
+import difflib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpubuild.errors import GpubuildError
+from gpubuild.mock import variables
+
+FAULT_KINDS = (
+    *("out-of-bounds", "misaligned", "use-after-free", "host-pointer", "host-access"),
+    *("unwritten-read", "race", "divergent-barrier", "deadlock", "endless-loop", "trap"),
+    *("bad-launch", "no-image", "bad-call", "wrong-device", "default-stream", "leak"),
+)
+
+
+@dataclass(frozen=True)
+class Checks:
+    strict: bool
+    suppressions: Sequence[str]
+    timeout_seconds: int
+    project_paths: Sequence[Path]
+    """The project's libraries, and folders that will hold some."""
+
+    def variables(self) -> dict[str, str]:
+        return {
+            variables.STRICT: "1" * self.strict,
+            variables.SUPPRESS: "\n".join(self.suppressions),
+            variables.TIMEOUT: str(self.timeout_seconds),
+            variables.PROJECT: "\n".join(map(os.path.realpath, self.project_paths)),
+        }
+
+
+def read_suppressions(entries: Sequence[str]) -> tuple[str, ...]:
+    """Each as `kind` or `kind:kernel`, with no needless spaces."""
+    return tuple(dict.fromkeys(map(_read_suppression, entries)))
+
+
+def _read_suppression(entry: str) -> str:
+    kind, colon, kernel = (part.strip() for part in entry.partition(":"))
+    kind = kind.lower().replace("_", "-")
+    if kind not in FAULT_KINDS:
+        close = difflib.get_close_matches(kind, FAULT_KINDS, n=1)
+        raise GpubuildError(
+            f"`{entry}` in mock.suppress does not start with a kind of fault",
+            details=[("kinds", ", ".join(FAULT_KINDS))],
+            fix=f"did you mean `{close[0]}`?" if close else "write `kind` or `kind:kernel`",
+        )
+    if colon and (not kernel or "\n" in kernel):
+        raise GpubuildError(
+            f"{entry!r} in mock.suppress names no kernel",
+            fix=f"write `{kind}:my_kernel`, or `{kind}` alone for every kernel",
+        )
+    return kind + colon + kernel

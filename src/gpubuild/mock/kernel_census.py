@@ -1,0 +1,82 @@
+"""Which kernels the project's libraries hold, and which of them were launched."""
+
+import json
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpubuild.mock.kernel_names import demangled, plain_name
+from gpubuild.mock.ptx import fatbin
+
+_CONTAINER = struct.Struct("<4s2xHQ")  # magic, header size, size of the entries
+_MAGIC = bytes.fromhex("50ed55ba")
+_ENTRY = re.compile(rb"\.entry\s+([\w$]+)\s*\(")
+# Their headers put kernels into whatever includes them.
+_LIBRARY_NAMESPACES = ("cub::", "thrust::", "cuda::", "at::", "c10::")
+
+
+@dataclass
+class Launches:
+    """By mangled name."""
+
+    launched: set[str] = field(default_factory=set)
+    provoked: set[str] = field(default_factory=set)
+    """Launched in a call that began with another device current."""
+
+    def read(self, log: Path) -> None:
+        for line in log.read_bytes().split(b"\n")[:-1]:
+            entry = json.loads(line.decode(errors="replace"))
+            self.launched.add(entry["kernel"])
+            if entry["provoked"]:
+                self.provoked.add(entry["kernel"])
+
+
+@dataclass
+class KernelUse:
+    """One kernel of the source, with all the instances of its template."""
+
+    name: str
+    launched: list[str] = field(default_factory=list)
+    not_launched: list[str] = field(default_factory=list)
+    guard_checked: bool = False
+
+
+def take_census(project_paths: Iterable[Path], launches: Launches) -> list[KernelUse]:
+    libraries = [f for p in project_paths for f in (p.rglob("*.so") if p.is_dir() else [p])]
+    symbols = {s for library in libraries if library.is_file() for s in _kernels_in(library)}
+    uses: dict[str, KernelUse] = {}
+    for signature, symbol in sorted((demangled(symbol), symbol) for symbol in symbols):
+        name = plain_name(signature)
+        if not name.startswith(_LIBRARY_NAMESPACES):
+            use = uses.setdefault(name, KernelUse(name))
+            (use.launched if symbol in launches.launched else use.not_launched).append(signature)
+            use.guard_checked |= symbol in launches.provoked
+    return [uses[name] for name in sorted(uses)]
+
+
+def _kernels_in(library: Path) -> Iterator[str]:
+    for offset in _containers_in(library):
+        images = fatbin.read_images(library, offset)
+        newest = max((image.arch for image in images), default=0)
+        for image in images:
+            if image.arch == newest:
+                yield from (name.decode() for name in _ENTRY.findall(image.text()))
+
+
+def _containers_in(library: Path) -> Iterator[int]:
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    with library.open("rb") as stream:
+        try:
+            section = ELFFile(stream).get_section_by_name(".nv_fatbin")
+        except ELFError:
+            return
+        content = section.data() if section else b""
+    position = 0
+    while section and (position := content.find(_MAGIC, position)) >= 0:
+        _, header_bytes, entry_bytes = _CONTAINER.unpack_from(content, position)
+        yield section["sh_offset"] + position
+        position += max(header_bytes + entry_bytes, len(_MAGIC))

@@ -1,0 +1,165 @@
+#include "core/execution.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/activity.h"
+#include "core/devices.h"
+#include "core/errors.h"
+#include "core/project.h"
+#include "core/provocation.h"
+#include "core/settings.h"
+#include "core/support.h"
+#include "core/suppressions.h"
+
+namespace mock {
+namespace {
+
+struct RunningKernel {
+  const Kernel& kernel;
+  int device;
+  uint64_t other_devices;  // A bit for each whose memory it may touch.
+  // Keeps spans valid if another thread frees the memory.
+  std::set<std::shared_ptr<Allocation>> touched = {};
+  // Set if memory was refused for a reason that is the mock's, and already reported.
+  cudaError_t refusal = cudaSuccess;
+  std::set<std::pair<Kind, std::string>> reported = {};
+};
+
+struct Fault {
+  cudaError_t error;  // Success for one that a GPU would not notice.
+  Finding finding;
+};
+
+bool IsTheProjects(const Kernel& kernel) {
+  return IsProjectLibrary(PathOfLibraryAt(kernel.module->fatbin_wrapper));
+}
+
+Fault FaultOf(const RunningKernel& running, MockStatus status, const MockStop& stop) {
+  const std::string name = Demangle(running.kernel.mangled_name);
+  const std::string location = *stop.location ? InThisWorktree(stop.location) : "";
+  const std::string what = stop.what + (location.empty() ? "" : " at " + location);
+  const std::string message =
+      Format("%s, block (%u, %u, %u), thread (%u, %u, %u)", what.c_str(), stop.block[0],
+             stop.block[1], stop.block[2], stop.thread[0], stop.thread[1], stop.thread[2]);
+  const auto fault = [&](cudaError_t error, Kind kind) {
+    return Fault{error, {kind, message, name, location}};
+  };
+  switch (status) {
+    case MOCK_OK:
+      break;
+    case MOCK_UNSUPPORTED:
+      return {cudaErrorNotSupported, {Kind::kUnsupported, what, name, location}};
+    case MOCK_OUT_OF_BOUNDS: {
+      if (!stop.address) return fault(cudaErrorIllegalAddress, Kind::kOutOfBounds);
+      const Finding cause = ExplainBadAddress(stop.address, running.device, running.other_devices);
+      return {cudaErrorIllegalAddress,
+              {cause.kind, message + ": " + cause.message, name, location}};
+    }
+    case MOCK_MISALIGNED:
+      return fault(cudaErrorMisalignedAddress, Kind::kMisaligned);
+    case MOCK_TRAP:
+      return fault(cudaErrorLaunchFailure, Kind::kTrap);
+    case MOCK_DEADLOCK:
+      return fault(cudaErrorLaunchTimeout, Kind::kDeadlock);
+    case MOCK_ENDLESS_LOOP:
+      return fault(cudaErrorLaunchTimeout, Kind::kEndlessLoop);
+    case MOCK_RACE:
+      return fault(cudaSuccess, Kind::kRace);
+    case MOCK_DIVERGENT_BARRIER:
+      return fault(cudaSuccess, Kind::kDivergentBarrier);
+    case MOCK_UNWRITTEN_READ:
+      return fault(cudaSuccess, Kind::kUnwrittenRead);
+  }
+  return {cudaErrorUnknown, {Kind::kInternal, Format("unknown status %d", status), name}};
+}
+
+int FindSpan(void* context, uint64_t address, MockSpan* span) {
+  auto& running = *static_cast<RunningKernel*>(context);
+  auto allocation = AllocationAt(address);
+  if (!allocation || !allocation->is_reachable(running.device, running.other_devices)) return 0;
+  if (cudaError_t error = CheckValueIsKnown(*allocation, 0, allocation->bytes)) {
+    running.refusal = error;
+    return 0;
+  }
+  running.touched.insert(allocation);
+  *span = {allocation->begin, allocation->end(),
+           AddressOf(allocation->backing.get()) - allocation->begin,
+           allocation->written ? allocation->written->marks() : nullptr};
+  return 1;
+}
+
+uint64_t FindModuleVariable(void* context, const char* name, uint64_t bytes, const void* initial) {
+  auto& running = *static_cast<RunningKernel*>(context);
+  auto variable =
+      InitializedVariable(*running.kernel.module, name, bytes, static_cast<const char*>(initial));
+  if (!variable) running.refusal = cudaErrorMemoryAllocation;
+  return variable ? variable->begin : 0;
+}
+
+int GoesOnAfter(void* context, MockStatus status, const MockStop* stop) {
+  auto& running = *static_cast<RunningKernel*>(context);
+  if (running.refusal) return 0;
+  const auto [error, finding] = FaultOf(running, status, *stop);
+  if (finding.kind == Kind::kWrongDevice && GoesOnWithoutGuard(running.kernel, finding)) {
+    running.other_devices = ~uint64_t{0};
+    return 1;
+  }
+  if (error && SuppressionFor(finding).empty()) return 0;
+  if (running.reported.emplace(finding.kind, finding.location).second) Report(finding);
+  return 1;
+}
+
+// A kernel that touches only its own buffers has nothing of torch's to be ordered with.
+void CheckStreamIsTorchs(const RunningKernel& running, cudaStream_t stream) {
+  const auto is_tensor = [](const auto& memory) { return memory->kind == MemoryKind::kTensor; };
+  if (std::none_of(running.touched.begin(), running.touched.end(), is_tensor)) return;
+  if (!BypassesTorchStream(stream, running.device) || !IsTheProjects(running.kernel)) return;
+  Report({Kind::kDefaultStream,
+          "it uses tensors on the default stream, while torch works on another: launch it on "
+          "at::cuda::getCurrentCUDAStream()",
+          Demangle(running.kernel.mangled_name)});
+}
+
+}  // namespace
+
+bool GoesOnWithoutGuard(const Kernel& kernel, Finding finding) {
+  if (GuardIsProvoked()) {
+    if (!IsTheProjects(kernel)) return true;
+    NoteMissingGuard();
+    finding.message += "; test_mock made that device the current one for this call";
+  } else if (SuppressionFor(finding).empty()) {
+    return false;
+  }
+  Report(finding);
+  return true;
+}
+
+cudaError_t Execute(const Kernel& kernel, const MockKernel& code, const LaunchShape& shape,
+                    void** arguments) {
+  const Gpu& gpu = GpuAt(CurrentDevice());
+  RunningKernel running{kernel, CurrentDevice(), gpu.peers};
+  const MockLaunch launch{
+      .grid = {shape.grid.x, shape.grid.y, shape.grid.z},
+      .block = {shape.block.x, shape.block.y, shape.block.z},
+      .dynamic_shared_bytes = static_cast<uint32_t>(shape.dynamic_shared_bytes),
+      .multiprocessors = static_cast<uint32_t>(gpu.card.multiprocessors),
+      .cooperative = shape.cooperative,
+      .strict = GetSettings().strict,
+      .timeout_seconds = GetSettings().timeout_seconds,
+      .arguments = arguments,
+      .context = &running,
+      .find_span = FindSpan,
+      .find_variable = FindModuleVariable,
+      .goes_on_after = GoesOnAfter,
+  };
+  MockStop stop{};
+  CountActivity();
+  const MockStatus status = code.run(&launch, &stop);
+  CheckStreamIsTorchs(running, shape.stream);
+  if (status == MOCK_OK || running.refusal) return running.refusal;
+  const auto [error, finding] = FaultOf(running, status, stop);
+  return Fail(error, finding);
+}
+
+}  // namespace mock

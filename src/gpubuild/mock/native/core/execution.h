@@ -1,0 +1,18 @@
+// Runs a translated kernel on the mock's memory, and reports its faults.
+#pragma once
+
+#include "core/launch.h"
+#include "core/modules.h"
+#include "kernel_abi.h"
+
+namespace mock {
+
+// Returns the error that the kernel leaves on the current device.
+cudaError_t Execute(const Kernel& kernel, const MockKernel& code, const LaunchShape& shape,
+                    void** arguments);
+
+// Reports a finding that shows a missing device guard. True if the launch should go on all the
+// same: it is suppressed, or the test's own call would have been right.
+bool GoesOnWithoutGuard(const Kernel& kernel, Finding finding);
+
+}  // namespace mock

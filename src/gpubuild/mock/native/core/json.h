@@ -1,0 +1,25 @@
+// Writes the lines that gpubuild's Python reads.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace mock {
+
+class JsonObject {
+ public:
+  JsonObject& Add(const char* key, const std::string& text);
+  JsonObject& Add(const char* key, int64_t number);
+  JsonObject& AddTriple(const char* key, unsigned x, unsigned y, unsigned z);
+  std::string Line() const { return "{" + members_ + "}\n"; }
+
+ private:
+  JsonObject& AddRaw(const char* key, const std::string& json);
+
+  std::string members_;
+};
+
+// The file is never created here: if it is gone, so is whoever would have read it.
+bool AppendToLog(const std::string& path, const std::string& line);
+
+}  // namespace mock

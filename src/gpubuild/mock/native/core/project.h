@@ -1,0 +1,12 @@
+// What belongs to the project under test.
+#pragma once
+
+#include <string>
+
+namespace mock {
+
+bool IsProjectLibrary(const std::string& path);
+// A cached binary names the files of the worktree that compiled it, which may since have gone.
+std::string InThisWorktree(const std::string& location);
+
+}  // namespace mock

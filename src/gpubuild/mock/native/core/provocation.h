@@ -1,0 +1,19 @@
+// The native half of strict mode's provocations, which provocation.py sets up.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+namespace mock {
+
+// Marks this thread as inside a call whose tensors were left on another device than the current.
+void SetGuardIsProvoked(bool provoked);
+bool GuardIsProvoked();
+// False if this call's missing guard has been noted already.
+bool NoteMissingGuard();
+
+using StreamSource = cudaStream_t (*)(int device);
+void SetSourceOfTorchStream(StreamSource source);
+// Whether `stream` is a default stream while torch works on another.
+bool BypassesTorchStream(cudaStream_t stream, int device);
+
+}  // namespace mock

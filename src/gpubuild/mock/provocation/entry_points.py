@@ -1,0 +1,125 @@
+"""Finds where Python calls into the project's libraries: their functions and their operators."""
+
+import ctypes
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from gpubuild.env.imports import after_import
+from gpubuild.mock.provocation import devices
+
+# The types that pybind11, PyO3, nanobind and Cython give them.
+_FUNCTIONS = ("builtin_function_or_method", "nb_func", "cython_function_or_method")
+_METHODS = ("instancemethod", "nb_method")
+
+
+def wrap(project_paths: Sequence[str]) -> None:
+    project = _Project(project_paths)
+    create, execute = ExtensionFileLoader.create_module, ExtensionFileLoader.exec_module
+    open_library = ctypes.CDLL.__init__
+
+    def create_module(loader: ExtensionFileLoader, spec: ModuleSpec) -> ModuleType:
+        with project.loading(loader.path):
+            return create(loader, spec)
+
+    def exec_module(loader: ExtensionFileLoader, module: ModuleType) -> None:
+        with project.loading(loader.path):
+            execute(loader, module)
+        if project.owns(loader.path):
+            _wrap_module(module)
+
+    def open_and_watch(library: ctypes.CDLL, name: Any, *args: Any, **kwargs: Any) -> None:
+        with project.loading(name):
+            open_library(library, name, *args, **kwargs)
+
+    _replace(ExtensionFileLoader, create_module=create_module, exec_module=exec_module)
+    _replace(ctypes.CDLL, __init__=open_and_watch)
+    for module in list(sys.modules.values()):
+        loader = getattr(module, "__dict__", {}).get("__loader__")
+        if isinstance(loader, ExtensionFileLoader) and project.owns(loader.path):
+            _wrap_module(module)
+    # torch.compile should treat a wrapper as it does the native function: as opaque.
+    after_import("torch._dynamo.trace_rules", lambda rules: rules.add(__package__))
+
+
+class _Project:
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = tuple(f"{path}/" for path in paths)
+        self._operators: set[str] = set()
+
+    def owns(self, file: Any) -> bool:
+        return bool(file) and f"{os.path.realpath(os.fsdecode(file))}/".startswith(self._paths)
+
+    @contextmanager
+    def loading(self, file: Any) -> Iterator[None]:
+        """The operators that appear while one of its libraries loads are the project's."""
+        if not self.owns(file):
+            yield
+            return
+        before = set(torch._C._dispatch_get_all_op_names())
+        yield
+        added = set(torch._C._dispatch_get_all_op_names()) - before
+        if added and not self._operators:
+            self._wrap_operators(torch._ops.OpOverloadPacket, "_qualified_op_name")
+            self._wrap_operators(torch._ops.OpOverload, "_name")
+        self._operators |= {name.partition(".")[0] for name in added}
+
+    def _wrap_operators(self, kind: Any, attribute: str) -> None:
+        plain = kind.__call__
+
+        def call(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
+            name = getattr(operator, attribute).partition(".")[0]
+            if name not in self._operators:
+                return plain(operator, *args, **kwargs)
+            return devices.call(name, plain, (operator, *args), kwargs)
+
+        kind.__call__ = call
+
+
+class _Function:
+    """Like a native function, and unlike a Python one, it does not bind when a class holds it."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self._name, self._function = name, function
+        functools.update_wrapper(self, function)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return devices.call(self._name, self._function, args, kwargs)
+
+    def __reduce__(self) -> str:
+        return self._function.__name__
+
+    def __repr__(self) -> str:
+        return repr(self._function)
+
+
+def _wrap_module(module: ModuleType) -> None:
+    for name, value in list(vars(module).items()):
+        if type(value).__name__ in _FUNCTIONS and not name.startswith("__"):
+            setattr(module, name, _Function(name, value))
+        elif isinstance(value, ModuleType) and value.__name__.startswith(f"{module.__name__}."):
+            _wrap_module(value)
+        elif isinstance(value, type) and value.__module__ == module.__name__:
+            _wrap_methods(value)
+
+
+def _wrap_methods(kind: type) -> None:
+    for name, value in list(vars(kind).items()):
+        if type(value).__name__ in _METHODS and (name == "__call__" or name[0] != "_"):
+            setattr(kind, name, _method(f"{kind.__name__}::{name}", getattr(kind, name)))
+
+
+def _method(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.wraps(function)(lambda *args, **kw: devices.call(name, function, args, kw))
+
+
+def _replace(kind: type, **methods: Callable[..., Any]) -> None:
+    for name, method in methods.items():
+        setattr(kind, name, method)

@@ -1,0 +1,75 @@
+"""Puts a session's processes on the mock, as the settings and the caller's mask ask."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpubuild.config import Settings
+from gpubuild.errors import GpubuildError
+from gpubuild.host.model import Host
+from gpubuild.host.toolkit import find_toolkit
+from gpubuild.mock.checks import Checks, read_suppressions
+from gpubuild.mock.profiles import profiles_named
+from gpubuild.mock.selection import visible_among
+from gpubuild.mock.setup import mock_environ, require_mockable
+from gpubuild.mock.variables import WORKTREE
+
+_MASK = "CUDA_VISIBLE_DEVICES"
+
+
+@dataclass(frozen=True)
+class Mocking:
+    settings: Settings
+    host: Host
+    worktree: Path
+    caller_environ: Mapping[str, str]
+    strict: bool = False
+    beside_real_gpus: bool = False
+    """The caller's mask is then meant for those."""
+
+    def require_possible(self) -> None:
+        """Fail now, and not after a long build."""
+        require_mockable(self.host)
+        self.checks(())
+
+    def require_visible_gpus(self) -> None:
+        if not self.visible_gpus:
+            raise GpubuildError(
+                f"{_MASK}={self._mask!r} leaves none of the {len(self._installed)} mock GPUs",
+                fix=f"unset {_MASK}, or give it indices below {len(self._installed)}",
+            )
+
+    @property
+    def visible_gpus(self) -> tuple[str, ...]:
+        return visible_among(self._installed, self._mask)
+
+    def checks(self, project_paths: Sequence[Path]) -> Checks:
+        suppressions = read_suppressions(self.settings.mock_suppress)
+        return Checks(self.strict, suppressions, self.settings.mock_timeout, project_paths)
+
+    def environ(
+        self, environ: Mapping[str, str], project_paths: Sequence[Path] = ()
+    ) -> dict[str, str]:
+        self.require_possible()
+        settings = self.settings
+        for_toolkit = {**self.caller_environ, **settings.build_env}
+        mocked = mock_environ(
+            {name: v for name, v in environ.items() if name != _MASK or self._mask is not None},
+            host=self.host,
+            toolkit=find_toolkit(self.host, settings.cache_dir, for_toolkit),
+            profiles=profiles_named(self._installed),
+            cache_dir=settings.cache_dir,
+        )
+        return mocked | self.checks(project_paths).variables() | {WORKTREE: str(self.worktree)}
+
+    @property
+    def _installed(self) -> tuple[str, ...]:
+        gpus = self.settings.mock_gpus
+        return gpus * 2 if self.strict and len(gpus) == 1 else gpus  # A guard needs a second.
+
+    @property
+    def _mask(self) -> str | None:
+        mask = self.caller_environ.get(_MASK)
+        # With `auto`, a mask that hides every GPU is how the mock came to be chosen.
+        hid_real_ones = self.settings.gpu != "mock" and not visible_among(self._installed, mask)
+        return None if self.beside_real_gpus or hid_real_ones else mask

@@ -1,0 +1,70 @@
+import pickle
+
+import buggy
+import pytest
+import torch
+from buggy import ops
+
+
+@pytest.fixture
+def x():
+    return torch.zeros(64, device="cuda")
+
+
+def test_guarded(x):
+    assert ops.guarded(x, "add_one").sum() == 64
+    assert torch.cuda.current_device() == 0
+
+
+def test_guarded_in_python(x):
+    assert buggy.guarded_in_python(x).sum() == 64
+
+
+def test_selected_in_python(x):
+    assert buggy.selected_in_python(x).sum() == 64
+
+
+def test_backward_needs_no_guard(x):
+    buggy.AddOneToGradient.apply(x.requires_grad_()).sum().backward()
+    assert x.grad.sum() == 128
+
+
+def test_default_stream_when_torch_is_on_it(x):
+    with torch.cuda.stream(torch.cuda.default_stream()):
+        assert ops.on_default_stream(x).sum() == 64
+
+
+def test_functions_still_behave_as_native_ones():
+    class Holder:
+        function = buggy._C.add_one_unguarded
+
+    assert Holder().function is pickle.loads(pickle.dumps(Holder.function))
+    assert Holder.function.__name__ == "add_one_unguarded"
+
+
+def test_script(x):
+    unit = torch.jit.CompilationUnit("def f(x):\n  return torch.ops.buggy.guarded(x, 'add_one')\n")
+    assert unit.f(x).sum() == 64
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_graph(size):
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        pytest.fail("must not be reached")
+
+
+def test_calls(mock_cuda_calls):
+    x = torch.zeros(5).cuda()
+    ops.guarded(x, "add_one").cpu()
+    (launch,) = mock_cuda_calls.launches
+    assert (launch.kernel, launch.grid, launch.block) == ("buggy::add_one", (1, 1, 1), (5, 1, 1))
+    assert (launch.device, launch.stream) == ("cuda:0", torch.cuda.current_stream().cuda_stream)
+    copies = [(copy.source, copy.destination, copy.bytes) for copy in mock_cuda_calls.copies]
+    assert copies == [("cpu", "cuda:0", 20), ("cuda:0", "cpu", 20)]
+    (allocation,) = mock_cuda_calls.allocations
+    assert (allocation.kind, allocation.bytes, allocation.freed) == ("tensor", 20, False)
+    assert allocation.address == x.data_ptr()
+    del x
+    assert mock_cuda_calls.allocations[0].freed
+    mock_cuda_calls.clear()
+    assert mock_cuda_calls.launches == []
