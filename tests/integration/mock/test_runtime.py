@@ -14,6 +14,8 @@ FAULTS = {
     "block_x": "block.x is 1025, but the maximum on a100 is 1024",
     "block_threads": "2048 threads, but the maximum on a100 is 1024",
     "launch_bounds": "65 threads.*__launch_bounds__ is 64",
+    "cooperative_launch[0]": "bad-launch: .* 217 blocks, but only 216 fit on a100",
+    "cooperative_launch[1]": "bad-launch: .* 217 blocks, but only 216 fit on a100",
     "shared_without_opting_in": r"70144 bytes.*49152 until cudaFuncSetAttribute.*too much for t4\)",
     "shared_beyond_the_card": "70144 bytes.*maximum on t4 is 65536",
     "static_plus_dynamic_shared": r"49168 bytes \(16 static, 49152 dynamic\)",

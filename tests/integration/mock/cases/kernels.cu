@@ -44,6 +44,14 @@ int idle(int gx, int gy, int gz, int bx, int by, int bz, int shared_bytes) {
   return cudaPeekAtLastError();
 }
 
+int idle_together(int blocks, int threads, int by_attribute) {
+  if (!by_attribute) return cudaLaunchCooperativeKernel(demo::idle, blocks, threads, nullptr);
+  cudaLaunchAttribute cooperative = {cudaLaunchAttributeCooperative};
+  cooperative.val.cooperative = 1;
+  const cudaLaunchConfig_t config = {dim3(blocks), dim3(threads), 0, nullptr, &cooperative, 1};
+  return cudaLaunchKernelEx(&config, demo::idle);
+}
+
 int allow_shared(int bytes) {
   return cudaFuncSetAttribute(demo::idle, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
 }

@@ -78,6 +78,16 @@ def test_ok_launches_at_the_limits():
     assert launch(block=(1024, 1, 1)) == launch(shared=48 * 1024) == 0
 
 
+@pytest.mark.parametrize("by_attribute", [0, 1])
+def test_ok_cooperative_launch_that_fills_the_card(by_attribute):
+    assert kernels.idle_together(108 * 2, 1024, by_attribute) == 0
+
+
+@pytest.mark.parametrize("by_attribute", [0, 1])
+def test_cooperative_launch(by_attribute):
+    kernels.idle_together(108 * 2 + 1, 1024, by_attribute)
+
+
 def test_empty_grid():
     fill(None, 0)
 

@@ -54,8 +54,8 @@ cudaDeviceProp PropertiesOf(const Gpu& gpu) {
   properties.concurrentManagedAccess = 1;
   properties.streamPrioritiesSupported = 1;
   properties.memoryPoolsSupported = 1;
-  // Claimed so that a program tries, and is told that it needs a real GPU.
   properties.cooperativeLaunch = 1;
+  // Claimed so that a program tries, and is told that it needs a real GPU.
   properties.clusterLaunch = card.major >= 9;
   return properties;
 }

@@ -35,7 +35,6 @@ constexpr struct {
     {"cuModule", "kernels loaded at run time, such as Triton's"},
     {"Library", "kernels loaded at run time, such as Triton's"},
     {"Ipc", "device memory shared between processes"},
-    {"Cooperative", "cooperative launches"},
     {"Texture", "textures"},
     {"TensorMap", "TMA"},
     {"cublas", "cuBLAS"},

@@ -66,7 +66,13 @@ cudaError_t CheckLaunch(Kernel& kernel, const LaunchShape& shape) {
   const MockKernel* code = Translate(kernel, card.arch()).code;
   if (problem.empty() && code) problem = CheckLaunchBounds(*code, shape.block);
   if (!problem.empty()) return Refuse(kernel, cudaErrorInvalidValue, Kind::kBadLaunch, problem);
-  return cudaSuccess;
+
+  if (shape.cooperative) {
+    problem = CheckCoResidency(card, shape.grid, shape.block,
+                               StaticSharedBytes(kernel) + shape.dynamic_shared_bytes);
+  }
+  if (problem.empty()) return cudaSuccess;
+  return Refuse(kernel, cudaErrorCooperativeLaunchTooLarge, Kind::kBadLaunch, problem);
 }
 
 }  // namespace

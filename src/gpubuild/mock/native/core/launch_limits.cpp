@@ -1,5 +1,8 @@
 #include "core/launch_limits.h"
 
+#include <algorithm>
+#include <cinttypes>
+
 #include "core/support.h"
 
 namespace mock {
@@ -70,6 +73,24 @@ std::string CheckSharedMemory(const Card& card, size_t static_bytes, size_t dyna
                       static_bytes + dynamic_limit)
                 : Format("the maximum on %s is %zu", card.name, card.shared_per_block_optin);
   return request + limit + CardsTooSmallFor(total);
+}
+
+std::string CheckCoResidency(const Card& card, dim3 grid, dim3 block, size_t shared_bytes) {
+  const uint64_t blocks = uint64_t{grid.x} * grid.y * grid.z;
+  const int each = ResidentBlocks(card, block.x * block.y * block.z, shared_bytes);
+  if (blocks <= static_cast<uint64_t>(each * card.multiprocessors)) return "";
+  return Format("a cooperative launch has %" PRIu64
+                " blocks, but only %d fit on %s at once "
+                "(%d on each of %d multiprocessors)",
+                blocks, each * card.multiprocessors, card.name, each, card.multiprocessors);
+}
+
+int ResidentBlocks(const Card& card, int threads, size_t shared_bytes) {
+  const size_t reserved = card.shared_per_multiprocessor - card.shared_per_block_optin;
+  const size_t shared = RoundUp(shared_bytes + reserved, card.major < 8 ? 256 : 128);
+  const int by_shared = card.shared_per_multiprocessor / std::max<size_t>(shared, 1);
+  const int by_threads = card.threads_per_multiprocessor / RoundUp(threads, 32);
+  return std::min({by_shared, by_threads, card.blocks_per_multiprocessor});
 }
 
 }  // namespace mock

@@ -20,6 +20,7 @@ T& Immortal() {
 }
 
 inline uint64_t AddressOf(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
+inline uint64_t RoundUp(uint64_t value, uint64_t unit) { return (value + unit - 1) / unit * unit; }
 
 std::string Format(const char* format, ...) __attribute__((format(printf, 1, 2)));
 std::vector<std::string> Split(const std::string& text, char separator);

@@ -1,7 +1,6 @@
-#include <algorithm>
-
 #include "core/devices.h"
 #include "core/launch.h"
+#include "core/launch_limits.h"
 #include "core/support.h"
 #include "runtime/entry.h"
 
@@ -9,7 +8,7 @@ using namespace mock;
 
 namespace {
 
-cudaError_t CheckLaunchAttribute(const cudaLaunchAttribute& attribute) {
+cudaError_t Apply(const cudaLaunchAttribute& attribute, LaunchShape* shape) {
   switch (attribute.id) {
     case cudaLaunchAttributeIgnore:
     case cudaLaunchAttributeAccessPolicyWindow:
@@ -20,7 +19,8 @@ cudaError_t CheckLaunchAttribute(const cudaLaunchAttribute& attribute) {
     case cudaLaunchAttributeProgrammaticStreamSerialization:
       return cudaSuccess;
     case cudaLaunchAttributeCooperative:
-      return attribute.val.cooperative ? Unsupported("cooperative launches") : cudaSuccess;
+      shape->cooperative = attribute.val.cooperative;
+      return cudaSuccess;
     case cudaLaunchAttributeClusterDimension: {
       const auto& size = attribute.val.clusterDim;
       return size.x * size.y * size.z > 1 ? Unsupported("thread block clusters") : cudaSuccess;
@@ -37,12 +37,19 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
   return Remember(Launch(function, {grid, block, shared_bytes, stream}, arguments));
 }
 
+cudaError_t cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 block,
+                                        void** arguments, size_t shared_bytes,
+                                        cudaStream_t stream) {
+  const LaunchShape shape{grid, block, shared_bytes, stream, /*cooperative=*/true};
+  return Remember(Launch(function, shape, arguments));
+}
+
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function,
                                 void** arguments) {
-  for (unsigned i = 0; i < config->numAttrs; ++i)
-    RETURN_IF_ERROR(CheckLaunchAttribute(config->attrs[i]));
-  return cudaLaunchKernel(function, config->gridDim, config->blockDim, arguments,
-                          config->dynamicSmemBytes, config->stream);
+  if (!config) return Remember(cudaErrorInvalidValue);
+  LaunchShape shape{config->gridDim, config->blockDim, config->dynamicSmemBytes, config->stream};
+  for (unsigned i = 0; i < config->numAttrs; ++i) RETURN_IF_ERROR(Apply(config->attrs[i], &shape));
+  return Remember(Launch(function, shape, arguments));
 }
 
 // A kernel's handle is the address of its host function, so that calls can take either.
@@ -78,11 +85,8 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
     return Give(blocks, 0);
   }
   const Card& card = GpuAt(CurrentDevice()).card;
-  const size_t reserved = card.shared_per_multiprocessor - card.shared_per_block_optin;
-  const size_t shared = attributes.sharedSizeBytes + dynamic_shared_bytes + reserved;
-  const int by_shared = card.shared_per_multiprocessor / std::max<size_t>(shared, 1);
-  const int by_threads = card.threads_per_multiprocessor / ((threads + 31) / 32 * 32);
-  return Give(blocks, std::min({by_shared, by_threads, card.blocks_per_multiprocessor}));
+  return Give(blocks,
+              ResidentBlocks(card, threads, attributes.sharedSizeBytes + dynamic_shared_bytes));
 }
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks,
