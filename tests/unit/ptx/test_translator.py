@@ -54,7 +54,7 @@ def refusals(body):
         "add.s32 %r0, %r1, 2*2",
         "add.s32 tile, %r1, %r2",
         "add.f32 %r0, %r1, 1",
-        "cvt.rn.satfinite.e4m3x2.f32 %h0, %r0, %r1",
+        "cvt.rn.e4m3x2.f32 %h0, %r0, %r1",
         "mov.u32 %r0, %envreg1",
         "mov.u32 %r0, table",
         "mov.b64 %rd0, pair",

@@ -22,9 +22,11 @@ _MODE_FLAGS = {
     **dict.fromkeys(("rp", "rpi"), "kUp"),
     "ftz": "kFlush",
     "sat": "kSaturate",
+    "satfinite": "kFinite",
     "relu": "kRelu",
     "NaN": "kKeepNan",
 }
+_CACHE_HINT = ".L2::cache_hint"
 
 
 @dataclass(frozen=True)
@@ -111,11 +113,14 @@ def row(pattern: str, signature: str, expression: str, *, may_be_wider: bool = F
 
 
 def translate_instruction(frame: Frame, instruction: Instruction) -> str:
-    found = _find_row(instruction.opcode, len(instruction.operands))
+    opcode, operands = instruction.opcode, instruction.operands
+    if _CACHE_HINT in opcode:  # Its operand is always the last, and changes no value.
+        opcode, operands = opcode.replace(_CACHE_HINT, "", 1), operands[:-1]
+    found = _find_row(opcode, len(operands))
     if found is None:
         raise Unsupported
     handler, slots = found
-    return handler(Use(frame, slots, instruction.operands))
+    return handler(Use(frame, slots, operands))
 
 
 def elements(operand: Operand, count: int) -> tuple[Operand, ...]:

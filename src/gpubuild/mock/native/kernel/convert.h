@@ -25,9 +25,31 @@ PTX_INLINE f64 round_to_whole(f64 a) {
   }
 }
 
+template <class To, Mode kMode>
+PTX_INLINE f64 keep_finite(f64 a) {
+  if constexpr ((kMode & kFinite) != 0) {
+    const f64 largest = widen(from_bits<To>(kLargestBits<To>));
+    return a > largest ? largest : a < -largest ? -largest : a;
+  }
+  return a;
+}
+
 template <class To, Mode kMode, class From>
 PTX_INLINE To float_to_float(From a) {
-  return clamp<kMode>(flush_f32<kMode>(narrow<To, kMode>(widen(flush_f32<kMode>(a)))));
+  const f64 value = keep_finite<To, kMode>(widen(flush_f32<kMode>(a)));
+  return clamp<kMode>(flush_f32<kMode>(narrow<To, kMode>(value)));
+}
+
+template <Mode kMode, bool kTiesAway = false>
+PTX_INLINE tf32 float_to_tf32(f32 a) {
+  if (a != a) return {as<u32>(canonical_nan<f32>()) & kTf32Bits};
+  constexpr u32 kHalfStep = -kTf32Bits / 2;
+  const u32 bits = as<u32>(clamp<kMode>(a));
+  const bool even = (bits & 2 * kHalfStep) == 0;
+  const u32 nudge = (kMode & kRounding) == kToZero ? 0 : kHalfStep - (even && !kTiesAway);
+  const u32 rounded = (bits + nudge) & kTf32Bits;
+  const bool too_large = (kMode & kFinite) && __builtin_isinf(as<f32>(rounded));
+  return {too_large ? rounded - 2 * kHalfStep : rounded};
 }
 
 template <Mode kMode, class T>
@@ -59,6 +81,11 @@ template <class To, Mode kMode>
 PTX_INLINE To floats_to_pair(f32 high, f32 low) {
   using Half = decltype(To::low);
   return {float_to_float<Half, kMode>(low), float_to_float<Half, kMode>(high)};
+}
+
+template <class To, Mode kMode, class From>
+PTX_INLINE To pair_to_pair(From a) {
+  return floats_to_pair<To, kMode>(widen(a.high), widen(a.low));
 }
 
 }  // namespace ptx

@@ -155,6 +155,17 @@ struct Extreme {
 using Min = Extreme<false>;
 using Max = Extreme<true>;
 
+// .xorsign.abs: compares magnitudes, and gives the sign that a product would have.
+template <class Choice>
+struct XorSign {
+  template <Mode kMode, class T>
+  static PTX_INLINE T of(T a, T b) {
+    const T chosen = Choice::template of<kMode>(Abs::of<kMode>(a), Abs::of<kMode>(b));
+    if (widen(chosen) != widen(chosen)) return chosen;
+    return from_bits<T>(bits_of(chosen) | ((bits_of(a) ^ bits_of(b)) & kSignBit<T>));
+  }
+};
+
 template <class T>
 PTX_INLINE T copy_sign(T sign, T magnitude) {
   return from_bits<T>((bits_of(sign) & kSignBit<T>) | (bits_of(magnitude) & ~kSignBit<T>));

@@ -159,4 +159,30 @@ PTX_OUTLINE u32 dot_product(A a, B b) {
   return sum;
 }
 
+// Two values, each limited to a field of `width` bits, under what is left of `rest`.
+PTX_INLINE u32 pack_saturated(s32 high, s32 low, u32 rest, u32 width, bool is_signed) {
+  const s32 least = is_signed ? -(1 << (width - 1)) : 0, most = least + low_bits(width);
+  const auto field = [&](s32 a) {
+    return (a < least ? least : a > most ? most : a) & low_bits(width);
+  };
+  return u64(rest) << 2 * width | field(high) << width | field(low);
+}
+
+enum class Fields { kWrapped, kSaturated, kSummed };
+
+// A video instruction on the bytes or halves of `a` and `b`. `D` gives the range to saturate to.
+template <u32 kFieldBits, Fields kResult, class D, class A, class B, class Operation>
+PTX_OUTLINE u32 by_fields(A a, B b, u32 addend, Operation operation) {
+  constexpr s32 kLeast = kMin<D> >> (32 - kFieldBits), kMost = kMax<D> >> (32 - kFieldBits);
+  u32 result = kResult == Fields::kSummed ? addend : 0;
+  for (u32 start = 0; start < 32; start += kFieldBits) {
+    s32 value = operation(s32(extract_field(a, start, kFieldBits)),
+                          s32(extract_field(b, start, kFieldBits)));
+    if (kResult == Fields::kSaturated)
+      value = value < kLeast ? kLeast : value > kMost ? kMost : value;
+    result += kResult == Fields::kSummed ? value : (value & low_bits(kFieldBits)) << start;
+  }
+  return result;
+}
+
 }  // namespace ptx

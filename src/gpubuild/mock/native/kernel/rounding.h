@@ -8,10 +8,14 @@ namespace ptx {
 // An instruction's modifiers. Without a rounding flag it rounds to nearest even.
 using Mode = u32;
 constexpr Mode kNearest = 0, kToZero = 1, kDown = 2, kUp = 3, kRounding = 3;
-constexpr Mode kFlush = 4, kSaturate = 8, kRelu = 16, kKeepNan = 32;
+constexpr Mode kFlush = 4, kSaturate = 8, kRelu = 16, kKeepNan = 32, kFinite = 64;
 
 template <class T>
 constexpr int kFraction = 0;
+template <>
+inline constexpr int kFraction<e4m3> = 3;
+template <>
+inline constexpr int kFraction<e5m2> = 2;
 template <>
 inline constexpr int kFraction<f16> = 10;
 template <>
@@ -25,6 +29,12 @@ template <class T>
 constexpr u64 kSignBit = u64(1) << (kBits<T> - 1);
 template <class T>
 constexpr u64 kInfinityBits = kSignBit<T> - (u64(1) << kFraction<T>);
+template <class T>
+constexpr u64 kLargestBits = kInfinityBits<T> - 1;
+// e4m3 has no infinity, and is only ever rounded to with .satfinite.
+template <>
+inline constexpr u64 kLargestBits<e4m3> = 0x7e;
+constexpr u32 kTf32Bits = 0xffffe000;
 
 template <class T>
 PTX_INLINE u64 bits_of(T a) {
@@ -54,6 +64,12 @@ PTX_OUTLINE f32 widen(f16 a) {
   if ((a.bits & 0x7c00) == 0x7c00) return as<f32>(shifted | 0x7f800000);
   return as<f32>(shifted) * 0x1p112f;
 }
+PTX_INLINE f32 widen(tf32 a) { return as<f32>(a.bits & kTf32Bits); }
+PTX_INLINE f32 widen(e5m2 a) { return widen(f16{u16(a.bits << 8)}); }
+PTX_INLINE f32 widen(e4m3 a) {
+  if ((a.bits & 0x7f) == 0x7f) return canonical_nan<f32>();
+  return widen(f16{u16((a.bits & 0x80) << 8 | (a.bits & 0x7f) << 7)}) * 0x1p8f;
+}
 
 template <class T, Mode kDirection>
 PTX_OUTLINE T round_in_software(f64 a) {
@@ -76,7 +92,7 @@ PTX_OUTLINE T round_in_software(f64 a) {
   const bool up =
       kDirection == kNearest ? rest + (kept & 1) > u64(1) << (dropped - 1) : away && rest;
   const u64 rounded = (u64(binade < 0 ? 0 : binade) << kFraction<T>)+kept + up;
-  if (rounded < kInfinityBits<T>) return from_bits<T>(sign | rounded);
+  if (rounded <= kLargestBits<T>) return from_bits<T>(sign | rounded);
   return from_bits<T>(sign | (kInfinityBits<T> - (kDirection == kNearest || away ? 0 : 1)));
 }
 

@@ -32,6 +32,19 @@ struct bf16 {
   u16 bits;
 };
 
+struct e4m3 {
+  u8 bits;
+};
+
+struct e5m2 {
+  u8 bits;
+};
+
+// An f32 whose last 13 bits do not count.
+struct tf32 {
+  u32 bits;
+};
+
 template <class T>
 struct Pair {
   T low, high;
@@ -41,6 +54,9 @@ using u16x2 = Pair<u16>;
 using s16x2 = Pair<s16>;
 using f16x2 = Pair<f16>;
 using bf16x2 = Pair<bf16>;
+using f32x2 = Pair<f32>;
+using e4m3x2 = Pair<e4m3>;
+using e5m2x2 = Pair<e5m2>;
 
 template <class T>
 constexpr bool kIsPair = false;

@@ -1,13 +1,16 @@
 """The rows of the instruction table, by family. The first row that matches is used."""
 
-from gpubuild.mock.ptx.instructions import (
+from gpubuild.mock.ptx.instructions import (  # noqa: F401 - importing them fills the table
+    async_copies,
     comparison,
     control,
     conversion,
     floating,
+    hints,
     integer,
+    matrix,
+    mbarrier,
     memory,
     sync,
+    video,
 )
-
-__all__ = ["comparison", "control", "conversion", "floating", "integer", "memory", "sync"]

@@ -31,6 +31,8 @@ row("fma|mad rn ftz T=f32", "T T T T", "ftz(__builtin_fmaf(ftz({a}), ftz({b}), f
 for opcode, name in {"add": "Add", "sub": "Sub", "mul": "Precise<formula::mul>"}.items():
     operation(name, 2, f"{opcode} {ROUND}? ftz? sat? T=f32", f"{opcode} {ROUND} T=f64")
     operation(name, 2, f"{opcode} rn? ftz? sat? T={HALF}", f"{opcode} rn? T={BRAIN}")
+    operation(name, 2, f"{opcode} {ROUND}? ftz? T=f32x2")
+operation("Fma", 3, f"fma {ROUND} ftz? T=f32x2")
 operation("Fma", 3, f"fma|mad {ROUND} ftz? sat? T=f32", f"fma|mad {ROUND} T=f64")
 operation("Fma", 3, f"fma rn ftz? clamp=sat|relu? T={HALF}", f"fma rn relu? T={BRAIN}")
 
@@ -54,6 +56,8 @@ for opcode, name in {"min": "Min", "max": "Max"}.items():
     operation(name, 2, f"{opcode} ftz? NaN? T=f32|{HALF}", f"{opcode} NaN? T={BRAIN}")
     operation(name, 2, f"{opcode} T=f64")
     operation(name, 3, f"{opcode} ftz? NaN? T=f32")
+    for form in (f"ftz? NaN? T=f32|{HALF}", f"NaN? T={BRAIN}"):
+        operation(f"XorSign<{name}>", 2, f"{opcode} xorsign abs {form}")
 row("copysign T=f32|f64", "T T T", "copy_sign({a}, {b})")
 
 row("testp finite T=f32|f64", "pred T", "__builtin_isfinite({a})")

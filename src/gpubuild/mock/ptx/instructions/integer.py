@@ -22,6 +22,7 @@ row("mul24 lo T=u32|s32", "T T T", "mul24({a}, {b})")
 row("mul24 hi T=u32|s32", "T T T", "mul24({a}, {b}) >> 16")
 row("mad24 lo T=u32|s32", "T T T T", "mul24({a}, {b}) + {c}")
 row("mad24 hi T=u32|s32", "T T T T", "(mul24({a}, {b}) >> 16) + {c}")
+row("mad24 hi sat T=s32", "T T T T", "clamp_to<s32>((mul24({a}, {b}) >> 16) + {c})")
 row(f"div T={INTEGER}", "T T T", "quotient({a}, {b})")
 row(f"rem T={INTEGER}", "T T T", "modulo({a}, {b})")
 row(f"sad T={INTEGER}", "T T T T", "({a} < {b} ? {b} - {a} : {a} - {b}) + {c}")
@@ -32,6 +33,10 @@ row(f"max T={INTEGER}", "T T T", "{a} > {b} ? {a} : {b}")
 for opcode, value in {"add": "x + y", "min": "x < y ? x : y", "max": "x > y ? x : y"}.items():
     operation = "[](int x, int y) {{ return " + value + "; }}"
     row(f"{opcode} T=u16x2|s16x2", "T T T", f"by_halves({{a}}, {{b}}, {operation})")
+    if opcode != "add":
+        relu = "[](int x, int y) {{ const int z = " + value + "; return z > 0 ? z : 0; }}"
+        row(f"{opcode} relu T=s32", "T T T", f"{relu}({{a}}, {{b}})")
+        row(f"{opcode} relu T=s16x2", "T T T", f"by_halves({{a}}, {{b}}, {relu})")
 row("dp4a A=u32|s32 B=u32|s32", "u32 A B u32", "dot_product<8>({a}, {b}) + {c}")
 row("dp2a lo A=u32|s32 B=u32|s32", "u32 A B u32", "dot_product<16>({a}, {b}) + {c}")
 row("dp2a hi A=u32|s32 B=u32|s32", "u32 A B u32", "dot_product<16>({a}, {b} >> 16) + {c}")
@@ -75,3 +80,14 @@ row("bmsk wrap T=b32", "T T T", "low_bits({b} & 31) << ({a} & 31)")
 row("szext clamp T=u32|s32", "T T u32", "extract_field({a}, 0, {b} < 32 ? {b} : 32)")
 row("szext wrap T=u32|s32", "T T u32", "extract_field({a}, 0, {b} & 31)")
 row("prmt T=b32", "T T T T", "permute_bytes(join({a}, {b}), {c})")
+# Each mode has four sets of selectors, which are listed here from the last to the first.
+for mode, selectors in {
+    "f4e": "0x6543'5432'4321'3210",
+    "b4e": "0x0123'7012'6701'5670",
+    "rc8": "0x3333'2222'1111'0000",
+    "ecl": "0x3333'3222'3211'3210",
+    "ecr": "0x3210'2210'1110'0000",
+    "rc16": "0x3232'1010'3232'1010",
+}.items():
+    chosen = f"{selectors} >> {{c}} % 4 * 16"
+    row(f"prmt {mode} T=b32", "T T T T", f"permute_bytes(join({{a}}, {{b}}), {chosen})")

@@ -1,0 +1,29 @@
+"""Instructions that change no value, given that a launch ends before the next one starts."""
+
+from gpubuild.mock.ptx.scalars import U64
+from gpubuild.mock.ptx.table import Use, handles
+
+_EVICTION = "L2::evict_last|L2::evict_normal|L2::evict_first|L2::evict_unchanged"
+
+
+@handles(
+    "griddepcontrol action=launch_dependents|wait",
+    "fence proxy kind=async|async::generic|alias space=global|shared::cta|shared::cluster?",
+    "fence mbarrier_init release cluster",
+    operand_count=0,
+)
+@handles("setmaxnreg action=inc|dec sync aligned T=u32", operand_count=1)
+@handles(
+    "applypriority global? L2::evict_normal", "cp async bulk prefetch L2 global", operand_count=2
+)
+def ignore(use: Use) -> str:
+    return ""
+
+
+@handles(
+    f"createpolicy form=fractional|range global? first={_EVICTION} second={_EVICTION}? T=b64",
+    "createpolicy cvt L2 T=b64",
+)
+def create_cache_policy(use: Use) -> str:
+    policy, *_ = use.expect(1, 2, 4)
+    return use.frame.write(policy, U64, "0")
