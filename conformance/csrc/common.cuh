@@ -1,0 +1,21 @@
+#pragma once
+
+#include <stdint.h>
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+#define KERNEL EXPORT __global__ void
+
+// Picks one of the cases that share a kernel.
+struct Text {
+  char letters[64];
+
+  __device__ __noinline__ bool is(const char* other) const {
+    int at = 0;
+    while (other[at] && other[at] == letters[at]) ++at;
+    return other[at] == letters[at];
+  }
+};
+
+__device__ inline uint32_t shared_address(const void* pointer) {
+  return __cvta_generic_to_shared(pointer);
+}

@@ -1,0 +1,3 @@
+import gpubuild
+
+gpubuild.register()
