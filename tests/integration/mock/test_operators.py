@@ -6,6 +6,12 @@ import pytest
 
 OVERRUN = "failure: .* 0 bytes past the end of a 512-byte tensor storage on cuda:0"
 SKIPPED = "skipped: needs a real GPU: "
+DEVICE_SIDE_ASSERT = "failure: mock CUDA: trap: .*device-side assert"
+OUT_OF_RANGE = (
+    *("index", "index_put", "index_add", "index_copy", "index_fill", "index_select", "gather"),
+    *("scatter", "scatter_rows", "take", "embedding", "embedding_bag", "one_hot"),
+    *("cross_entropy", "probability"),
+)
 
 NOT_PASSING = {
     "test_overrun_by_one[empty]": OVERRUN,
@@ -19,7 +25,7 @@ NOT_PASSING = {
     "test_flash_attention": SKIPPED + ".*flash_attention",
     "test_type_that_the_cpu_lacks": SKIPPED + ".*Half",
     "test_sharing": SKIPPED + ".*shared between processes",
-    "test_triton": SKIPPED + ".*Triton",
+    **{f"test_out_of_range[{name}]": DEVICE_SIDE_ASSERT for name in OUT_OF_RANGE},
 }
 
 

@@ -25,6 +25,7 @@ FUNCTIONS = {
     "attention": lambda x: F.scaled_dot_product_attention(*[x[None, None]] * 3),
     "half_softmax": lambda x: x.half().softmax(1, dtype=torch.float32),
     "foreach": lambda x: torch._foreach_mul([x, x], 3)[1],
+    "ldexp": lambda x: torch.ldexp(x, torch.arange(6, device=x.device)),
     "triangle": lambda x: x[tuple(torch.tril_indices(4, 4, device=x.device))],
 }
 
@@ -32,6 +33,33 @@ MODULES = {
     "conv": lambda: nn.Sequential(nn.Conv1d(4, 4, 3, groups=4), nn.BatchNorm1d(4), nn.ReLU()),
     "lstm": lambda: nn.LSTM(6, 5),
     "gru": lambda: nn.GRU(6, 5),
+}
+
+REFUSED_BY_CUDA = {
+    "matmul": lambda x: x @ x,
+    "einsum": lambda x: torch.einsum("ij,jk", x, x),
+    "convolution": lambda x: F.conv1d(x[None], x[..., None]),
+    "pooling": lambda x: F.max_pool2d(x[None], 2),
+}
+
+OUT_OF_RANGE = {
+    "index": lambda x, i: x[i],
+    "index_put": lambda x, i: x.index_put((i,), x, accumulate=True),
+    "index_add": lambda x, i: x.index_add(0, i, x),
+    "index_copy": lambda x, i: x.index_copy(1, i, x),
+    "index_fill": lambda x, i: x.index_fill(0, i, 1),
+    "index_select": lambda x, i: x.index_select(1, i),
+    "gather": lambda x, i: x[0].gather(0, i),
+    "scatter": lambda x, i: x[0].scatter_add(0, i, x[1]),
+    "scatter_rows": lambda x, i: x.repeat(1, 16).scatter_add(
+        0, i[:, None].expand(3, 48), x.repeat(1, 16)
+    ),
+    "take": lambda x, i: x[0].take(i),
+    "embedding": lambda x, i: F.embedding(i, x),
+    "embedding_bag": lambda x, i: F.embedding_bag(i[None], x),
+    "one_hot": lambda x, i: F.one_hot(i, 3),
+    "cross_entropy": lambda x, i: F.cross_entropy(x, i),
+    "probability": lambda x, i: torch.multinomial(-x, 1),
 }
 
 
@@ -165,6 +193,7 @@ def test_ok_memory_is_counted_but_not_spent():
     allocated, peak = torch.cuda.memory_allocated(), peak_kilobytes()
     huge = torch.empty(60 << 30, dtype=torch.uint8, device="cuda")
     huge[-1] = 1
+    huge.view(60, -1)[:, :2] = 2
     assert huge[-2:].tolist() == [0xFF, 1]
     assert torch.cuda.memory_allocated() == allocated + huge.nbytes
     assert peak_kilobytes() < peak + 200_000
@@ -172,6 +201,89 @@ def test_ok_memory_is_counted_but_not_spent():
         torch.empty_like(huge)
     del huge
     assert torch.cuda.memory_allocated() == allocated
+
+
+@pytest.mark.parametrize("name", REFUSED_BY_CUDA)
+def test_ok_what_only_the_cpu_takes_is_refused(name):
+    x = torch.ones(2, 2, dtype=torch.int64)
+    REFUSED_BY_CUDA[name](x)
+    with pytest.raises(NotImplementedError, match="not implemented for"):
+        REFUSED_BY_CUDA[name](x.cuda())
+
+
+def test_ok_two_e5m2_matrices_cannot_be_multiplied():
+    x, scale = torch.ones(16, 16, device="cuda"), torch.ones((), device="cuda")
+    e4m3, e5m2 = x.to(torch.float8_e4m3fn), x.to(torch.float8_e5m2)
+    assert_close(torch._scaled_mm(e5m2, e4m3.T, scale, scale, out_dtype=x.dtype), x @ x)
+    with pytest.raises(NotImplementedError):
+        torch._scaled_mm(e5m2, e5m2.T, scale, scale, out_dtype=x.dtype)
+
+
+def test_ok_what_the_host_checks_is_only_an_exception():
+    x, index = torch.ones(3, device="cuda"), torch.tensor([0], device="cuda")
+    for wrong in (lambda: x[3], lambda: x[:0][index], lambda: x.gather(1, index)):
+        with pytest.raises(IndexError):
+            wrong()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_ok_a_depthwise_convolution_accumulates_in_float(dtype):
+    torch.manual_seed(0)
+    given = [torch.randn(shape).to("cuda", dtype) for shape in [(2, 32, 300), (32, 1, 4), (32,)]]
+    results = []
+    for working in (dtype, torch.float32):
+        inputs = [tensor.to(working, copy=True).requires_grad_() for tensor in given]
+        out = F.conv1d(*inputs, padding=3, groups=32)
+        grads = torch.autograd.grad(out, inputs, torch.ones_like(out))
+        results.append([tensor.to(dtype) for tensor in (out, *grads)])
+        assert out.dtype == working
+    assert_close(*results, atol=0, rtol=0)
+    with pytest.raises(RuntimeError, match="should be the same"):
+        F.conv1d(given[0], given[1].float(), given[2].float(), groups=32)
+
+
+def test_ok_a_custom_operator_passes_torchs_checks():
+    @torch.library.custom_op("cases::cube", mutates_args=(), device_types="cuda")
+    def cube(x: torch.Tensor) -> torch.Tensor:
+        return x**3
+
+    cube.register_fake(lambda x: torch.empty_like(x))
+    cube.register_autograd(
+        lambda ctx, grad: 3 * ctx.saved_tensors[0] ** 2 * grad,
+        setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
+    )
+    x = torch.randn(3, device="cuda", dtype=torch.double, requires_grad=True)
+    assert set(torch.library.opcheck(cube, (x,)).values()) == {"SUCCESS"}
+    assert torch.autograd.gradcheck(cube, (x,))
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_ok_compiled_attention_under_autocast(backend):
+    def attend(x):
+        return F.scaled_dot_product_attention(x, x, x, is_causal=True).sum(-1)
+
+    torch.manual_seed(0)
+    x = torch.randn(1, 2, 4, 8, device="cuda", requires_grad=True)
+    with torch.autocast("cuda", torch.bfloat16):
+        results = [f(x) for f in (torch.compile(attend, backend=backend, fullgraph=True), attend)]
+    assert_close(*results)
+    grads = [torch.autograd.grad(result.sum(), x) for result in results]
+    assert_close(*grads, atol=0.05, rtol=0.05)  # The compiled backward is under autocast too.
+
+
+def test_ok_events_tell_the_time():
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    torch.ones(8, device="cuda").sum()
+    end.record()
+    torch.cuda.synchronize()
+    assert start.elapsed_time(end) > 0
+
+
+@pytest.mark.parametrize("name", OUT_OF_RANGE)
+def test_out_of_range(name):
+    with pytest.raises(RuntimeError):
+        OUT_OF_RANGE[name](torch.ones(3, 3, device="cuda"), torch.tensor([0, 1, 3], device="cuda"))
 
 
 @pytest.mark.parametrize("make", ["empty", "computed", "resized", "copied", "loaded"])
@@ -213,17 +325,6 @@ def test_type_that_the_cpu_lacks():
 
 def test_sharing():
     reduce_tensor(torch.ones(1, device="cuda"))
-
-
-def test_triton():
-    import triton
-    import triton.language as tl
-
-    @triton.jit
-    def store_one(out):
-        tl.store(out, 1.0)
-
-    store_one[(1,)](torch.zeros(1, device="cuda"))
 
 
 def test_ok_after_all_that():

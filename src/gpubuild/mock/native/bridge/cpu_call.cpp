@@ -2,7 +2,6 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
-#include <ATen/EmptyTensor.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAFunctions.h>
@@ -11,9 +10,12 @@
 #include <set>
 
 #include "bridge/cpu_views.h"
+#include "bridge/refusals.h"
 #include "bridge/retyping.h"
 #include "bridge/unsupported.h"
+#include "bridge/writes.h"
 #include "control.h"
+#include "stand_ins.h"
 
 namespace bridge {
 namespace {
@@ -74,17 +76,10 @@ void CheckSameDevice(const c10::FunctionSchema& schema, Arguments arguments, c10
   }
 }
 
-// The gaps of a strided tensor count as written too: a missed read is better than a false alarm.
 void NoteWrites(const c10::FunctionSchema& schema, Arguments arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
-    if (!alias || !alias->isWrite()) continue;
-    ForEachTensor(arguments[i], [](const at::Tensor& tensor) {
-      if (!tensor.is_cuda() || tensor.numel() == 0) return;
-      gpubuild_mock_note_write(
-          tensor.const_data_ptr(),
-          at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.itemsize()));
-    });
+    if (alias && alias->isWrite()) ForEachTensor(arguments[i], NoteWritten);
   }
 }
 
@@ -118,11 +113,24 @@ at::Generator CpuGeneratorFor(const c10::IValue& argument, c10::Device device) {
 }
 
 // True for the errors with which CPU kernels turn down what CUDA kernels take: mostly small types.
-bool IsLimitOfCpuKernel(const std::string& message) {
+bool IsLimitOfCpuKernel(const std::string& op, const std::string& message) {
   auto has = [&](const char* text) { return message.find(text) != std::string::npos; };
   if (has("not implemented on the CPU")) return true;
+  if (op.starts_with("aten::linalg_") || op.starts_with("aten::_linalg_"))
+    return false;  // cuSOLVER has no more types than LAPACK.
+  if (op == "aten::nansum" && has("complex")) return true;
+  if (op == "aten::abs" && has("not implemented for 'Bool'")) return true;
+  if (op.starts_with("aten::_scaled_mm") && has("Invalid scaling configuration")) return true;
   return (has("not implemented for") || has("Unsupported dtype") || has("doesn't support")) &&
          (has("Half") || has("BFloat16") || has("Float8") || has("Float4"));
+}
+
+// A fault, and not only an exception: on a GPU, catching it would not save the process.
+[[noreturn]] void ThrowDeviceSideAssert(const std::string& op, const std::string& message) {
+  const std::string what = "device-side assert: " + message;
+  const MockPlace place{op.c_str(), "", ""};
+  gpubuild_mock_report_trap(&place, what.c_str());
+  C10_THROW_ERROR(Error, "CUDA error: device-side assert triggered in " + op + ": " + message);
 }
 
 void CallCpuKernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
@@ -130,8 +138,11 @@ void CallCpuKernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   try {
     op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
   } catch (const c10::Error& error) {
-    if (!IsLimitOfCpuKernel(error.msg())) throw;
-    ThrowUnsupported("torch's CPU kernel for " + op.schema().name() + " says: " + error.msg());
+    const std::string& name = op.schema().name();
+    const std::string summary = error.msg().substr(0, error.msg().find('\n'));
+    if (IsDeviceSideAssert(name, error.msg())) ThrowDeviceSideAssert(name, summary);
+    if (!IsLimitOfCpuKernel(name, error.msg())) throw;
+    ThrowUnsupported("torch's CPU kernel for " + name + " says: " + summary);
   }
 }
 
@@ -143,6 +154,7 @@ void RunOnCpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const size_t first = stack->size() - count;
   const c10::Device device = DeviceOfCall(torch::jit::last(*stack, count));
   CheckSameDevice(schema, torch::jit::last(*stack, count), device);
+  RefuseAsCudaDoes(schema, torch::jit::last(*stack, count));
   // An error that an earlier launch left pending comes out here, as it does from a real kernel.
   C10_CUDA_KERNEL_LAUNCH_CHECK();
   gpubuild_mock_count_launch();

@@ -38,10 +38,9 @@ const Names kLeftAlone = {
 
 // These have one kernel for all devices, which reaches device code without the dispatcher.
 const Names kBypassDispatcher = {
-    "aten::_convolution",
-    "aten::convolution",
-    "aten::convolution_backward",
-    "aten::copy_",
+    "aten::_convolution", "aten::convolution",  "aten::convolution_backward",
+    "aten::copy_",        "aten::ldexp.Tensor", "aten::ldexp.out",
+    "aten::ldexp_",       "aten::mode.values",
 };
 
 // The CPU kernels of these only call other operators, so they can take cuda tensors as they are.
@@ -90,7 +89,7 @@ void EmptyStrided(const c10::OperatorHandle&, torch::jit::Stack* stack) {
 std::optional<KernelFunction> ReplacementFor(const c10::OperatorHandle& op) {
   const std::string& name = op.operator_name().name;
   if (name.rfind("aten::", 0) != 0 || kLeftAlone.count(name)) return std::nullopt;
-  if (kBypassDispatcher.count(name) && op.operator_name().overload_name.empty()) {
+  if (kBypassDispatcher.count(c10::toString(op.operator_name()))) {
     return KernelFunction::makeFromBoxedFunction<RunOnCpu>();
   }
   if (!op.hasKernelForDispatchKey(DispatchKey::CUDA)) return std::nullopt;

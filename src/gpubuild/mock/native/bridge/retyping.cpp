@@ -1,5 +1,7 @@
 #include "bridge/retyping.h"
 
+#include <set>
+
 namespace bridge {
 namespace {
 
@@ -9,12 +11,49 @@ bool IsDefinedTensor(const c10::IValue& value) {
   return value.isTensor() && value.toTensor().defined();
 }
 
+bool IsHalfOrBfloat(c10::ScalarType type) { return type == c10::kHalf || type == c10::kBFloat16; }
+
+// CUDA computes these in float and rounds once. In small types the CPU's kernels are missing, or
+// round along the way, or are many times slower.
+bool ComputesInFloat(const std::string& op) {
+  static const auto* ops = new std::set<std::string>{
+      "aten::_convolution",
+      "aten::_upsample_bicubic2d_aa",
+      "aten::_upsample_bicubic2d_aa_backward",
+      "aten::_upsample_bilinear2d_aa",
+      "aten::_upsample_bilinear2d_aa_backward",
+      "aten::addmm",
+      "aten::avg_pool3d",
+      "aten::avg_pool3d_backward",
+      "aten::baddbmm",
+      "aten::bmm",
+      "aten::convolution",
+      "aten::convolution_backward",
+      "aten::mm",
+      "aten::multi_margin_loss",
+      "aten::multi_margin_loss_backward",
+      "aten::multilabel_margin_loss_backward",
+      "aten::multilabel_margin_loss_forward",
+      "aten::polygamma",
+  };
+  return ops->count(op) > 0;
+}
+
+// Widening must not hide a mixture, which the kernel refuses.
+bool AllFloatsAre(c10::ScalarType type, c10::ArrayRef<c10::IValue> arguments) {
+  return std::all_of(arguments.begin(), arguments.end(), [&](const c10::IValue& argument) {
+    return !IsDefinedTensor(argument) || !c10::isFloatingType(TypeOf(argument)) ||
+           TypeOf(argument) == type;
+  });
+}
+
 }  // namespace
 
 Retyping::Retyping(const c10::FunctionSchema& schema, c10::IValue* arguments) {
   const std::string& op = schema.name();
+  const size_t count = schema.arguments().size();
   auto widen = [&](c10::ScalarType from, c10::ScalarType to, size_t results_to_narrow) {
-    for (size_t i = 0; i < schema.arguments().size(); ++i) {
+    for (size_t i = 0; i < count; ++i) {
       if (IsDefinedTensor(arguments[i]) && TypeOf(arguments[i]) == from)
         arguments[i] = arguments[i].toTensor().to(to);
     }
@@ -35,11 +74,17 @@ Retyping::Retyping(const c10::FunctionSchema& schema, c10::IValue* arguments) {
   } else if (op == "aten::native_layer_norm" || op == "aten::native_layer_norm_backward") {
     // CUDA keeps the mean and the deviation in float. The CPU would round them to the input's type.
     const c10::ScalarType type = TypeOf(arguments[0]);
-    if (type == c10::kHalf || type == c10::kBFloat16)
-      widen(type, c10::kFloat, op == "aten::native_layer_norm" ? 1 : 3);
+    if (IsHalfOrBfloat(type)) widen(type, c10::kFloat, op == "aten::native_layer_norm" ? 1 : 3);
   } else if (op == "aten::histc") {
     const c10::ScalarType type = TypeOf(arguments[0]);
     if (c10::isIntegralType(type, /*includeBool=*/false)) widen(type, c10::kDouble, 1);
+  } else if (op == "aten::trace") {
+    if (TypeOf(arguments[0]) == c10::kBool) widen(c10::kBool, c10::kLong, 0);
+  } else if (ComputesInFloat(op) || (op == "aten::round" && schema.overload_name() == "decimals")) {
+    const c10::ScalarType type =
+        TypeOf(*std::find_if(arguments, arguments + count - 1, IsDefinedTensor));
+    if (IsHalfOrBfloat(type) && AllFloatsAre(type, {arguments, count}))
+      widen(type, c10::kFloat, schema.returns().size());
   }
 }
 
