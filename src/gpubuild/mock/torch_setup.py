@@ -7,9 +7,10 @@ from typing import Any, NoReturn
 
 import torch
 
+from gpubuild.env.imports import after_import
 from gpubuild.errors import GpubuildError
-from gpubuild.mock import control, torch_fallbacks
-from gpubuild.mock.findings import NEEDS_REAL_GPU
+from gpubuild.mock import control, torch_fallbacks, triton_kernels
+from gpubuild.mock.refusal import refuse
 
 
 def prepare(bridge: str, compiled_for: str) -> None:
@@ -26,6 +27,7 @@ def prepare(bridge: str, compiled_for: str) -> None:
     _prefer_portable_backends()
     _allocate_storages_exactly()
     _refuse_early()
+    after_import("triton", triton_kernels.install)
 
 
 def _prefer_portable_backends() -> None:
@@ -60,8 +62,4 @@ def _refuse_early() -> None:
 
 
 def _refusal(cause: str) -> Callable[..., NoReturn]:
-    def refuse(*_: object, **__: object) -> NoReturn:
-        control.report_unsupported(cause)
-        raise RuntimeError(f"mock CUDA: {NEEDS_REAL_GPU}: {cause}")
-
-    return refuse
+    return lambda *_, **__: refuse(cause)

@@ -1,0 +1,39 @@
+"""Triton kernels on the mock."""
+
+import re
+
+import pytest
+
+FAULT = "failure: mock CUDA: "
+SKIPPED = "skipped: needs a real GPU: "
+
+NOT_PASSING = {
+    "test_overrun": FAULT + r"out-of-bounds: kernel apply: 4-byte write .*triton_kernels.py:\d+, "
+    r"program \(1, 0, 0\): .* 0 bytes past the end of a 400-byte tensor",
+    "test_unwritten_read": FAULT + "unwritten-read: kernel apply",
+    "test_other_device": FAULT + "wrong-device: .*on cuda:1, but the launch is on cuda:0",
+    "test_oversized_grid": FAULT + "bad-launch: .*65536",
+    "test_assert": FAULT + "trap: .*too small",
+    "test_endless_loop": FAULT + "endless-loop: kernel wait",
+    "test_kernel_that_does_not_compile": "failure: .*CompilationError",
+    "test_libdevice": SKIPPED + ".*libdevice",
+    "test_inline_assembly": SKIPPED + ".*inline assembly",
+    "test_bfloat16_atomic": SKIPPED + ".*atomics on bf16",
+    "test_compiled_code": SKIPPED + ".*asm",
+}
+
+
+@pytest.fixture(scope="module")
+def outcomes(run_cases):
+    return run_cases("triton_kernels.py", _GPUBUILD_MOCK_STRICT="1")
+
+
+def test_correct_kernels_pass(outcomes):
+    others = {name: outcome for name, outcome in outcomes.items() if name not in NOT_PASSING}
+    assert others
+    assert others == dict.fromkeys(others, "passed")
+
+
+@pytest.mark.parametrize("case", NOT_PASSING)
+def test_the_rest_fail_or_need_a_real_gpu(outcomes, case):
+    assert re.match(NOT_PASSING[case], outcomes[case])
