@@ -89,7 +89,17 @@ class Device:
     def __init__(self):
         self.variables = {}
         self.span_lookups = 0
+        self.faults = []
+        """Those that a kernel went on after."""
+        self.suppressed = set()
         self._arrays = {}
+        self._marks = {}
+
+    def empty(self, count, dtype):
+        """Memory that nothing has written."""
+        array = np.full(count * np.dtype(dtype).itemsize, 0xFF, np.uint8).view(dtype)
+        self._marks[self.address_of(array)] = np.zeros(array.nbytes, np.uint8)
+        return array
 
     def address_of(self, array):
         assert array.flags.c_contiguous
@@ -100,7 +110,17 @@ class Device:
         self._arrays[address] = array
         return address
 
-    def launch(self, kernel, grid, block, *arguments, shared_bytes=0):
+    def launch(
+        self,
+        kernel,
+        grid,
+        block,
+        *arguments,
+        shared_bytes=0,
+        strict=False,
+        cooperative=False,
+        timeout=0,
+    ):
         """Arrays are passed as pointers, ints as `int`, and NumPy scalars as they are."""
         values = [np.array(self._by_value(argument)) for argument in arguments]
         launch = MockLaunch(
@@ -108,14 +128,14 @@ class Device:
             _dim3(block),
             shared_bytes,
             MULTIPROCESSORS,
-            False,
-            False,
-            0,
+            cooperative,
+            strict,
+            timeout,
             (c_void_p * len(values))(*(value.ctypes.data for value in values)),
             None,
             FindSpan(self._find_span),
             FindVariable(self._find_variable),
-            GoesOnAfter(lambda *_: False),
+            GoesOnAfter(self._goes_on_after),
         )
         stop = MockStop()
         if status := kernel.run(launch, stop):
@@ -126,11 +146,18 @@ class Device:
             return np.uint64(self.address_of(argument))
         return np.int32(argument) if isinstance(argument, int) else argument
 
+    def _goes_on_after(self, context, status, stop):
+        if status not in self.suppressed:
+            return 0
+        self.faults.append(Stopped(status, stop[0]))
+        return 1
+
     def _find_span(self, context, address, span):
         self.span_lookups += 1
         for begin, array in self._arrays.items():
             if begin <= address < begin + array.nbytes:
-                span[0] = MockSpan(begin, begin + array.nbytes, array.ctypes.data - begin)
+                marks = self._marks[begin].ctypes.data if begin in self._marks else None
+                span[0] = MockSpan(begin, begin + array.nbytes, array.ctypes.data - begin, marks)
                 return 1
         return 0
 
@@ -158,3 +185,10 @@ def load_kernel(library):
 
 def _dim3(extent):
     return (c_uint32 * 3)(*(*np.atleast_1d(extent), 1, 1)[:3])
+
+
+def marked_line(source, name):
+    """The location of the line that ends in `// at: name`."""
+    lines = enumerate(source.read_text().splitlines(), 1)
+    (number,) = (number for number, text in lines if text.endswith(f"// at: {name}"))
+    return f"{source}:{number}"

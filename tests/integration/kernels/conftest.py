@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gpubuild.mock.ptx.library import KernelLibraries
-from support.kernel_harness import Device, Module
+from support.kernel_harness import Device, Module, Status
 
 SOURCES = Path(__file__).parent / "cuda"
 
@@ -47,3 +47,16 @@ def build_module(nvcc, libraries):
 @pytest.fixture
 def device():
     return Device()
+
+
+@pytest.fixture
+def faults_of(module, device):
+    """Launches a kernel of the test file's `module` strictly, and gives all that was found."""
+    device.suppressed = {Status.RACE, Status.UNWRITTEN_READ, Status.DIVERGENT_BARRIER}
+
+    def launch(name, *arguments, **options):
+        device.faults = []
+        device.launch(module[name], *arguments, strict=True, **options)
+        return device.faults
+
+    return launch

@@ -1,13 +1,15 @@
 """A kernel that goes wrong stops, and says what happened and where."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from support.kernel_harness import Module, Status, Stopped
+from support.kernel_harness import Module, Status, Stopped, marked_line
 
 SOURCE = Path(__file__).parent / "cuda" / "faults.cu"
+line = partial(marked_line, SOURCE)
 
 
 @pytest.fixture(scope="module")
@@ -23,12 +25,6 @@ def stop_of(module, device):
         return stopped.value
 
     return launch
-
-
-def line(name):
-    lines = enumerate(SOURCE.read_text().splitlines(), 1)
-    (number,) = (number for number, text in lines if text.endswith(f"// at: {name}"))
-    return f"{SOURCE}:{number}"
 
 
 def floats(count):
@@ -134,14 +130,18 @@ def test_wait_that_cannot_end(stop_of, how, status, place, what):
 
 
 def test_waiting_for_a_later_block_needs_a_real_gpu(stop_of):
-    stop = stop_of("wait_for_last_block", 2, 32, ints(1))
+    stop = stop_of("wait_for_last_block", 2, 32, ints(1), timeout=1)
     assert (stop.status, stop.location) == (Status.UNSUPPORTED, line("spin"))
     assert "later block" in stop.what
 
 
 @pytest.mark.parametrize(
     ("how", "place", "what"),
-    [(1, "opcode", "cp.async.ca"), (2, "modifier", "prmt.b32.f4e"), (3, "operand", "%clusterid.x")],
+    [
+        (1, "opcode", "getctarank"),
+        (2, "modifier", "ld.shared::cluster"),
+        (3, "operand", "%clusterid.x"),
+    ],
 )
 def test_what_the_mock_does_not_know_stops_the_kernel(stop_of, how, place, what):
     out = ints(1)

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from gpubuild.mock.ptx import cpp
 from gpubuild.mock.ptx.errors import Malformed, Unsupported
+from gpubuild.mock.ptx.flow import Effect, Transfer
 from gpubuild.mock.ptx.program import Program
 from gpubuild.mock.ptx.scalars import F32, F64, PRED, U64, Scalar
 from gpubuild.mock.ptx.symbols import Register, Variable, align, alignment_of, size_of, type_of
@@ -50,6 +51,8 @@ _SPECIAL_REGISTERS = {
     "%clock64": "nanoseconds()",
     "%globaltimer": "nanoseconds()",
 }
+# Their only known use is together, as the address that cooperative groups need for grid.sync().
+_WORKSPACE_HALVES = {"%envreg1": "kWorkspaceAddress >> 32", "%envreg2": "u32(kWorkspaceAddress)"}
 _NUMBERED = re.compile(r"(.*?)(0|[1-9][0-9]{0,8})")
 _SINK = Name("_")
 
@@ -79,7 +82,10 @@ class Frame:
         self.function = function
         self.origin: tuple[SourceLine, ...] = ()
         """Where the instruction that is being translated came from."""
-        self.labels_passed: set[str] = set()
+        self.effects: list[Effect] = []
+        """One for each instruction so far."""
+        self.labels_passed: dict[str, int] = {}
+        """With the number of instructions before each."""
         self.storage: list[str] = []
         """C++ declarations for the top of the function."""
         self.stack_bytes = 0
@@ -110,7 +116,30 @@ class Frame:
         table[declaration.name] = declaration
 
     def site(self, *access: str) -> int:
+        self.effects[-1].has_sites = True
         return self.program.site(self.origin, *access)
+
+    def note_transfer(
+        self,
+        opcode: str,
+        site: int,
+        operands: Sequence[Operand],
+        element_bytes: int = 0,
+        address: Operand | None = None,
+    ) -> None:
+        """Say what an instruction moves. Parts of a larger instruction are left out."""
+        if self.effects[-1].name == opcode:
+            registers = [self._register_in(operand) for operand in operands]
+            self.effects[-1].transfer = Transfer(
+                self.program.sites[site], registers, element_bytes, self._register_in(address)
+            )
+
+    def _register_in(self, operand: Operand | None) -> str | None:
+        name = next(_names_in(operand), None)
+        if name is None or name == _SINK.text or name in _SPECIAL_REGISTERS:
+            return None
+        symbol = self.symbol(name)
+        return symbol.cpp if isinstance(symbol, Register) else None
 
     def waiting_site(self) -> int:
         """A site at which other threads may run."""
@@ -127,7 +156,7 @@ class Frame:
         name = self._scopes[-1].labels[label.name]
         if name in self.labels_passed:
             raise Malformed(f"the PTX defines the label {label.name} twice")
-        self.labels_passed.add(name)
+        self.labels_passed[name] = len(self.effects)
         return name
 
     def branch_targets(self, operand: Operand) -> tuple[str, ...]:
@@ -164,10 +193,13 @@ class Frame:
             raise Unsupported("this form of operand")
         if operand.text in _SPECIAL_REGISTERS and scalar.is_integer and not operand.offset:
             return f"{scalar.cpp}({_SPECIAL_REGISTERS[operand.text]})"
+        if operand.text in _WORKSPACE_HALVES and self._mentions.keys() >= _WORKSPACE_HALVES.keys():
+            return f"{scalar.cpp}(grid.launch->cooperative ? {_WORKSPACE_HALVES[operand.text]} : 0)"
         symbol = self.symbol(operand.text)
         if isinstance(symbol, Variable):
             return self._address_of(symbol, operand.offset, scalar)
         _check_fit(operand, symbol, scalar, may_be_wider)
+        self.effects[-1].reads.append(symbol.cpp)
         value = cpp.reinterpret(symbol.cpp, symbol.type, scalar)
         return f"!{value}" if operand.negated else value
 
@@ -183,11 +215,12 @@ class Frame:
         if not isinstance(register, Register):
             raise Unsupported("a destination that is not a register")
         _check_fit(operand, register, scalar, may_be_wider)
+        self.effects[-1].writes.append(register.cpp)
         typed = f"{scalar.cpp}({value})"
         return f"{register.cpp} = {cpp.reinterpret(typed, scalar, register.type)};"
 
     def _address_of(self, variable: Variable, offset: int, scalar: Scalar) -> str:
-        least_bits = 64 if variable.space in ("global", "const") else 32
+        least_bits = 64 if variable.space in ("global", "const", "function") else 32
         if not scalar.is_integer or scalar.bits < least_bits:
             raise Unsupported(f"the address of a .{variable.space} variable as .{scalar.name}")
         address = variable.address or self._move_to_local_memory(variable)

@@ -57,10 +57,10 @@ class KernelLibraries:
             self._support()  # In case only that part of the cache was removed.
             return library
 
-        from gpubuild.mock.ptx.slicer import slice_kernel
+        from gpubuild.mock.ptx.call_targets import slice_with_call_targets
 
         for image in images:
-            if (ptx := slice_kernel(image.text(), kernel)) is not None:
+            if (ptx := slice_with_call_targets(image.text(), kernel)) is not None:
                 library = self.from_ptx(ptx, kernel)
                 relative = library.relative_to(self._cache_dir)
                 cache.save_state(alias, _ALIAS_FORMAT, {"library": relative})

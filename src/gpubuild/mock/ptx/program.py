@@ -1,12 +1,15 @@
 """The tables that describe a kernel to native/kernel/program.h. They fill as code uses them."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 
 from gpubuild.mock.ptx import cpp
 from gpubuild.mock.ptx.errors import Unsupported
+from gpubuild.mock.ptx.sites import Site
 from gpubuild.mock.ptx.symbols import Variable, align, alignment_of, size_of, type_of
 from gpubuild.mock.ptx.syntax import Declaration, Float, Function, Integer, Module, Name, SourceLine
+from gpubuild.mock.ptx.taint import Steps
 
 _LIBRARY_HEADER = re.compile(
     r"^/usr/(include|lib)/|/targets/[^/]+/include/|/include/(cccl|cub|thrust|cuda|crt|c\+\+)/"
@@ -14,6 +17,7 @@ _LIBRARY_HEADER = re.compile(
 )
 _MAX_REGIONS = 1000  # Their addresses must stay below local memory's.
 _HOST_ALIGNMENT = 16
+_FUNCTION_WINDOW = 0x7E00 << 48  # As `is_function` in native/kernel/memory.h expects.
 
 
 class Regions:
@@ -42,7 +46,9 @@ class Program:
         self.threads_interact = False
         self.static_shared_bytes = 0
         self.callees: list[Function] = []
-        self._sites: list[str] = []
+        self.sites: list[Site] = []
+        self.steps = Steps()
+        self._barriers: dict[tuple[SourceLine, ...] | int, int] = {}
         self._parameters = Regions()
         self._shared = Regions()
         self._dynamic_shared: Variable | None = None
@@ -59,8 +65,13 @@ class Program:
         known = [source for source in origin if source.file in self.module.files]
         own = [source for source in known if source.file in self._user_files] or known[-1:]
         place = f"file{own[0].file}, {own[0].line}" if own else "nullptr, 0"
-        self._sites.append("{" + ", ".join([place, *access]) + "}")
-        return len(self._sites) - 1
+        self.sites.append(Site(place, access))
+        return len(self.sites) - 1
+
+    def note_aligned_barrier(self, site: int, origin: tuple[SourceLine, ...]) -> None:
+        """Copies that the compiler made of one barrier in the source count as the same."""
+        rank = self._barriers.setdefault(origin or site, len(self._barriers) + 1)
+        self.sites[site].rank = rank
 
     def callee(self, function: Function) -> str:
         """The C++ name of a device function, which will be translated in its turn."""
@@ -89,14 +100,21 @@ class Program:
     def module_variable(self, name: str) -> Variable:
         declaration = self.module.variables.get(name)
         if declaration is None:
-            known = name in self.module.functions
-            raise Unsupported("a function pointer" if known else f"the name {name}")
+            return Variable("function", 0, f"{self._function_address(name):#x}u")
         if declaration.space == "shared":
             if name not in self._module_shared:
                 self._module_shared[name] = self.shared_variable(declaration)
             return self._module_shared[name]
         address = f"grid.variables[{self._variable_index(declaration)}]"
         return Variable(declaration.space, size_of(declaration), address)
+
+    def _function_address(self, name: str) -> int:
+        function = self.module.functions.get(name)
+        if function is None:
+            raise Unsupported(f"the name {name}")
+        if function.is_kernel or function.body is None:
+            raise Unsupported(f"the address of {name}, which is no device function of this module")
+        return function_address(name)
 
     def _variable_index(self, declaration: Declaration) -> int:
         name = declaration.name
@@ -128,6 +146,8 @@ class Program:
             ):
                 target = self._variable_index(self.module.variables[value.text])
                 relocations.append(f"{{{len(initial)}, {target}, {value.offset}}}")
+            elif isinstance(value, Name) and scalar.bits == 64 and not value.offset:
+                bits = self._function_address(value.text)
             else:
                 raise Unsupported(f"the initial value of {declaration.name}")
             initial += bits.to_bytes(scalar.bytes, "little")
@@ -146,12 +166,19 @@ class Program:
                 for number, path in self.module.files.items()
             ),
             f"[[maybe_unused]] constexpr u32 kStaticSharedStorage = {self._shared.host_bytes};",
-            _table("Site", "sites", self._sites),
+            _table("Site", "sites", [site.cpp() for site in self.sites]),
+            _table("Step", "steps", self.steps.rows),
             _table("Region", "parameters", self._parameters.rows),
             _table("Region", "shared", self._shared.rows),
             *self._relocation_tables,
             _table("Variable", "variables", self._variables),
         ]
+
+
+def function_address(name: str) -> int:
+    """The same in every kernel, as one may call through a pointer that another has stored."""
+    digest = hashlib.sha256(name.encode(errors="surrogateescape")).digest()
+    return _FUNCTION_WINDOW | int.from_bytes(digest[:6], "little") & -16
 
 
 def _table(item: str, name: str, rows: Sequence[str]) -> str:

@@ -6,18 +6,22 @@ from dataclasses import dataclass
 
 from gpubuild.mock.ptx import cpp, instructions  # noqa: F401 - importing them fills the table
 from gpubuild.mock.ptx.errors import Unsupported
+from gpubuild.mock.ptx.flow import Effect, mark_flag_reads
 from gpubuild.mock.ptx.frame import Frame
 from gpubuild.mock.ptx.program import Program
 from gpubuild.mock.ptx.scalars import PRED
 from gpubuild.mock.ptx.symbols import align
 from gpubuild.mock.ptx.syntax import Block, Declaration, Function, Instruction, Label, Module
 from gpubuild.mock.ptx.table import translate_instruction
+from gpubuild.mock.ptx.taint import FORGET
 
 _KNOWN_DIRECTIVES = {"maxntid", "reqntid", "minnctapersm", "maxnreg", "maxclusterrank", "noreturn"}
 _BASE_STACK_BYTES = 128 << 10
 # How deep calls go is not known, so a kernel that makes any gets this much more.
 _RECURSION_STACK_BYTES = 256 << 10
 _RECURSION_LOCAL_BYTES = 64 << 10
+_MOST_ACCESSES_TO_INLINE = 40
+_NOT_INSTRUCTIONS = (".callprototype", ".calltargets")
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,10 @@ def translate(module: Module, kernel_name: str) -> str:
     functions = [_function(program, kernel, "entry")]
     for callee in program.callees:  # It grows as they are translated.
         functions.append(_function(program, callee, program.callee(callee)))
+    accesses = sum(bool(site.access) for site in program.sites)
     return "\n".join(
         [
+            *(["#define PTX_ACCESS PTX_OUTLINE"] if accesses > _MOST_ACCESSES_TO_INLINE else []),
             '#include "kernel.h"',
             "namespace ptx { namespace {",
             *(f"{function.prototype};" for function in functions),
@@ -62,11 +68,12 @@ def translate(module: Module, kernel_name: str) -> str:
 def _function(program: Program, function: Function, name: str) -> _Translated:
     assert function.body is not None
     frame = Frame(program, function)
-    code = list(_block(frame, function.body))
+    lines = list(_block(frame, function.body))
+    mark_flag_reads(frame.effects)
+    code = list(_following_taints(frame, lines))
     parameters = ["Thread& t"]
     prologue = [
         "const Grid& grid = *t.grid;",
-        "const Span* const spans = grid.spans;",
         "u8* const parameters = grid.parameters;",
         "bool carry = false;",
     ]
@@ -75,7 +82,8 @@ def _function(program: Program, function: Function, name: str) -> _Translated:
         parameters += (f"u8* parameter{index}" for index in range(count))
     if frame.local_bytes or not function.is_kernel:
         size, alignment = frame.local_bytes, frame.local_alignment
-        prologue.append(f"const LocalFrame frame(t, {frame.site()}, {size}, {alignment});")
+        site = program.site(frame.origin)
+        prologue.append(f"const LocalFrame frame(t, {site}, {size}, {alignment});")
     return _Translated(
         f"void {name}({', '.join(parameters)})",
         prologue + frame.storage + code,
@@ -84,27 +92,50 @@ def _function(program: Program, function: Function, name: str) -> _Translated:
     )
 
 
-def _block(frame: Frame, block: Block) -> Iterator[str]:
+def _block(frame: Frame, block: Block) -> Iterator[tuple[str, Effect | None]]:
+    """The C++ of each instruction with its effect, and of each label."""
     with frame.scope(block):
         for statement in block.statements:
             if isinstance(statement, Instruction):
-                yield _instruction(frame, statement)
+                if not statement.opcode.startswith(_NOT_INSTRUCTIONS):
+                    yield _instruction(frame, statement), frame.effects[-1]
             elif isinstance(statement, Declaration):
                 frame.declare(statement)
             elif isinstance(statement, Label):
-                yield f"{frame.place_label(statement)}:;"
+                yield f"{frame.place_label(statement)}:;", None
             elif isinstance(statement, Block):
                 yield from _block(frame, statement)
 
 
+def _following_taints(frame: Frame, lines: list[tuple[str, Effect | None]]) -> Iterator[str]:
+    program, steps = frame.program, frame.program.steps
+    steps.start_function(frame.effects)
+    for code, effect in lines:
+        if effect is None:
+            yield steps.end_run() + code
+            continue
+        branches = effect.name in ("bra", "brx")
+        if branches and any(map(steps.may_be_tainted, [effect.guard, *effect.reads])):
+            effect.branch_site = program.site(effect.instruction.origin)
+        code = steps.add(effect) + code
+        if effect.name == "call" or (effect.name == "ret" and not frame.function.is_kernel):
+            yield FORGET + code
+        else:
+            yield steps.end_run() + code if branches else code
+    steps.end_run()
+
+
 def _instruction(frame: Frame, instruction: Instruction) -> str:
     frame.origin = instruction.origin
+    frame.effects.append(effect := Effect(instruction))
     guard = ""
     try:
         if instruction.guard:
             guard = f"if ({frame.read(instruction.guard, PRED)}) "
+            effect.guard = effect.reads.pop() if effect.reads else None
         code = translate_instruction(frame, instruction)
     except Unsupported as detail:
+        effect.transfer = None
         reason = f"the PTX instruction `{instruction.opcode}`"
         if detail.args:
             reason += f" ({detail})"
@@ -120,7 +151,8 @@ def _describe_program(program: Program, functions: list[_Translated]) -> str:
         local_bytes += _RECURSION_LOCAL_BYTES
     return (
         f"constexpr Program program{{entry, {str(program.threads_interact).lower()}, "
-        f"{align(stack_bytes, 64)}, {local_bytes}, sites, parameters, shared, variables}};"
+        f"{align(stack_bytes, 64)}, {local_bytes}, sites, parameters, shared, variables, "
+        f"steps, {program.steps.register_count}}};"
     )
 
 

@@ -84,8 +84,8 @@ KERNEL beyond_the_mock(int* out, int how) {
   __shared__ int staged[4];
   const unsigned address = __cvta_generic_to_shared(staged);
   int value = 7;
-  if (how == 1) asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(address), "l"(out));  // at: opcode
-  if (how == 2) asm volatile("prmt.b32.f4e %0, 1, 2, 3;" : "=r"(value));  // at: modifier
+  if (how == 1) asm volatile("getctarank.shared::cluster.u32 %0, %1;" : "=r"(value) : "r"(address));  // at: opcode
+  if (how == 2) asm volatile("ld.shared::cluster.u32 %0, [%1];" : "=r"(value) : "r"(address));  // at: modifier
   if (how == 3) asm volatile("mov.u32 %0, %%clusterid.x;" : "=r"(value));  // at: operand
   out[0] = value;
 }

@@ -68,8 +68,11 @@ Fault FaultOf(const RunningKernel& running, MockStatus status, const MockStop& s
       return fault(cudaSuccess, Kind::kRace);
     case MOCK_DIVERGENT_BARRIER:
       return fault(cudaSuccess, Kind::kDivergentBarrier);
-    case MOCK_UNWRITTEN_READ:
-      return fault(cudaSuccess, Kind::kUnwrittenRead);
+    case MOCK_UNWRITTEN_READ: {
+      if (!stop.address) return fault(cudaSuccess, Kind::kUnwrittenRead);
+      const Finding place = ExplainBadAddress(stop.address, running.device, ~uint64_t{0});
+      return {cudaSuccess, {Kind::kUnwrittenRead, message + ": " + place.message, name, location}};
+    }
   }
   return {cudaErrorUnknown, {Kind::kInternal, Format("unknown status %d", status), name}};
 }

@@ -1,22 +1,21 @@
 #include "block.h"
 
-#include <time.h>
+#include "races.h"
+#include "unwritten.h"
 
 namespace ptx {
 namespace {
 
-constexpr int kPatienceSeconds = 5;
 constexpr u32 kWakesPerTurn = 1024;
-constexpr u32 kYieldsPerClockReading = 4096;
-
-// CPU time, so that a busy machine does not make a kernel look stuck.
-double cpu_seconds() {
-  timespec now;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return now.tv_sec + now.tv_nsec * 1e-9;
-}
+constexpr u32 kYieldsPerLaneAndTurn = 64;
 
 }  // namespace
+
+void finish_checks(Grid& grid) {
+  if (!grid.races) return;
+  grid.races->finish_block();
+  grid.unwritten->finish_block();
+}
 
 void Block::run() {
   for (Barrier& barrier : barriers_) barrier = {};
@@ -50,7 +49,12 @@ void Block::try_to_complete(Warp& warp, const Collective& collective) {
   for_each_bit(present, [&](u32 lane) { agreed &= warp.lanes[lane].collective == collective; });
   if (!agreed) return;
   warp.waiting &= ~present;
+  if (!grid_.races) return collective.complete(*this, warp, present, collective);
+  // Any warp operation orders its lanes, as real code relies on. Twice, as it may access memory.
+  const u32 index = &warp - warps_, members = collective.members;
+  grid_.races->ordering().meet_lanes(index, members);
   collective.complete(*this, warp, present, collective);
+  grid_.races->ordering().meet_lanes(index, members);
 }
 
 // Woken lanes go first. Their stacks are still in the cache, and a warp that runs far ahead of the
@@ -76,6 +80,7 @@ void Block::arrive(Warp& warp, u32 present, u32 index, bool wait) {
   }
   ++barrier.arrived_warps;
   if (wait) {
+    if (grid_.launch->strict) check_convergence(warp, present, index);
     barrier.waiting |= 1u << first.warp;
     for_each_bit(present, [&](u32 lane) {
       warp.lanes[lane].state = State::kAtBarrier;
@@ -83,6 +88,7 @@ void Block::arrive(Warp& warp, u32 present, u32 index, bool wait) {
       barrier.ayes += warp.lanes[lane].value;
     });
   } else {
+    if (grid_.races) grid_.races->ordering().arrive(index, first.warp, present);
     wake(warp, present);
   }
   try_to_release(barrier);
@@ -94,6 +100,7 @@ void Block::try_to_release(Barrier& barrier) {
           : barrier.arrived_warps * kWarpSize < barrier.expected_threads) {
     return;
   }
+  if (grid_.races) order_by_barrier(&barrier - barriers_);
   const Outcome outcome{barrier.ayes, barrier.ayes == barrier.voters};
   for_each_bit(barrier.waiting, [&](u32 index) {
     Warp& warp = warps_[index];
@@ -106,33 +113,75 @@ void Block::try_to_release(Barrier& barrier) {
   barrier = {};
 }
 
+// Only __syncthreads() has to be one instruction for the whole block. Other barriers are there to
+// join warps that run different code, and unaligned ones may even divide a warp.
+void Block::check_convergence(const Warp& warp, u32 present, u32 index) {
+  const List<Site>& sites = grid_.program->sites;
+  const Lane* first_of_warp = nullptr;
+  for_each_bit(present, [&](u32 number) {
+    const Lane& lane = warp.lanes[number];
+    if (!sites[lane.site].rank) return;
+    const bool is_syncthreads = index == 0 && lane.operand == kWholeBlock;
+    const Lane*& first = is_syncthreads ? barriers_[index].first : first_of_warp;
+    if (!first) first = &lane;
+    if (sites[first->site].rank == sites[lane.site].rank) return;
+    const Lane& blamed = lane.site > first->site ? lane : *first;
+    const Lane& other = lane.site > first->site ? *first : lane;
+    if (!is_news(grid_, blamed.site, MOCK_DIVERGENT_BARRIER)) return;
+    fault(blamed, blamed.site, MOCK_DIVERGENT_BARRIER,
+          "while thread (%u, %u, %u) waits at a barrier%s, another thread is on a different path, "
+          "at a barrier",
+          other.tid[0], other.tid[1], other.tid[2], describe_place(grid_, other.site).text);
+  });
+}
+
+void Block::order_by_barrier(u32 index) {
+  Ordering& ordering = grid_.races->ordering();
+  const u32 waiting = barriers_[index].waiting;
+  if (u32(__builtin_popcount(waiting)) == live_warps_) return ordering.meet_block();
+  for_each_bit(waiting, [&](u32 warp) { ordering.arrive(index, warp, warps_[warp].live); });
+  for_each_bit(waiting, [&](u32 warp) { ordering.leave(index, warp, warps_[warp].live); });
+  ordering.reset(index);
+}
+
 void Block::yield(Lane& lane, u32 site) {
-  if (++yields_ % kYieldsPerClockReading == 0) check_patience(lane, site);
+  ++grid_.yields;
+  lane.site = site;
+  const bool is_alone = front_ == back_;
   ready_[back_++ % kMaxThreads] = &lane;
+  yields_ += is_alone ? count_ * kYieldsPerLaneAndTurn / 8 : 1;
+  if (grid_.launch->cooperative && yields_ >= count_ * kYieldsPerLaneAndTurn) return give_way(lane);
   suspend(lane);
 }
 
-// Whether the wait would end on a GPU cannot be known here, so this is not called a deadlock.
-void Block::check_patience(const Lane& lane, u32 site) {
-  if (yields_ == kYieldsPerClockReading) polling_since_ = cpu_seconds();
-  if (cpu_seconds() - polling_since_ < kPatienceSeconds) return;
-  stop(lane, site, MOCK_UNSUPPORTED,
-       "a block polled memory for %d s without finishing: it may be waiting for a later block, "
-       "another kernel or the host, and the mock runs one block at a time",
-       kPatienceSeconds);
+// The checks know one block at a time, so they start afresh when this one comes back.
+void Block::give_way(Lane& lane) {
+  finish_checks(grid_);
+  for (Lane* other = lanes_; other != lanes_ + count_; ++other) {
+    if (other->followed) stop_following(*other);
+  }
+  grid_.unwritten->forget_shared();
+  gpubuild_switch_fiber(nullptr, &lane.fiber, &grid_.host);
+}
+
+void Block::resume() {
+  yields_ = 0;
+  Lane* next = ready_[front_++ % kMaxThreads];
+  gpubuild_switch_fiber(next, &grid_.host, &next->fiber);
 }
 
 // Nothing waits for a thread that has exited.
 void Block::exit(Lane& lane) {
   Warp& warp = warp_of(lane);
   lane.state = State::kExited;
-  yields_ = 0;
+  ++grid_.exits;
+  if (lane.followed) stop_following(lane);
   warp.live &= ~(1u << lane.lane);
   for_each_bit(warp.waiting, [&](u32 other) {
     if (warp.waiting >> other & 1) try_to_complete(warp, warp.lanes[other].collective);
   });
   if (warp.live == 0) {
-    --live_warps_;
+    if (--live_warps_ == 0) finish_checks(grid_);
     for (Barrier& barrier : barriers_) {
       if (barrier.waiting) try_to_release(barrier);
     }

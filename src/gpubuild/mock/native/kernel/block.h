@@ -5,10 +5,6 @@
 
 namespace ptx {
 
-constexpr u32 kWarpSize = 32;
-constexpr u32 kMaxThreads = 1024;
-constexpr u32 kBarriers = 16;
-
 struct Lane;
 struct Warp;
 
@@ -48,20 +44,22 @@ struct Barrier {
   u32 waiting;  // A bit for each warp that has arrived and not gone on.
   u32 voters;
   u32 ayes;
+  const Lane* first;  // The first to wait at an aligned instruction for the whole block.
 };
 
-// Calls `visit` with the index of each set bit, lowest first.
-template <class Visit>
-PTX_INLINE void for_each_bit(u32 mask, Visit visit) {
-  for (; mask; mask &= mask - 1) visit(u32(__builtin_ctz(mask)));
-}
+// Concludes the strict checks of the current block.
+void finish_checks(Grid& grid);
 
 class Block {
  public:
   Block(Grid& grid, Lane* lanes, u32 count) : grid_(grid), lanes_(lanes), count_(count) {}
 
-  // Runs the block at `grid.ctaid`, until it ends or the kernel stops.
+  // Runs the block at `grid.ctaid`, until it ends, the kernel stops, or it gives way to another
+  // block of a cooperative launch.
   void run();
+  void resume();
+  bool has_ended() const { return live_warps_ == 0; }
+  Grid& grid() const { return grid_; }
 
   Warp& warp_of(const Thread& thread) { return warps_[thread.warp]; }
   PTX_INLINE Outcome join(Lane& lane, u32 site, Collective collective);
@@ -75,7 +73,9 @@ class Block {
   void try_to_complete(Warp& warp, const Collective& collective);
   void try_to_release(Barrier& barrier);
   PTX_INLINE void suspend(Lane& lane);
-  void check_patience(const Lane& lane, u32 site);
+  void check_convergence(const Warp& warp, u32 present, u32 barrier);
+  void order_by_barrier(u32 barrier);
+  void give_way(Lane& lane);
   [[noreturn]] void report_deadlock() const;
 
   Grid& grid_;
@@ -89,9 +89,7 @@ class Block {
   u32 front_;
   u32 back_;
   u32 wakes_;
-  // Both since a thread last exited.
-  u32 yields_;
-  double polling_since_;
+  u32 yields_;  // In this turn of the block.
 };
 
 PTX_INLINE void Block::suspend(Lane& lane) {

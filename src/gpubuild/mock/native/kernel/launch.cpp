@@ -1,27 +1,16 @@
 // Sets up the memory of one launch and runs its blocks, one after another.
 #include <fenv.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "block.h"
+#include "races.h"
+#include "residents.h"
 #include "stacks.h"
+#include "unwritten.h"
+#include "watchdog.h"
 
 namespace ptx {
 namespace {
-
-// Zeroed memory. Null if the host has none left.
-template <class T>
-class Array {
- public:
-  explicit Array(u64 count) : items_(static_cast<T*>(calloc(count + 1, sizeof(T)))) {}
-  Array(const Array&) = delete;
-  ~Array() { free(items_); }
-  T* get() const { return items_; }
-
- private:
-  T* const items_;
-};
 
 // The caller may have changed the rounding mode or turned subnormals off, as torch can.
 class DefaultFloatEnvironment {
@@ -64,7 +53,10 @@ bool find_variables(const Program& program, const MockLaunch& launch, u64* addre
 }
 
 // All ones, so that a value that the block never wrote shows.
-void reset_shared_memory(Grid& grid) { memset(grid.shared, 0xff, grid.shared_bytes); }
+void reset_shared_memory(Grid& grid) {
+  memset(grid.shared, 0xff, grid.shared_bytes);
+  if (grid.shared_marks) memset(grid.shared_marks, kUnwritten, grid.shared_bytes);
+}
 
 void run_thread_by_thread(void* argument) {
   Thread& thread = *static_cast<Thread*>(argument);
@@ -72,12 +64,15 @@ void run_thread_by_thread(void* argument) {
   const auto entry = grid.program->entry;
   do {
     reset_shared_memory(grid);
+    grid.watchdog->restart();
     u32 index = 0;
     do {
       thread.lane = index % kWarpSize;
       thread.warp = index++ / kWarpSize;
       entry(thread);
+      if (thread.followed) stop_following(thread);
     } while (advance(thread.tid, grid.ntid));
+    finish_checks(grid);
   } while (advance(grid.ctaid, grid.nctaid));
   Fiber finished;
   gpubuild_switch_fiber(nullptr, &finished, &grid.host);
@@ -90,19 +85,33 @@ void run_independent_threads(Grid& grid, Thread& thread) {
   gpubuild_switch_fiber(&thread, &grid.host, &fiber);
 }
 
-void run_interacting_threads(Grid& grid, Lane* lanes, u32 count) {
-  Block block(grid, lanes, count);
-  grid.block = &block;
-  do {
-    reset_shared_memory(grid);
-    block.run();
-  } while (grid.status == MOCK_OK && advance(grid.ctaid, grid.nctaid));
-  grid.block = nullptr;
-}
-
 MockStatus refuse(MockStop* stop, const char* reason) {
   snprintf(stop->what, sizeof stop->what, "%s", reason);
   return MOCK_UNSUPPORTED;
+}
+
+void run_interacting_threads(Grid& grid, Lane* lanes, u32 count) {
+  Block block(grid, lanes, count);
+  Residents residents(grid, lanes, count);
+  grid.block = &block;
+  const auto end_turn = [&] {
+    if (block.has_ended()) {
+      grid.watchdog->restart();
+    } else if (grid.status == MOCK_OK && !residents.put_aside()) {
+      grid.status = refuse(grid.stop, "no memory left for the blocks of a cooperative launch");
+    }
+  };
+  do {
+    reset_shared_memory(grid);
+    block.run();
+    end_turn();
+  } while (grid.status == MOCK_OK && advance(grid.ctaid, grid.nctaid));
+  while (grid.status == MOCK_OK && !residents.empty()) {
+    residents.bring_back();
+    block.resume();
+    end_turn();
+  }
+  grid.block = nullptr;
 }
 
 }  // namespace
@@ -125,17 +134,32 @@ MockStatus run(const Program& program, const MockLaunch* launch, MockStop* stop)
   const u32 fibers = program.threads_interact ? threads : 1;
   const Stacks stacks(program, fibers);
   const Array<Lane> lanes(fibers);
-  const Array<Span> spans(program.sites.count);
+  const Array<Span> spans(2 * program.sites.count);
+  const Array<History> histories(program.sites.count);
   const Array<u8> parameters(storage_bytes(program.parameters, 0));
-  const Array<u8> shared(grid.shared_bytes);
+  const Array<u8> shared(2 * grid.shared_bytes);  // With its marks.
   const Array<u64> variables(program.variables.count);
   grid.spans = spans.get();
+  grid.histories = histories.get();
   grid.parameters = parameters.get();
   grid.shared = shared.get();
   grid.variables = variables.get();
-  if (!stacks.ok() || !lanes.get() || !grid.spans || !grid.parameters || !grid.shared ||
-      !grid.variables || !find_variables(program, *launch, grid.variables)) {
+  if (!stacks.ok() || !lanes.get() || !grid.spans || !grid.histories || !grid.parameters ||
+      !grid.shared || !grid.variables || !find_variables(program, *launch, grid.variables)) {
     return refuse(stop, "no memory left for the kernel's threads and variables");
+  }
+
+  grid.no_spans = grid.spans + program.sites.count;
+
+  Races races(grid, threads);
+  Unwritten unwritten(grid, fibers);
+  Watchdog watchdog(grid);
+  grid.unwritten = &unwritten;
+  grid.watchdog = &watchdog;
+  grid.laps_left = Watchdog::kLapsPerCheck;
+  if (launch->strict && grid.shared_bytes) {
+    grid.races = &races;
+    grid.shared_marks = grid.shared + grid.shared_bytes;
   }
 
   for (u32 index = 0; index < program.parameters.count; ++index) {
@@ -146,6 +170,7 @@ MockStatus run(const Program& program, const MockLaunch* launch, MockStop* stop)
   for (u32 index = 0; index < fibers; ++index, advance(tid, grid.ntid)) {
     Thread& thread = lanes.get()[index];
     thread.grid = &grid;
+    thread.spans = grid.spans;
     memcpy(thread.tid, tid, sizeof tid);
     thread.lane = index % kWarpSize;
     thread.warp = index / kWarpSize;

@@ -3,10 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "races.h"
+#include "unwritten.h"
+
 namespace ptx {
 namespace {
 
-// One access on its way to a host address.
+// Finds the span of one access. Its methods give null for a bad access that is suppressed.
 class Resolver {
  public:
   Resolver(const Thread& thread, u32 site, const Site& access, u64 address, Span& cache)
@@ -18,6 +21,7 @@ class Resolver {
         cache_(cache) {}
 
   u8* resolve() const {
+    cache_ = {};
     switch (space()) {
       case Space::kShared:
         return in_regions(grid_.program->shared, grid_.shared, "shared memory");
@@ -25,9 +29,7 @@ class Resolver {
         // The address of a device function's parameter is a local one.
         if (u32(address_) >= kLocalBegin) return in_local();
         if (access_.access != Access::kRead) {
-          fault(thread_, site_, MOCK_OUT_OF_BOUNDS,
-                "%u-byte %s a kernel parameter, which is read-only", access_.bytes, verb());
-          return nowhere();
+          return refuse(MOCK_OUT_OF_BOUNDS, "%u-byte %s a kernel parameter, which is read-only");
         }
         return in_regions(grid_.program->parameters, grid_.parameters, "parameter memory");
       case Space::kLocal:
@@ -55,84 +57,164 @@ class Resolver {
     return address_ % access_.bytes ? MOCK_MISALIGNED : MOCK_OK;
   }
 
-  u8* remember(u64 begin, u64 bytes, u64 host_offset) const {
-    cache_ = {begin, bytes - access_.bytes + 1, host_offset};
+  u8* remember(u64 begin, u64 bytes, u64 host_offset, const u8* marks) const {
+    cache_.begin = begin;
+    cache_.bytes = bytes;
+    cache_.starts = bytes - access_.bytes + 1;
+    cache_.host_offset = host_offset;
+    cache_.marks_offset = marks ? reinterpret_cast<u64>(marks) - begin : 0;
     return reinterpret_cast<u8*>(address_ + host_offset);
   }
 
-  u8* nowhere() const {
-    return static_cast<u8*>(memset(thread_.grid->nowhere, 0, sizeof grid_.nowhere));
+  template <class... Details>
+  u8* refuse(MockStatus status, const char* format, Details... details) const {
+    if (is_news(grid_, site_, status)) {
+      fault(thread_, site_, status, format, access_.bytes, verb(), details...);
+    }
+    return nullptr;
   }
 
   MockStatus find_global(MockSpan& span) const {
     const MockLaunch& launch = *grid_.launch;
-    return launch.find_span(launch.context, address_, &span)
-               ? check(address_ - span.begin, span.end - span.begin)
-               : MOCK_OUT_OF_BOUNDS;
+    if (launch.cooperative && address_ - kWorkspaceAddress < sizeof grid_.workspace) {
+      span = {kWorkspaceAddress, kWorkspaceAddress + sizeof grid_.workspace,
+              reinterpret_cast<u64>(grid_.workspace) - kWorkspaceAddress, nullptr};
+    } else if (!launch.find_span(launch.context, address_, &span)) {
+      return MOCK_OUT_OF_BOUNDS;
+    }
+    return check(address_ - span.begin, span.end - span.begin);
   }
 
   u8* in_global() const {
+    constexpr u64 kAreaBytes = 1 << 20;
     MockSpan span{};
     // Going on may have opened another device's memory, where the access can be wrong again.
     for (int attempt = 0; const MockStatus status = find_global(span); ++attempt) {
-      if (attempt == 2) return nowhere();
+      // The runtime names the kind of fault by the address, and would name the same one nearby.
+      const u64 area = (address_ & -kAreaBytes) | status;
+      u64& forgiven = grid_.histories[site_].forgiven_area;
+      if (attempt == 2 || area == forgiven) {
+        forgiven = area;
+        return nullptr;
+      }
       grid_.stop->address = address_;
       fault(thread_, site_, status, "%u-byte %s %s memory%s", access_.bytes, verb(),
             access_.space == Space::kConst ? "constant" : "global",
             address_ ? "" : " through a null pointer");
     }
-    return remember(span.begin, span.end - span.begin, span.host_offset);
+    cache_.is_global = true;
+    return remember(span.begin, span.end - span.begin, span.host_offset,
+                    grid_.launch->strict ? span.written : nullptr);
   }
 
   u8* in_regions(List<Region> regions, u8* storage, const char* memory) const {
     const u32 nearest = (u32(address_) + kRegionStride / 2) / kRegionStride - 1;
     if (nearest >= regions.count) {
-      fault(thread_, site_, MOCK_OUT_OF_BOUNDS, "%u-byte %s %s, far from any variable",
-            access_.bytes, verb(), memory);
-      return nowhere();
+      return refuse(MOCK_OUT_OF_BOUNDS, "%u-byte %s %s, far from any variable", memory);
     }
     const Region& region = regions[nearest];
     const u32 bytes =
         region.bytes == kDynamicBytes ? grid_.launch->dynamic_shared_bytes : region.bytes;
     const s64 offset = s64(u32(address_)) - region_address(nearest);
     if (const MockStatus status = check(offset, bytes)) {
-      fault(thread_, site_, status, "%u-byte %s %s, at byte %" PRId64 " of %s (%u bytes)",
-            access_.bytes, verb(), memory, offset, region.name, bytes);
-      return nowhere();
+      return refuse(status, "%u-byte %s %s, at byte %" PRId64 " of %s (%u bytes)", memory, offset,
+                    region.name, bytes);
     }
     const u64 begin = address_ - offset;
-    return remember(begin, bytes, reinterpret_cast<u64>(storage + region.offset) - begin);
+    cache_.is_shared = storage == grid_.shared;
+    const bool is_watched = cache_.is_shared && grid_.races;
+    u8* const at = remember(begin, bytes, reinterpret_cast<u64>(storage + region.offset) - begin,
+                            is_watched ? grid_.shared_marks + region.offset : nullptr);
+    if (is_watched) cache_.starts = 0;
+    return at;
   }
 
   // Never cached: the same address is other memory in the next thread.
   u8* in_local() const {
     const s64 offset = s64(u32(address_)) - kLocalBegin;
     if (const MockStatus status = check(offset, thread_.local_used)) {
-      fault(thread_, site_, status,
-            "%u-byte %s local memory, at byte %" PRId64 " of the thread's %u bytes", access_.bytes,
-            verb(), offset, thread_.local_used);
-      return nowhere();
+      return refuse(status, "%u-byte %s local memory, at byte %" PRId64 " of the thread's %u bytes",
+                    offset, thread_.local_used);
     }
     return thread_.local + offset;
   }
 
   const Thread& thread_;
-  const Grid& grid_;
+  Grid& grid_;
   const u32 site_;
   const Site& access_;
   const u64 address_;
   Span& cache_;
 };
 
+PTX_INLINE bool all_written(const u8* marks, u32 bytes) {
+  if (bytes == 1) return *marks == kWritten;
+  if (bytes == 2) return load<u16>(marks) == 0x0101;
+  for (u32 done = 0; done < bytes; done += 4) {
+    if (load<u32>(marks + done) != 0x01010101) return false;
+  }
+  return true;
+}
+
+PTX_INLINE void mark_written(u8* marks, u32 bytes) {
+  if (bytes < 4) marks[0] = marks[bytes - 1] = kWritten;
+  for (u32 done = 0; done + 4 <= bytes; done += 4) store<u32>(marks + done, 0x01010101);
+}
+
+// The strict checks of an access that lies in `span`.
+PTX_INLINE u8* inspect(const Thread& thread, u32 site, const Site& access, const Span& span,
+                       u64 address) {
+  const Grid& grid = *thread.grid;
+  u8* const at = reinterpret_cast<u8*>(address + span.host_offset);
+  if (!span.marks_offset && !thread.followed) return at;
+  if (span.is_shared) grid.races->note(thread, site, access, at - grid.shared);
+  u8* const marks = reinterpret_cast<u8*>(address + span.marks_offset);
+  if (thread.followed || (access.access != Access::kWrite && !all_written(marks, access.bytes))) {
+    grid.unwritten->note(const_cast<Thread&>(thread), site, access, span, address);
+  } else if (access.access == Access::kWrite) {
+    mark_written(marks, access.bytes);
+  }
+  return at;
+}
+
 }  // namespace
 
-u8* resolve(const Thread& thread, u32 site, const Site& access, u64 address, Span& cache) {
-  return Resolver(thread, site, access, address, cache).resolve();
+__attribute__((noinline)) u8* resolve(const Thread& thread, u32 site, const Site& access,
+                                      u64 address, Span& cache) {
+  u8* const at = Resolver(thread, site, access, address, cache).resolve();
+  if (!at) return static_cast<u8*>(memset(thread.grid->nowhere, 0, kMaxAccessBytes));
+  return cache.bytes ? inspect(thread, site, access, cache, address) : at;
 }
 
 u8* resolve(const Thread& thread, u32 site, u64 address) {
   const Grid& grid = *thread.grid;
-  return resolve(thread, site, grid.program->sites[site], address, grid.spans[site]);
+  const Site& access = grid.program->sites[site];
+  Span& span = grid.spans[site];
+  const u64 offset = address - span.begin;
+  if (offset < span.bytes && offset + access.bytes <= span.bytes &&
+      !(address & (access.bytes - 1))) {
+    return inspect(thread, site, access, span, address);
+  }
+  return resolve(thread, site, access, address, span);
+}
+
+void refuse_call(const Thread& thread, u32 site, u64 pointer) {
+  if (is_function(pointer)) {
+    stop(thread, site, MOCK_UNSUPPORTED,
+         "a call through a pointer to a function of another module, or of another type");
+  }
+  stop(thread, site, MOCK_TRAP, "a call through 0x%" PRIx64 ", which is no device function",
+       pointer);
+}
+
+void note_fence(const Thread& thread) { thread.grid->races->ordering().fence(index_of(thread)); }
+
+void note_release(const Thread& thread, const void* flag) {
+  thread.grid->races->ordering().release(index_of(thread), flag);
+}
+
+void note_acquire(const Thread& thread, const void* flag) {
+  thread.grid->races->ordering().acquire(index_of(thread), flag);
 }
 
 }  // namespace ptx

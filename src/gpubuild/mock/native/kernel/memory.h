@@ -22,18 +22,48 @@ constexpr bool is_global(u64 address) {
          !in_window(Space::kParam, address);
 }
 
-// Returns the host address for an access, or stops the kernel. Remembers the span in `cache`.
-u8* resolve(const Thread& thread, u32 site, const Site& access, u64 address, Span& cache);
-__attribute__((cold)) u8* resolve(const Thread& thread, u32 site, u64 address);
+constexpr bool is_function(u64 address) { return address >> 48 == 0x7e00; }
 
-template <u32 kBytes>
-PTX_INLINE u8* access(const Thread& thread, const Span* spans, u32 site, u64 address) {
-  const Span& span = spans[site];
+// The address of `Grid::workspace`, which is global memory that only this launch has.
+constexpr u64 kWorkspaceAddress = window(Space::kGlobal);
+
+// Returns the host address for an access that is about to be made, or stops the kernel. Remembers
+// the span in `cache`. The size must be a power of two, and at most kMaxAccessBytes.
+u8* resolve(const Thread& thread, u32 site, const Site& access, u64 address, Span& cache);
+u8* resolve(const Thread& thread, u32 site, u64 address);
+
+// The translator makes this PTX_OUTLINE in a large kernel, which then compiles much faster.
+#ifndef PTX_ACCESS
+#define PTX_ACCESS PTX_INLINE
+#endif
+
+template <u32 kBytes, Access kAccess>
+PTX_ACCESS u8* access(const Thread& thread, u32 site, u64 address) {
+  const Span& span = thread.spans[site];
   if (PTX_LIKELY(address - span.begin < span.starts && address % kBytes == 0)) {
-    return reinterpret_cast<u8*>(address + span.host_offset);
+    u8* const at = reinterpret_cast<u8*>(address + span.host_offset);
+    if (!span.marks_offset) return at;
+    u8* const marks = reinterpret_cast<u8*>(address + span.marks_offset);
+    constexpr u64 kAllWritten = 0x0101010101010101;
+    constexpr u32 kPiece = kBytes < 8 ? kBytes : 8;
+    u64 differences = 0;
+    for (u32 done = 0; done < kBytes; done += kPiece) {
+      if (kAccess == Access::kWrite) __builtin_memcpy(marks + done, &kAllWritten, kPiece);
+      u64 piece = 0;
+      __builtin_memcpy(&piece, marks + done, kPiece);
+      differences |= piece ^ kAllWritten >> (64 - 8 * kPiece);
+    }
+    if (PTX_LIKELY(kAccess == Access::kWrite || !differences)) return at;
   }
   return resolve(thread, site, address);
 }
+
+[[noreturn]] void refuse_call(const Thread& thread, u32 site, u64 pointer);
+
+// What a thread did before its fence is ordered before what follows a read of its flag.
+void note_fence(const Thread& thread);
+void note_release(const Thread& thread, const void* flag);
+void note_acquire(const Thread& thread, const void* flag);
 
 template <u32 kBytes>
 PTX_INLINE u8* access_local(const Thread& thread, u32 site, u32 address) {

@@ -11,6 +11,12 @@ struct Thread;
 enum class Space : u8 { kGeneric, kGlobal, kConst, kShared, kLocal, kParam };
 enum class Access : u8 { kRead, kWrite, kAtomic };
 
+enum Traits : u8 {
+  kStrong = 1,      // Threads may synchronize through it: an atomic, or the use of a flag.
+  kOverwrites = 2,  // An atomic whose new value does not depend on the old one.
+  kSystemWide = 4,
+};
+
 // An instruction that can stop the kernel. Code names it by its index in `Program::sites`.
 struct Site {
   const char* file;  // Null without -lineinfo.
@@ -18,6 +24,29 @@ struct Site {
   Space space = Space::kGeneric;
   Access access = Access::kRead;
   u32 bytes = 0;
+  u8 traits = 0;
+  // For the end of a loop, its length. For an aligned barrier, a number that only its copies share.
+  u32 rank = 0;
+  u32 steps_begin = 0;
+  u32 steps_end = 0;
+};
+
+// What an instruction does with values that were never written. See unwritten.h. Registers are
+// numbered from 1, and 0 is always clean.
+struct Step {
+  enum Kind : u8 {
+    kBoundary,  // Comes before each run of straight code.
+    kMove,      // `target` is tainted if a, b and c all are.
+    kCompute,   // `target` is tainted if any of them is.
+    kSelect,    // `target` gets a or b, as c says.
+    kBranch,    // Site b branches on a.
+    // The rest belong to a site.
+    kOperand,  // a is an address, or an operand of an atomic.
+    kLoad,     // `target` gets c bytes, from offset b of the access.
+    kStore,    // a goes to c bytes, at offset b of the access.
+    kShuffle,  // `target` gets another lane's a.
+  } kind;
+  u32 target, a, b, c;
 };
 
 // A shared variable or a kernel parameter.
@@ -64,6 +93,8 @@ struct Program {
   List<Region> parameters;
   List<Region> shared;
   List<Variable> variables;
+  List<Step> steps;
+  u32 shadow_registers;
 };
 
 MockStatus run(const Program& program, const MockLaunch* launch, MockStop* stop);

@@ -1,6 +1,7 @@
 #include "sync.h"
 
 #include "block.h"
+#include "unwritten.h"
 
 namespace ptx {
 namespace {
@@ -30,7 +31,18 @@ void complete_sync(Block& block, Warp& warp, u32 present, const Collective&) {
   block.wake(warp, present);
 }
 
+void shuffle_taints(Unwritten& unwritten, Warp& warp, u32 present) {
+  for_each_bit(present, [&](u32 lane) { unwritten.send(warp.lanes[lane], warp.lanes[lane].site); });
+  for_each_bit(present, [&](u32 index) {
+    Lane& lane = warp.lanes[index];
+    unwritten.receive(lane, lane.site, lane.operand, present >> lane.operand & 1);
+  });
+}
+
 void complete_shuffle(Block& block, Warp& warp, u32 present, const Collective&) {
+  if (Unwritten& unwritten = *block.grid().unwritten; unwritten.has_taints()) {
+    shuffle_taints(unwritten, warp, present);
+  }
   // What an absent lane sends is undefined. All ones is a NaN in every format, so a use of it
   // shows.
   constexpr u32 kUndefined = ~0u;

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 namespace ptx {
@@ -47,6 +48,51 @@ void fault(const Thread& thread, u32 site, MockStatus status, const char* format
   Grid& grid = *thread.grid;
   if (!grid.launch->goes_on_after(grid.launch->context, status, grid.stop)) abandon(grid, status);
   *grid.stop = {};
+}
+
+void stop_for_lack_of_memory(Grid& grid) {
+  snprintf(grid.stop->what, sizeof grid.stop->what, "no memory left for the mock's checks");
+  abandon(grid, MOCK_UNSUPPORTED);
+}
+
+bool is_news(Grid& grid, u32 site, MockStatus status) {
+  u16& reported = grid.histories[site].reported;
+  const bool news = !(reported >> status & 1);
+  reported |= 1 << status;
+  return news;
+}
+
+Thread thread_at(Grid& grid, u32 index) {
+  Thread thread{};
+  thread.grid = &grid;
+  thread.spans = grid.spans;
+  thread.tid[0] = index % grid.ntid[0];
+  thread.tid[1] = index / grid.ntid[0] % grid.ntid[1];
+  thread.tid[2] = index / grid.ntid[0] / grid.ntid[1];
+  thread.lane = index % kWarpSize;
+  thread.warp = index / kWarpSize;
+  return thread;
+}
+
+// Without its folder, which may be that of another worktree's build.
+Phrase describe_place(const Grid& grid, u32 site) {
+  Phrase phrase{};
+  if (const Site& where = grid.program->sites[site]; where.file) {
+    const char* const slash = strrchr(where.file, '/');
+    snprintf(phrase.text, sizeof phrase.text, " at %s:%u", slash ? slash + 1 : where.file,
+             where.line);
+  }
+  return phrase;
+}
+
+Phrase describe_shared(const Grid& grid, u32 offset) {
+  Phrase phrase{};
+  for (const Region& region : grid.program->shared) {
+    if (offset < region.offset || offset - region.offset >= region.bytes) continue;
+    snprintf(phrase.text, sizeof phrase.text, "shared memory (byte %u of %s)",
+             offset - region.offset, region.name);
+  }
+  return phrase;
 }
 
 u32 multiprocessor_of(const Grid& grid) {

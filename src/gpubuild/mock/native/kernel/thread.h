@@ -6,43 +6,83 @@
 
 namespace ptx {
 
-class Block;
+constexpr u32 kWarpSize = 32;
+constexpr u32 kMaxThreads = 1024;
+constexpr u32 kBarriers = 16;
+constexpr u32 kMaxAccessBytes = 64;
 
-// The memory that an instruction used last. An access may start at `begin + i` if i < `starts`.
+class Block;
+class Races;
+class Unwritten;
+class Watchdog;
+
+// The memory that an instruction used last.
 struct Span {
   u64 begin;
+  // Inline code may access `begin + i` if i < `starts`. Zero where races are looked for.
   u64 starts;
   u64 host_offset;
+  u64 marks_offset;  // Leads to each byte's Mark in the same way. Zero if there are none.
+  u64 bytes;
+  bool is_global;
+  bool is_shared;
+};
+
+// What has been found at a site in this launch.
+struct History {
+  u64 forgiven_area;  // Where its last suppressed bad access was.
+  u16 reported;       // A bit for each MockStatus.
+  bool raced;
 };
 
 struct Grid {
   u32 ntid[3];
   u32 nctaid[3];
   u32 ctaid[3];
-  Span* spans;  // One for each site.
+  mutable u32 laps_left;  // Until the watchdog is called.
+  // One of each for each site.
+  Span* spans;
+  const Span* no_spans;
+  History* histories;
   u8* parameters;
   u8* shared;
+  u8* shared_marks;  // Null unless strict.
   u64 shared_bytes;
   u64* variables;  // Their device addresses.
   Block* block;    // Null unless threads interact.
+  Races* races;    // Null unless strict, with shared memory.
+  Unwritten* unwritten;
+  Watchdog* watchdog;
+  u64 yields;
+  u64 exits;
   const Program* program;
   const MockLaunch* launch;
   MockStop* stop;
   MockStatus status;
   Fiber host;
-  alignas(64) u8 nowhere[64];  // Stands in for the memory of a bad access that is suppressed.
+  // Stands in for the memory of a bad access that is suppressed.
+  alignas(64) u8 nowhere[kMaxAccessBytes];
+  // Where cooperative groups count the blocks that have reached grid.sync().
+  alignas(64) u8 workspace[64];
 };
 
 struct Thread {
   Grid* grid;
+  const Span* spans;  // The grid's, or none while it is followed, so that every access is seen.
   u32 tid[3];
   u32 lane;
   u32 warp;
   u32 polls;
   u32 local_used;
+  bool followed;  // It holds a value that nothing has written.
   u8* local;
   u8* stack_bottom;
 };
+
+PTX_INLINE u32 index_of(const Thread& thread) { return thread.warp * kWarpSize + thread.lane; }
+
+// A stand-in for a thread of the current block, which is enough to blame it.
+Thread thread_at(Grid& grid, u32 index);
 
 // Ends the launch, and blames `site` in `thread`.
 [[noreturn]] __attribute__((cold, format(printf, 4, 5))) void stop(const Thread& thread, u32 site,
@@ -52,6 +92,39 @@ struct Thread {
 // The same, unless the runtime lets the kernel go on.
 __attribute__((cold, format(printf, 4, 5))) void fault(const Thread& thread, u32 site,
                                                        MockStatus status, const char* format, ...);
+
+[[noreturn]] void stop_for_lack_of_memory(Grid& grid);
+
+// True only the first time in a launch, as a site may repeat its fault in every thread.
+bool is_news(Grid& grid, u32 site, MockStatus status);
+
+struct Phrase {
+  char text[160];
+};
+
+// As in " at kernels.cu:8", or empty without -lineinfo.
+Phrase describe_place(const Grid& grid, u32 site);
+// As in "shared memory (byte 4 of `tile`)", for an offset into `Grid::shared`.
+Phrase describe_shared(const Grid& grid, u32 offset);
+
+__attribute__((cold)) void check_time(const Thread& thread, u32 site);
+
+// Goes with each branch backwards. It also keeps the C++ compiler from deleting an endless loop.
+PTX_INLINE void count_lap(const Thread& thread, const Grid& grid, u32 site) {
+  if (!PTX_LIKELY(--grid.laps_left)) check_time(thread, site);
+}
+
+// For a followed thread, at the end of a run of straight code. See unwritten.h.
+__attribute__((cold)) void follow(Thread& thread, u32 end_step);
+// The same, at a select, whose taint depends on its choice.
+__attribute__((cold)) void follow_choice(Thread& thread, u32 step, bool first);
+__attribute__((cold)) void stop_following(Thread& thread);
+
+// Calls `visit` with the index of each set bit, lowest first.
+template <class Visit>
+PTX_INLINE void for_each_bit(u32 mask, Visit visit) {
+  for (; mask; mask &= mask - 1) visit(u32(__builtin_ctz(mask)));
+}
 
 // Moves `index` to the next position in `extent`, x first. False after the last.
 PTX_INLINE bool advance(u32 (&index)[3], const u32 (&extent)[3]) {

@@ -2,9 +2,10 @@
 
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.frame import Frame
-from gpubuild.mock.ptx.scalars import U32
+from gpubuild.mock.ptx.program import function_address
+from gpubuild.mock.ptx.scalars import U32, U64
 from gpubuild.mock.ptx.symbols import Variable, size_of
-from gpubuild.mock.ptx.syntax import Group, Name, Operand
+from gpubuild.mock.ptx.syntax import Function, Group, Name, Operand
 from gpubuild.mock.ptx.table import Use, handles
 
 # The sizes of the result and the arguments, and C++ in which {0}, {1}, ... point to them.
@@ -60,44 +61,63 @@ def trap(use: Use) -> str:
 def call(use: Use) -> str:
     frame = use.frame
     name, operands = _split_call(use.operands)
-    function = frame.program.module.functions.get(name)
-    if function is None or function.is_kernel:
-        raise Unsupported("a call through a function pointer")
     arguments = [_argument(frame, operand) for operand in operands]
-    pointers = [str(argument.host) for argument in arguments]
+    function = frame.program.module.functions.get(name)
+    if function is None:
+        return _call_through_pointer(frame, frame.read(Name(name), U64), arguments)
+    if function.is_kernel:
+        raise Unsupported("a call to a kernel")
     if function.body is None:
         if name not in _SYSTEM_CALLS:
             raise Unsupported(f"a call to {name}, which is not in the module")
         sizes, template = _SYSTEM_CALLS[name]
-        code = template.format(*pointers, site=frame.site()) if len(pointers) == len(sizes) else ""
-    else:
-        formals = function.results + function.parameters
-        if any(formal.space != "param" for formal in formals):
-            raise Unsupported(f"{name} takes its arguments in registers")
-        sizes = [size_of(formal) for formal in formals]
-        code = f"{frame.program.callee(function)}({', '.join(['t', *pointers])});"
-    if sizes != [argument.bytes for argument in arguments]:
-        raise Unsupported(f"arguments that do not fit {name}")
-    return code
+        if sizes == [argument.bytes for argument in arguments]:
+            return template.format(*(argument.host for argument in arguments), site=frame.site())
+    elif _fits(function, arguments):
+        return _call_directly(frame, function, arguments)
+    raise Unsupported(f"arguments that do not fit {name}")
+
+
+def _fits(function: Function, arguments: list[Variable]) -> bool:
+    formals = function.results + function.parameters
+    return all(formal.space == "param" for formal in formals) and [
+        size_of(formal) for formal in formals
+    ] == [argument.bytes for argument in arguments]
+
+
+def _call_directly(frame: Frame, function: Function, arguments: list[Variable]) -> str:
+    pointers = (str(argument.host) for argument in arguments)
+    return f"{frame.program.callee(function)}({', '.join(['t', *pointers])});"
+
+
+def _call_through_pointer(frame: Frame, pointer: str, arguments: list[Variable]) -> str:
+    cases = " ".join(
+        f"case {function_address(name):#x}u: {_call_directly(frame, function, arguments)} break;"
+        for name, function in frame.program.module.functions.items()
+        if function.body and not function.is_kernel and _fits(function, arguments)
+    )
+    return f"switch ({pointer}) {{ {cases} default: refuse_call(t, {frame.site()}, {pointer}); }}"
 
 
 def _go_to(frame: Frame, target: Operand) -> str:
     label = frame.label(target)
-    # A C++ compiler may delete an endless loop that has no effects, and the kernel would pass.
-    keep_loop = 'asm volatile(""); ' if label in frame.labels_passed else ""
-    return f"{keep_loop}goto {label};"
+    if label not in frame.labels_passed:
+        return f"goto {label};"
+    site = frame.site()
+    frame.program.sites[site].rank = len(frame.effects) - frame.labels_passed[label]
+    return f"count_lap(t, grid, {site}); goto {label};"
 
 
 def _split_call(operands: tuple[Operand, ...]) -> tuple[str, tuple[Operand, ...]]:
-    """The callee, and its results followed by its arguments."""
+    """The callee, and its results followed by its arguments. A prototype may come last."""
     match operands:
-        case [Group("(", results), Name(name), Group("(", arguments)]:
+        case [Group("(", results), Name(name), Group("(", arguments), *_]:
             return name, results + arguments
-        case [Group("(", items), Name(name)] | [Name(name), Group("(", items)]:
+        case [Group("(", items), Name(name), *_] | [Name(name), Group("(", items), *_]:
             return name, items
-        case [Name(name)]:
+        case [Name(name), *_]:
             return name, ()
-    raise Unsupported("a call through a function pointer")
+    raise Unsupported("this form of call")
 
 
 def _argument(frame: Frame, operand: Operand) -> Variable:

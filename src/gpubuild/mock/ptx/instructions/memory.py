@@ -1,5 +1,7 @@
 """Loads, stores, atomics and address conversions."""
 
+from collections.abc import Sequence
+
 from gpubuild.mock.ptx import cpp
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.scalars import U64
@@ -36,11 +38,12 @@ row("isspacep global", "pred u64", "is_global({a})")
 def load(use: Use) -> str:
     destination, address = use.expect(2)
     scalar = use.type()
-    return _locate(use, address, "Read") + " ".join(
+    items = elements(destination, _width(use))
+    return _locate(use, address, "Read", items) + " ".join(
         use.frame.write(
             item, scalar, f"load<{scalar.cpp}>(at + {index * scalar.bytes})", may_be_wider=True
         )
-        for index, item in enumerate(elements(destination, _width(use)))
+        for index, item in enumerate(items)
     )
 
 
@@ -51,9 +54,10 @@ def load(use: Use) -> str:
 def store(use: Use) -> str:
     address, source = use.expect(2)
     scalar = use.type()
-    return _locate(use, address, "Write") + " ".join(
+    items = elements(source, _width(use))
+    return _locate(use, address, "Write", items) + " ".join(
         f"store(at + {index * scalar.bytes}, {use.frame.read(item, scalar, may_be_wider=True)});"
-        for index, item in enumerate(elements(source, _width(use)))
+        for index, item in enumerate(items)
     )
 
 
@@ -75,7 +79,8 @@ def atomic(pattern: str, change: str, sources: int = 1) -> None:
         # Only a thread that looks at the result can be waiting for it to change.
         polls = any(frame.is_used(result) for result in results)
         code = [f"poll(t, {frame.waiting_site()});"] if polls else []
-        code.append(_locate(use, address, "Atomic"))
+        items = [item for operand in operands for item in elements(operand, width)]
+        code.append(_locate(use, address, "Atomic", items, acquires=polls))
         for index in range(width):
             values = ", ".join(
                 f"{name} = {frame.read(elements(operand, width)[index], scalar)}"
@@ -110,7 +115,10 @@ atomic(f"add noftz {VECTOR} T=f16|f16x2|bf16|bf16x2", "apply<Add, kNearest>(old,
     operand_count=0,
 )
 def fence(use: Use) -> str:
-    return f"poll(t, {use.frame.waiting_site()}); __atomic_thread_fence(__ATOMIC_ACQ_REL);"
+    return (
+        f"poll(t, {use.frame.waiting_site()}); __atomic_thread_fence(__ATOMIC_ACQ_REL); "
+        "if (grid.races) note_fence(t);"
+    )
 
 
 @handles(
@@ -127,8 +135,10 @@ def _width(use: Use) -> int:
     return int(use["vector"][1:] or 1)
 
 
-def _locate(use: Use, operand: Operand, access: str) -> str:
-    """C++ that checks an access and points `at` to its bytes."""
+def _locate(
+    use: Use, operand: Operand, access: str, items: Sequence[Operand], *, acquires: bool = False
+) -> str:
+    """C++ that checks an access and points `at` to its bytes. `items` are what it moves."""
     if not isinstance(operand, Address):
         raise Unsupported("this form of address")
     frame, size = use.frame, _width(use) * use.type().bytes
@@ -158,11 +168,38 @@ def _locate(use: Use, operand: Operand, access: str) -> str:
 
     site = frame.site(f"Space::k{space.title()}", f"Access::k{access}", str(size))
     if space == "local":
-        pointer = f"access_local<{size}>(t, {site}, {address})"
-    else:
-        address = f"u32({address})" if space in _WINDOWED else address
-        pointer = f"access<{size}>(t, spans, {site}, {address})"
-    return f"{_give_way(use, access)}u8* const at = {pointer}; "
+        return f"u8* const at = access_local<{size}>(t, {site}, {address}); "
+    frame.note_transfer(use["opcode"], site, items, use.type().bytes, operand)
+    frame.program.sites[site].traits |= _traits(use, access)
+    address = f"u32({address})" if space in _WINDOWED else address
+    pointer = f"access<{size}, Access::k{access}>(t, {site}, {address})"
+    return f"{_give_way(use, access)}u8* const at = {pointer}; {_hand_off(use, access, acquires)}"
+
+
+def _is_ordered(use: Use, access: str) -> bool:
+    return access == "Atomic" or use["order"] not in ("", "weak")
+
+
+def _traits(use: Use, access: str) -> set[str]:
+    """Whether a volatile load is strong depends on its use: see `flow.mark_flag_reads`."""
+    traits = {
+        "kStrong": _is_ordered(use, access) and (access, use["order"]) != ("Read", "volatile"),
+        "kOverwrites": use["exch"],
+        "kSystemWide": use["scope"] == "sys",
+    }
+    return {trait for trait, holds in traits.items() if holds}
+
+
+def _hand_off(use: Use, access: str, acquires: bool) -> str:
+    """The writer of a flag needs a fence. Its reader does not, as real code seldom has one."""
+    if not _is_ordered(use, access):
+        return ""
+    notes = ["note_acquire(t, at);"] if access == "Read" or acquires else []
+    if use["order"] in ("release", "acq_rel"):
+        notes.append("note_fence(t);")
+    if access != "Read":
+        notes.append("note_release(t, at);")
+    return f"if (grid.races) {{ {' '.join(notes)} }} "
 
 
 def _give_way(use: Use, access: str) -> str:

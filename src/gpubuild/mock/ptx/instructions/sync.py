@@ -13,7 +13,7 @@ def sync_warp(use: Use) -> str:
 
 @handles("bar|barrier cta? sync aligned?")
 def sync_barrier(use: Use) -> str:
-    return _call(use, "sync_barrier", *_barrier(use, *use.expect(1, 2))) + ";"
+    return _wait_at_barrier(use, "sync_barrier", *_barrier(use, *use.expect(1, 2))) + ";"
 
 
 @handles("bar|barrier cta? arrive aligned?")
@@ -29,14 +29,18 @@ def tally_at_barrier(use: Use) -> str:
     destination, *barrier, value = use.expect(3, 4)
     tally = {"popc": "Tally::popc", "and": "Tally::all", "or": "Tally::any"}[use["tally"]]
     arguments = tally, *_barrier(use, *barrier), use.frame.read(value, PRED)
-    return use.frame.write(destination, use.type(), _call(use, "tally_at_barrier", *arguments))
+    call = _wait_at_barrier(use, "tally_at_barrier", *arguments)
+    return use.frame.write(destination, use.type(), call)
 
 
 @handles("shfl sync mode=up|down|bfly|idx T=b32")
 def shuffle(use: Use) -> str:
     destination, *sources = use.expect(5)
     values = (use.frame.read(source, use.type()) for source in sources)
-    return _outcome(use, destination, _call(use, "shuffle", f"Shuffle::{use['mode']}", *values))
+    site = use.frame.waiting_site()
+    use.frame.note_transfer("shfl", site, [sources[0], two_results(destination)[0]])
+    call = f"shuffle(t, {site}, Shuffle::{use['mode']}, {', '.join(values)})"
+    return _outcome(use, destination, call)
 
 
 @handles("vote sync mode=all|any|uni T=pred", "vote sync mode=ballot T=b32")
@@ -74,6 +78,13 @@ def sleep(use: Use) -> str:
 
 def _call(use: Use, function: str, *arguments: str) -> str:
     return f"{function}({', '.join(['t', str(use.frame.waiting_site()), *arguments])})"
+
+
+def _wait_at_barrier(use: Use, function: str, *arguments: str) -> str:
+    site = use.frame.waiting_site()
+    if use["opcode"] == "bar" or use["aligned"]:
+        use.frame.program.note_aligned_barrier(site, use.frame.origin)
+    return f"{function}(t, {site}, {', '.join(arguments)})"
 
 
 def _barrier(use: Use, number: Operand, threads: Operand | None = None) -> tuple[str, str]:

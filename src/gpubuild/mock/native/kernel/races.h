@@ -1,0 +1,113 @@
+// Finds races in shared memory: two accesses with no order between them, of which one writes.
+//
+// Two strong accesses do not race, and neither do threads that all store the same value.
+#pragma once
+
+#include "ordering.h"
+
+namespace ptx {
+
+class Races {
+ public:
+  Races(Grid& grid, u32 threads) : grid_(grid), ordering_(grid, threads) {}
+
+  // The only way to change the order, which must not change under a write that is in doubt.
+  Ordering& ordering() {
+    settle();
+    return ordering_;
+  }
+
+  // Called just before the access is made. `offset` is into `Grid::shared`.
+  PTX_INLINE void note(const Thread& thread, u32 site, const Site& access, u32 offset);
+  void finish_block();
+
+ private:
+  struct Stamp {
+    u32 time;
+    u32 thread : 10;
+    u32 strong : 1;
+    u32 site : 21;
+  };
+
+  // The accesses of one kind that a later one could race with. Two stand for any number: they are
+  // of different threads, and of different warps if there are such.
+  struct Witnesses {
+    Stamp first;
+    Stamp second;
+  };
+
+  struct Cell {
+    Witnesses reads;
+    Witnesses writes;
+  };
+
+  // The threads that have stored the same value in a cell, and perhaps more.
+  struct Agreement {
+    u32 since;
+    u32 lanes;
+    u32 warps;
+  };
+
+  // A write that races unless it changes nothing, which shows only once it has been made.
+  struct Doubt {
+    Stamp stamp;
+    u32 offset;
+    u32 bytes;  // Zero if there is none.
+    u8 before[kMaxAccessBytes];
+  };
+
+  PTX_INLINE bool precedes(Stamp earlier, Stamp later) const {
+    return ordering_.precedes(earlier.thread, earlier.time, later.thread);
+  }
+  PTX_INLINE bool conflicts(Stamp earlier, Stamp later) const {
+    return !precedes(earlier, later) && !(earlier.strong && later.strong);
+  }
+  PTX_INLINE bool conflicts(const Witnesses& earlier, Stamp later) const {
+    return conflicts(earlier.first, later) || conflicts(earlier.second, later);
+  }
+  PTX_INLINE void add(Witnesses& witnesses, Stamp stamp) const;
+  PTX_INLINE void settle() {
+    if (doubt_.bytes) settle_doubt();
+  }
+
+  void split_cells(u32 bytes);
+  void write(Stamp stamp, u32 offset, u32 bytes, bool is_store);
+  void write_cell(u32 index, Stamp stamp);
+  void settle_doubt();
+  Agreement* agreement_in(u32 index) const;
+  void check_read(u32 index, Stamp stamp);
+  void report(u32 index, const Witnesses& earlier, Stamp later);
+
+  Grid& grid_;
+  Ordering ordering_;
+  u32 cell_shift_ = 31;  // Cells are as large as the smallest access so far.
+  Array<Cell> cells_;
+  Array<Agreement> agreements_;
+  Doubt doubt_ = {};
+};
+
+PTX_INLINE void Races::add(Witnesses& witnesses, Stamp stamp) const {
+  const auto is_afar = [&](Stamp other) { return (other.thread ^ witnesses.first.thread) >= 32; };
+  if (precedes(witnesses.first, stamp)) {
+    witnesses.first = stamp;
+  } else if (is_afar(stamp) || !is_afar(witnesses.second) || precedes(witnesses.second, stamp)) {
+    witnesses.second = stamp;
+  }
+}
+
+PTX_INLINE void Races::note(const Thread& thread, u32 site, const Site& access, u32 offset) {
+  settle();
+  if (access.bytes >> cell_shift_ == 0) split_cells(access.bytes);
+  const Stamp stamp{ordering_.now(), index_of(thread), bool(access.traits & kStrong), site};
+  if (access.access != Access::kRead) {
+    return write(stamp, offset, access.bytes, access.access == Access::kWrite);
+  }
+  const u32 end = (offset + access.bytes) >> cell_shift_;
+  for (u32 index = offset >> cell_shift_; index < end; ++index) {
+    Cell& cell = cells_[index];
+    if (conflicts(cell.writes, stamp)) check_read(index, stamp);
+    add(cell.reads, stamp);
+  }
+}
+
+}  // namespace ptx

@@ -1,0 +1,98 @@
+"""Where the values of one function go, from register to register."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gpubuild.mock.ptx.sites import Site
+from gpubuild.mock.ptx.syntax import Address, Instruction, Name
+
+_FLOAT_ARITHMETIC = {"add", "sub", "mul", "fma", "div", "min", "max"}
+
+
+@dataclass
+class Transfer:
+    """What a load, a store, an atomic or a shuffle moves. None stands for what is no register."""
+
+    site: Site
+    registers: Sequence[str | None]
+    """The elements loaded or stored, an atomic's operands, or a shuffle's source and result."""
+    element_bytes: int = 0
+    address: str | None = None
+
+
+@dataclass
+class Effect:
+    """What one instruction does. Registers go by their C++ names."""
+
+    instruction: Instruction
+    guard: str | None = None
+    reads: list[str] = field(default_factory=list)
+    writes: list[str] = field(default_factory=list)
+    has_sites: bool = False
+    transfer: Transfer | None = None
+    branch_site: int | None = None
+
+    def __post_init__(self) -> None:
+        self.name, *self.modifiers = self.instruction.opcode.split(".")
+
+    @property
+    def has_floats(self) -> bool:
+        return any(word.startswith(("f1", "f3", "f6", "bf", "tf")) for word in self.modifiers)
+
+
+def reachable(starts: Iterable[str | None], edges: Mapping[str, Sequence[str]]) -> set[str]:
+    found = set(filter(None, starts))
+    pending = list(found)
+    while pending:
+        new = set(edges.get(pending.pop(), ())) - found
+        found |= new
+        pending += new
+    return found
+
+
+def mark_flag_reads(effects: Sequence[Effect]) -> None:
+    """Find the loads that are meant to run beside other threads' atomics and volatile stores.
+
+    They are volatile loads that decide a branch, and plain ones that peek ahead of an atomic. Any
+    other volatile load reads data, as in a reduction that takes a warp to run in step.
+    """
+    sources: dict[str, list[str]] = defaultdict(list)
+    conditions: list[str | None] = []
+    guesses: list[str | None] = []
+    for effect in effects:
+        if not (effect.name in _FLOAT_ARITHMETIC and effect.has_floats):
+            for register in effect.writes:
+                sources[register] += effect.reads
+        if effect.name in ("bra", "brx"):
+            conditions += [effect.guard, *effect.reads]
+        elif effect.name == "st" and effect.transfer is None:  # Out of sight: it may be tested.
+            conditions += effect.reads
+        elif effect.name == "atom" and "cas" in effect.modifiers and effect.transfer:
+            guesses.append(effect.transfer.registers[0])
+    deciding, guessing = reachable(conditions, sources), reachable(guesses, sources)
+
+    aliases: dict[str | None, Name] = {
+        operands[0].text: operands[1]
+        for operands in (effect.instruction.operands for effect in effects if effect.name == "mov")
+        if len(operands) == 2 and isinstance(operands[0], Name) and isinstance(operands[1], Name)
+    }
+    atomics_ahead: set[Address] = set()
+    for effect in reversed(effects):
+        addresses = {
+            Address(name.text, name.offset + item.offset)
+            if (name := aliases.get(item.base))
+            else item
+            for item in effect.instruction.operands
+            if isinstance(item, Address)
+        }
+        if effect.name in ("bar", "barrier"):
+            atomics_ahead.clear()
+        elif effect.name in ("atom", "red"):
+            atomics_ahead |= addresses
+        elif effect.name == "ld" and effect.transfer:
+            decides, peeks = not deciding.isdisjoint(effect.writes), addresses & atomics_ahead
+            if (decides and (peeks or "volatile" in effect.modifiers)) or (
+                atomics_ahead and not guessing.isdisjoint(effect.writes)
+            ):
+                effect.transfer.site.traits.add("kStrong")
