@@ -103,6 +103,7 @@ class _Judge:
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
         self._by_live_fixture.pop(fixturedef, None)
+        self._read_log()
 
     # The outermost wrapper, so that it has the last word after xfail.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -148,13 +149,14 @@ class _Judge:
             os.environ[variables.FINDINGS] = self._outer_log
 
     def _read_log(self) -> None:
-        self._unclaimed += self._log.take()
+        """An error is sticky only until here, or it would break the next fixture or teardown."""
+        if findings := self._log.take():
+            self._unclaimed += findings
+            control.recover()
 
     def _claim(self) -> list[Finding]:
         self._read_log()
         findings, self._unclaimed = self._unclaimed, []
-        if findings:
-            control.recover()
         return findings
 
     def _findings_behind(self, item: pytest.Item) -> list[Finding]:

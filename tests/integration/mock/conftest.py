@@ -18,15 +18,15 @@ collect_ignore = ["cases"]
 
 @pytest.fixture(scope="session")
 def compile_kernels(toolkit, tmp_path_factory):
-    """Make a library of cases/kernels.cu, with only PTX that every profile can run."""
+    """Make a library of cases/kernels.cu, by default with only PTX that every profile can run."""
 
-    def compile_kernels(runtime_pattern):
+    def compile_kernels(runtime_pattern, archs=("compute_75,code=compute_75",)):
         library = tmp_path_factory.mktemp("kernels") / "libkernels.so"
         runtime = next(
             found for folder in toolkit.library_dirs for found in folder.glob(runtime_pattern)
         )
         command = [toolkit.nvcc, "-shared", "-Xcompiler=-fPIC", "-lineinfo", "-cudart=none"]
-        command += ["-gencode=arch=compute_75,code=compute_75", "--cudadevrt=none"]
+        command += [*(f"-gencode=arch={arch}" for arch in archs), "--cudadevrt=none"]
         command += [f"-I{folder}" for folder in toolkit.include_dirs]
         command += [CASES / "kernels.cu", "-o", library]
         subprocess.run([*command, f"-L{runtime.parent}", f"-l:{runtime.name}"], check=True)

@@ -86,6 +86,35 @@ def test_errors_wait_to_be_read_as_in_cuda(run_python):
     assert finished.stdout.split() == ["0", invalid_configuration, "0", illegal_address]
 
 
+def test_a_kernels_fault_is_sticky_until_the_mock_recovers(run_python):
+    finished = run_python(
+        "from cuda_calls import *\n"
+        "out, size = floats(1, cudart.cudaMallocHost), ctypes.c_size_t(4)\n"
+        "fill(out, 1, 1); overrun(); kernels.trap(); fill(out, 1, 2)\n"
+        "print(ctypes.c_float.from_address(out.value).value)\n"
+        "print(cudart.cudaGetLastError(), cudart.cudaGetLastError(), launch(),\n"
+        "      cudart.cudaDeviceSynchronize(), cudart.cudaStreamSynchronize(None),\n"
+        "      cudart.cudaMemset(out, 0, size), cudart.cudaMemcpy(out, out, size, 4),\n"
+        "      cudart.cudaMalloc(ctypes.byref(ctypes.c_void_p()), size))\n"
+        "print(cudart.cudaFreeHost(out))\n"
+        "ctypes.CDLL(None).gpubuild_mock_recover(); print(launch(), cudart.cudaDeviceSynchronize())"
+    )
+    assert finished.stdout.splitlines() == ["1.0", " ".join(["700"] * 8), "0", "0 0"]
+
+
+def test_torch_lets_go_of_things_during_a_sticky_error_and_works_afterwards(run_python):
+    finished = run_python("import sticky_torch")
+    assert finished.stdout.splitlines() == [*["illegal memory access"] * 3, "0", "4.0"]
+
+
+def test_damaged_device_code_needs_a_real_gpu(run_python):
+    no_image, not_supported = "209", "801"
+    finished = run_python("import damaged_fatbins", _GPUBUILD_MOCK_TRANSLATOR="/bin/sh\n-c\nexit 3")
+    whole, misplaced, cut_short, damaged = finished.stdout.splitlines()
+    assert (whole, misplaced, cut_short) == (no_image, not_supported, not_supported)
+    assert {not_supported} <= set(damaged.split()) <= {no_image, not_supported}
+
+
 def test_a_script_gets_torchs_operators_and_a_clear_exception(run_python):
     finished = run_python(
         "import torch, cuda_calls\n"

@@ -31,11 +31,18 @@ FAULTS = {
     "device_pointer_on_host[1]": "host-access",
     "device_pointer_on_host[2]": "host-access",
     "copy_past_the_end": "out-of-bounds: the source of a cudaMemcpy uses 20 bytes.*16-byte",
+    "rows_wider_than_their_pitch": "bad-call: cudaMemset has rows of 9 bytes, but a pitch of 8",
+    "rows_whose_size_wraps_around": "out-of-bounds: cudaMemset uses 18446744073709551615 bytes",
+    "copy_past_pinned_memory": "out-of-bounds: the destination .* 20 bytes.*16-byte allocation",
+    "pool_of_a_peer": "wrong-device: kernel demo::fill",
+    "cuda_call_in_a_callback": "bad-call: a stream's callback calls CUDA",
+    "use_in_a_forked_child": "bad-call: CUDA is used in a child that was forked",
+    "fault_before_teardown": "out-of-bounds",
+    "fault_before_a_shared_fixture": "out-of-bounds",
     "trap": "trap: kernel demo::trapping",
 }
 
 CAUSES = {
-    "unknown_initial_value": "a __device__ variable is read before",
     "missing_runtime_function": "CUDA graphs (cudaGraphCreate)",
     "missing_driver_function": "the mock has no cuMemAddressReserve",
     "missing_nvml_function": "the mock has no nvmlDeviceGetTemperature",
@@ -69,3 +76,19 @@ def test_launches_that_a_static_runtime_drops_never_pass(run_cases, compile_kern
     assert outcomes.pop("test_without_cuda") == "passed"
     cause = "skipped: needs a real GPU: libkernels.so has its own copy of the CUDA runtime"
     assert [outcome[: len(cause)] for outcome in outcomes.values()] == [cause, cause]
+
+
+def test_only_a_card_that_could_run_no_image_makes_a_fault(run_cases, compile_kernels):
+    library = compile_kernels(
+        "libcudart.so.*", ["compute_80,code=sm_80", "compute_90a,code=compute_90a"]
+    )
+    outcomes = run_cases("images.py", KERNELS=str(library), gpus="t4,a100,l40s,h100,b200")
+    no_image = "failure: mock CUDA: no-image: .* only for compute_90a, sm_80, which an sm_"
+    for card, expected in {
+        "t4": no_image + "75",
+        "a100": "skipped: needs a real GPU",
+        "l40s": "skipped: needs a real GPU",
+        "h100": "passed",
+        "b200": no_image + "100",
+    }.items():
+        assert re.match(expected, outcomes[f"test_launch[{card}]"])

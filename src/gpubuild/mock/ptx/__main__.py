@@ -1,6 +1,7 @@
 """The child that the mock runtime starts at a kernel's first launch.
 
-Exit 0: stdout is the path of the kernel's library. Exit 3: stdout is why the mock cannot run it.
+Exit 0: stdout is the path of the kernel's library, or with --variable its initial value.
+Exit 3: stdout is why the mock cannot do it.
 """
 
 import argparse
@@ -23,13 +24,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m gpubuild.mock.ptx", description=__doc__)
     parser.add_argument("--fatbin", type=Path, required=True, help="a file that holds a fatbin")
     parser.add_argument("--offset", type=int, default=0, help="the byte at which it starts")
-    parser.add_argument("--kernel", required=True, help="the kernel's mangled name")
+    subject = parser.add_mutually_exclusive_group(required=True)
+    subject.add_argument("--kernel", help="the kernel's mangled name")
+    subject.add_argument("--variable", help="the variable's mangled name")
     parser.add_argument("--arch", type=int, required=True, help="the card's capability, as in 90")
     parser.add_argument("--cache-dir", type=Path, required=True)
     parser.add_argument("--compiler", type=shlex.split, required=True, help="a command, as in CXX")
     options = parser.parse_args(arguments)
     try:
         images = fatbin.best_for(fatbin.read_images(options.fatbin, options.offset), options.arch)
+        if options.variable:
+            # Imported late: a kernel that is in the cache needs no parser.
+            from gpubuild.mock.ptx.initial_values import describe_variable
+
+            print(describe_variable(images, options.variable))
+            return 0
         libraries = KernelLibraries(options.cache_dir, options.compiler)
         library = libraries.from_images(images, options.kernel)
     except Unsupported as reason:

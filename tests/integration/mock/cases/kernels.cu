@@ -28,6 +28,14 @@ __global__ void sampling(cudaTextureObject_t texture, float* out) {
 __constant__ int table[3] = {10, 20, 30};
 __device__ int total = 5;
 __device__ int never_used = 7;
+__device__ float weights[4] = {0.5f, 1.5f};
+__device__ float* second_weight = weights + 1;
+__device__ __managed__ int visits = 40;
+__device__ __managed__ int first_seen_by_kernel = 8;
+
+__global__ void visit() { atomicAdd(&visits, first_seen_by_kernel++); }
+
+__global__ void double_first(float* values) { values[0] *= 2; }
 
 __global__ void add_table() { atomicAdd(&total, table[threadIdx.x]); }
 
@@ -78,6 +86,52 @@ int read_unused_variable() {
   int value = 0;
   cudaMemcpyFromSymbol(&value, demo::never_used, sizeof value);
   return value;
+}
+
+// No kernel uses these variables by name.
+void read_weights(float* out) {
+  const float third = 9;
+  cudaMemcpyToSymbol(demo::weights, &third, sizeof third, 2 * sizeof third);
+  float* second = nullptr;
+  cudaMemcpyFromSymbol(&second, demo::second_weight, sizeof second);
+  demo::double_first<<<1, 1>>>(second);
+  cudaMemcpyFromSymbol(out, demo::weights, sizeof demo::weights);
+}
+
+int visit_and_add(int amount) {
+  demo::visit<<<1, 1>>>();
+  cudaDeviceSynchronize();
+  return demo::visits += amount;
+}
+
+// Sets the 2x2x2 box at the origin of a 4x3x3 volume to 99, and copies out the one at (1, 1, 1).
+int cut_box(char* volume, char* box) {
+  cudaPitchedPtr device;
+  cudaMalloc3D(&device, {4, 3, 3});
+  cudaMemcpy3DParms in = {};
+  in.srcPtr = {volume, 4, 4, 3}, in.dstPtr = device, in.extent = {4, 3, 3};
+  in.kind = cudaMemcpyHostToDevice;
+  cudaMemcpy3D(&in);
+  cudaMemset3D(device, 99, {2, 2, 2});
+  cudaMemcpy3DParms out = {};
+  out.srcPtr = device, out.srcPos = {1, 1, 1}, out.dstPtr = {box, 2, 2, 2}, out.extent = {2, 2, 2};
+  out.kind = cudaMemcpyDefault;
+  cudaMemcpy3D(&out);
+  cudaFree(device.ptr);
+  return cudaGetLastError();
+}
+
+cudaMemPool_t new_pool(int device) {
+  cudaMemPoolProps properties = {cudaMemAllocationTypePinned};
+  properties.location = {cudaMemLocationTypeDevice, device};
+  cudaMemPool_t pool = nullptr;
+  cudaMemPoolCreate(&pool, &properties);
+  return pool;
+}
+
+int share_pool(cudaMemPool_t pool, int device) {
+  const cudaMemAccessDesc grant = {{cudaMemLocationTypeDevice, device}, cudaMemAccessFlagsProtReadWrite};
+  return cudaMemPoolSetAccess(pool, &grant, 1);
 }
 
 int ptx_version() {

@@ -2,9 +2,10 @@
 
 import ctypes
 import math
+import os
 
 import pytest
-from cuda_calls import cudart, fill, floats, handle_from, kernels, launch, read
+from cuda_calls import cudart, fill, floats, handle_from, kernels, launch, overrun, read
 
 from gpubuild.plugin.mock import device_activity
 
@@ -181,8 +182,129 @@ def test_trap():
     kernels.trap()
 
 
-def test_unknown_initial_value():
+def test_ok_variables_that_no_kernel_names():
     assert kernels.read_unused_variable() == 7
+    weights = (ctypes.c_float * 4)()
+    kernels.read_weights(weights)
+    assert list(weights) == [0.5, 3, 9, 0]
+
+
+def test_ok_managed_variables_are_shared_by_the_host_and_all_devices():
+    assert kernels.visit_and_add(100) == 40 + 8 + 100
+    cudart.cudaSetDevice(1)
+    assert kernels.visit_and_add(0) == 148 + 9
+
+
+def test_ok_three_dimensions():
+    box = ctypes.create_string_buffer(8)
+    assert kernels.cut_box(bytes(range(36)), box) == 0
+    assert list(box.raw) == [99, 18, 21, 22, 29, 30, 33, 34]
+
+
+def test_rows_wider_than_their_pitch():
+    cudart.cudaMemset2D(floats(64), *map(ctypes.c_size_t, (8, 0, 9, 2)))
+
+
+def test_rows_whose_size_wraps_around():
+    cudart.cudaMemset2D(floats(64), *map(ctypes.c_size_t, (2**63, 0, 4, 3)))
+
+
+def test_copy_past_pinned_memory():
+    cudart.cudaMemcpy(floats(4, cudart.cudaMallocHost), floats(5), ctypes.c_size_t(20), 2)
+
+
+def new_pool():
+    kernels.new_pool.restype = ctypes.c_void_p
+    return ctypes.c_void_p(kernels.new_pool(0))
+
+
+def test_ok_pools():
+    def used_now_and_at_most():
+        values = ctypes.c_uint64(), ctypes.c_uint64()
+        for attribute, value in zip((7, 8), values, strict=True):
+            assert cudart.cudaMemPoolGetAttribute(pool, attribute, ctypes.byref(value)) == 0
+        return [value.value for value in values]
+
+    pool = new_pool()
+    assert cudart.cudaDeviceSetMemPool(0, pool) == 0
+    first = handle_from(cudart.cudaMallocAsync, ctypes.c_size_t(16), None)
+    second = handle_from(cudart.cudaMallocFromPoolAsync, ctypes.c_size_t(4), pool, None)
+    assert cudart.cudaFreeAsync(first, None) == 0
+    assert used_now_and_at_most() == [4, 20]
+    assert kernels.share_pool(pool, 1) == cudart.cudaMemPoolDestroy(pool) == 0
+    default = handle_from(cudart.cudaDeviceGetDefaultMemPool, 0)
+    assert handle_from(cudart.cudaDeviceGetMemPool, 0).value == default.value
+    cudart.cudaSetDevice(1)
+    fill(second, 1, 6)
+    assert read(second, 1) == [6]
+
+
+def test_pool_of_a_peer():
+    out = handle_from(cudart.cudaMallocAsync, ctypes.c_size_t(4), None)
+    cudart.cudaSetDevice(1)
+    cudart.cudaDeviceEnablePeerAccess(0, 0)
+    fill(out, 1)
+    cudart.cudaDeviceDisablePeerAccess(0)
+
+
+def test_ok_callbacks_see_earlier_work():
+    out, seen = floats(1, cudart.cudaMallocHost), []
+    look = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_float))(lambda at: seen.append(at[0]))
+    for value in (1, 2):
+        fill(out, 1, value)
+        assert cudart.cudaLaunchHostFunc(None, look, out) == 0
+    assert cudart.cudaStreamSynchronize(None) == 0
+    assert seen == [1, 2]
+
+
+def test_cuda_call_in_a_callback():
+    callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: cudart.cudaDeviceSynchronize())
+    cudart.cudaLaunchHostFunc(None, callback, None)
+
+
+def test_ok_limits_and_bus_ids_are_read_back():
+    heap, size, device = 2, ctypes.c_size_t(), ctypes.c_int()
+    assert cudart.cudaDeviceSetLimit(heap, ctypes.c_size_t(1 << 26)) == 0
+    assert (cudart.cudaDeviceGetLimit(ctypes.byref(size), heap), size.value) == (0, 1 << 26)
+    bus_id = ctypes.create_string_buffer(16)
+    cudart.cudaDeviceGetPCIBusId(bus_id, 16, 1)
+    assert (cudart.cudaDeviceGetByPCIBusId(ctypes.byref(device), bus_id), device.value) == (0, 1)
+
+
+def test_use_in_a_forked_child():
+    out = floats(1)
+    if (child := os.fork()) == 0:
+        fill(out, 1)
+        os._exit(0)
+    os.waitpid(child, 0)
+
+
+@pytest.fixture
+def works_in_teardown():
+    yield
+    assert launch() == cudart.cudaDeviceSynchronize() == 0
+
+
+def test_fault_before_teardown(works_in_teardown):
+    overrun()
+
+
+@pytest.fixture
+def overruns():
+    overrun()
+
+
+@pytest.fixture(scope="module")
+def shared_buffer():
+    return floats(1)
+
+
+def test_fault_before_a_shared_fixture(overruns, request):
+    request.getfixturevalue("shared_buffer")
+
+
+def test_ok_with_that_fixture(shared_buffer):
+    fill(shared_buffer, 1)
 
 
 def test_missing_runtime_function():

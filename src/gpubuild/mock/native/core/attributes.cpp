@@ -46,6 +46,8 @@ cudaDeviceProp PropertiesOf(const Gpu& gpu) {
   properties.l2CacheSize = kNominalL2Bytes;
   properties.asyncEngineCount = 2;
   properties.concurrentKernels = 1;
+  properties.computePreemptionSupported = 1;
+  properties.globalL1CacheSupported = properties.localL1CacheSupported = 1;
   properties.unifiedAddressing = 1;
   properties.canMapHostMemory = 1;
   properties.hostRegisterSupported = 1;
@@ -72,16 +74,21 @@ std::optional<int> AttributeOf(const Gpu& gpu, cudaDeviceAttr attribute) {
     case cudaDevAttrComputeCapabilityMajor: return p.major;
     case cudaDevAttrComputeCapabilityMinor: return p.minor;
     case cudaDevAttrComputeMode: return cudaComputeModeDefault;
+    case cudaDevAttrComputePreemptionSupported: return p.computePreemptionSupported;
     case cudaDevAttrConcurrentKernels: return p.concurrentKernels;
     case cudaDevAttrConcurrentManagedAccess: return p.concurrentManagedAccess;
     case cudaDevAttrCooperativeLaunch: return p.cooperativeLaunch;
     case cudaDevAttrEccEnabled: return p.ECCEnabled;
+    case cudaDevAttrGlobalL1CacheSupported: return p.globalL1CacheSupported;
     case cudaDevAttrGlobalMemoryBusWidth: return p.memoryBusWidth;
+    case cudaDevAttrGpuOverlap: return p.asyncEngineCount > 0;
+    case cudaDevAttrHostNativeAtomicSupported: return p.hostNativeAtomicSupported;
     case cudaDevAttrHostRegisterSupported: return p.hostRegisterSupported;
     case cudaDevAttrIntegrated: return p.integrated;
     case cudaDevAttrIsMultiGpuBoard: return p.isMultiGpuBoard;
     case cudaDevAttrKernelExecTimeout: return 0;
     case cudaDevAttrL2CacheSize: return p.l2CacheSize;
+    case cudaDevAttrLocalL1CacheSupported: return p.localL1CacheSupported;
     case cudaDevAttrManagedMemory: return p.managedMemory;
     case cudaDevAttrMaxBlockDimX: return p.maxThreadsDim[0];
     case cudaDevAttrMaxBlockDimY: return p.maxThreadsDim[1];
@@ -107,6 +114,7 @@ std::optional<int> AttributeOf(const Gpu& gpu, cudaDeviceAttr attribute) {
     case cudaDevAttrPciDomainId: return p.pciDomainID;
     case cudaDevAttrReservedSharedMemoryPerBlock: return p.reservedSharedMemPerBlock;
     case cudaDevAttrStreamPrioritiesSupported: return p.streamPrioritiesSupported;
+    case cudaDevAttrTccDriver: return p.tccDriver;
     case cudaDevAttrTextureAlignment: return p.textureAlignment;
     case cudaDevAttrTotalConstantMemory: return p.totalConstMem;
     case cudaDevAttrUnifiedAddressing: return p.unifiedAddressing;

@@ -1,5 +1,7 @@
 #include "core/devices.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -11,6 +13,14 @@ namespace mock {
 namespace {
 
 thread_local int current_device = 0;
+bool was_forked_after_use = false;
+
+__attribute__((constructor)) void WatchForks() {
+  InstalledGpus();  // The child should not be the first to ask.
+  pthread_atfork(nullptr, nullptr, [] {
+    for (const Gpu* gpu : InstalledGpus()) was_forked_after_use |= gpu->has_context;
+  });
+}
 
 struct Catalogue {
   std::vector<Card> cards = {
@@ -115,5 +125,7 @@ cudaError_t UseCurrentDevice() {
   GpuAt(current_device).has_context = true;
   return cudaSuccess;
 }
+
+bool WasForkedAfterUse() { return was_forked_after_use; }
 
 }  // namespace mock

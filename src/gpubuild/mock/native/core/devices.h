@@ -58,5 +58,7 @@ int CurrentDevice();
 cudaError_t SetCurrentDevice(int device);
 // Like CheckDevice, for work on the current device, which also gives it a context.
 cudaError_t UseCurrentDevice();
+// A context does not survive a fork.
+bool WasForkedAfterUse();
 
 }  // namespace mock

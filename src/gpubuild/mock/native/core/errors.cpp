@@ -3,6 +3,7 @@
 #include <atomic>
 #include <map>
 
+#include "core/devices.h"
 #include "core/support.h"
 
 namespace mock {
@@ -24,6 +25,17 @@ std::atomic<uint64_t> error_epoch{0};
 thread_local uint64_t last_error_epoch = 0;
 thread_local cudaError_t last_error = cudaSuccess;
 std::atomic<cudaError_t> device_error{cudaSuccess};
+std::atomic<cudaError_t> sticky_error{cudaSuccess};
+std::atomic<uint64_t> failure_count{0};
+thread_local bool in_stream_callback = false;
+
+bool IsSticky(cudaError_t error) {
+  return error == cudaErrorIllegalAddress || error == cudaErrorMisalignedAddress ||
+         error == cudaErrorLaunchFailure || error == cudaErrorLaunchTimeout ||
+         error == cudaErrorAssert || error == cudaErrorIllegalInstruction ||
+         error == cudaErrorInvalidAddressSpace || error == cudaErrorInvalidPc ||
+         error == cudaErrorHardwareStackError;
+}
 
 // What a family of functions is for, in words that a user knows.
 constexpr struct {
@@ -50,6 +62,7 @@ constexpr struct {
 
 cudaError_t Fail(cudaError_t error, const Finding& finding) {
   Report(finding);
+  ++failure_count;
   auto& explanations = Immortal<Explanations>();
   Lock lock(explanations.mutex);
   explanations.by_error[error] = Describe(finding);
@@ -100,6 +113,7 @@ cudaError_t Remember(cudaError_t result) {
 }
 
 cudaError_t PeekLastError() {
+  if (cudaError_t error = sticky_error) return error;
   bool pending = last_error != cudaSuccess && last_error_epoch == error_epoch;
   return pending ? last_error : device_error.load();
 }
@@ -112,16 +126,37 @@ cudaError_t TakeLastError() {
   return error;
 }
 
-void SetDeviceError(cudaError_t error) { device_error = error; }
+void SetDeviceError(cudaError_t error) {
+  cudaError_t none = cudaSuccess;
+  (IsSticky(error) ? sticky_error : device_error).compare_exchange_strong(none, error);
+}
 
 cudaError_t TakeDeviceError() {
   RepeatLastingCause();
+  if (cudaError_t error = CheckCanWork()) return error;
   return device_error.exchange(cudaSuccess);
 }
 
+cudaError_t CheckCanWork() {
+  if (WasForkedAfterUse()) {
+    return Fail(cudaErrorInitializationError,
+                {Kind::kBadCall,
+                 "CUDA is used in a child that was forked after its parent had "
+                 "used CUDA (start children with `spawn`)"});
+  }
+  if (in_stream_callback) {
+    return Fail(cudaErrorNotPermitted, {Kind::kBadCall, "a stream's callback calls CUDA"});
+  }
+  return sticky_error;
+}
+
+void SetInStreamCallback(bool inside) { in_stream_callback = inside; }
+
+uint64_t FailureCount() { return failure_count; }
+
 void ForgetErrors() {
   ++error_epoch;
-  device_error = cudaSuccess;
+  device_error = sticky_error = cudaSuccess;
   auto& explanations = Immortal<Explanations>();
   Lock lock(explanations.mutex);
   explanations.by_error.clear();

@@ -1,8 +1,10 @@
 // Errors that wait for the program to ask for them.
 //
 // As in CUDA, a failed call leaves its error in the calling thread until cudaGetLastError, and a
-// kernel's error comes out of the next call that waits for the device. Unlike in CUDA, no error
-// is sticky: the process can go on to the next test.
+// kernel's fault is sticky: all later work fails with it. Only ForgetErrors ends that.
+//
+// Calls that destructors make never fail with it, as an exception there would end the process:
+// those that free or destroy, select a device, or make, record or query an event.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -30,8 +32,15 @@ cudaError_t Remember(cudaError_t result);
 cudaError_t PeekLastError();
 cudaError_t TakeLastError();
 
+// An error that is the mock's own, such as a kernel that it cannot run, comes out only once.
 void SetDeviceError(cudaError_t error);
+// For a call that waits for the device.
 cudaError_t TakeDeviceError();
+// Success, or why this thread can give the device no work.
+cudaError_t CheckCanWork();
+void SetInStreamCallback(bool inside);
+// How often Fail has been called.
+uint64_t FailureCount();
 
 void ForgetErrors();
 

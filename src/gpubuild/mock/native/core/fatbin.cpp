@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <set>
+
+#include "core/own_memory.h"
 
 namespace mock {
 namespace {
@@ -10,6 +13,9 @@ namespace {
 constexpr uint32_t kWrapperMagic = 0x466243b1;
 constexpr uint32_t kContainerMagic = 0xba55ed50;
 constexpr uint16_t kPtxEntry = 1;
+constexpr uint16_t kMachineCodeEntry = 2;
+constexpr uint64_t kArchSpecificFlag = 0x100000;
+constexpr uint64_t kFamilySpecificFlag = 0x200000;
 
 struct FatbinWrapper {
   uint32_t magic;
@@ -31,6 +37,8 @@ struct EntryHeader {
   uint64_t payload_bytes;
   uint32_t unused[3];
   uint32_t arch;
+  uint32_t name[2];
+  uint64_t flags;
 };
 
 template <typename T>
@@ -40,27 +48,73 @@ T ReadStruct(const void* source) {
   return value;
 }
 
-}  // namespace
-
-std::string_view FatbinOf(const void* wrapper_address) {
-  auto wrapper = ReadStruct<FatbinWrapper>(wrapper_address);
-  if (wrapper.magic != kWrapperMagic) return {};
-  auto header = ReadStruct<ContainerHeader>(wrapper.container);
-  if (header.magic != kContainerMagic) return {};
-  return {wrapper.container, header.header_bytes + header.payload_bytes};
+Image ImageOf(const EntryHeader& entry) {
+  const Image::Form form = entry.kind == kPtxEntry           ? Image::kPtx
+                           : entry.kind == kMachineCodeEntry ? Image::kMachineCode
+                                                             : Image::kOther;
+  const char suffix = entry.flags & kArchSpecificFlag     ? 'a'
+                      : entry.flags & kFamilySpecificFlag ? 'f'
+                                                          : 0;
+  return {form, static_cast<int>(entry.arch), suffix};
 }
 
-int PtxArchFor(std::string_view fatbin, int arch) {
+}  // namespace
+
+bool Image::RunsOn(int card_arch) const {
+  if (suffix == 'a') return card_arch == arch;
+  const bool any_family = form != kMachineCode && !suffix;
+  return card_arch >= arch && (any_family || card_arch / 10 == arch / 10);
+}
+
+std::string Image::Target() const {
+  return Format("%s_%d%.1s", form == kPtx ? "compute" : "sm", arch, &suffix);
+}
+
+int Fatbin::PtxArchFor(int arch) const {
   int best = 0;
-  size_t offset = ReadStruct<ContainerHeader>(fatbin.data()).header_bytes;
-  while (offset + sizeof(EntryHeader) <= fatbin.size()) {
-    auto entry = ReadStruct<EntryHeader>(fatbin.data() + offset);
-    if (entry.header_bytes < sizeof entry) break;
-    const int entry_arch = entry.arch;
-    if (entry.kind == kPtxEntry && entry_arch <= arch) best = std::max(best, entry_arch);
-    offset += entry.header_bytes + entry.payload_bytes;
+  for (const Image& image : images) {
+    if (image.form == Image::kPtx && image.RunsOn(arch)) best = std::max(best, image.arch);
   }
   return best;
+}
+
+bool Fatbin::HasNothingFor(int arch) const {
+  const auto may_run = [&](const Image& image) { return image.RunsOn(arch); };
+  return !is_linked && !images.empty() && std::none_of(images.begin(), images.end(), may_run);
+}
+
+std::string Fatbin::Targets() const {
+  std::set<std::string> targets;
+  for (const Image& image : images) targets.insert(image.Target());
+  std::string text;
+  for (const std::string& target : targets) text += (text.empty() ? "" : ", ") + target;
+  return text;
+}
+
+std::optional<Fatbin> FatbinOf(const void* wrapper_address) {
+  if (!IsReadable(wrapper_address, sizeof(FatbinWrapper))) return std::nullopt;
+  const auto wrapper = ReadStruct<FatbinWrapper>(wrapper_address);
+  if (wrapper.magic != kWrapperMagic || !IsReadable(wrapper.container, sizeof(ContainerHeader))) {
+    return std::nullopt;
+  }
+  const auto header = ReadStruct<ContainerHeader>(wrapper.container);
+  const uint64_t total = header.header_bytes + header.payload_bytes;
+  if (header.magic != kContainerMagic || header.header_bytes < sizeof header ||
+      total < header.payload_bytes || !IsReadable(wrapper.container, total)) {
+    return std::nullopt;
+  }
+  Fatbin fatbin{{wrapper.container, total}, {}, wrapper.version != 1};
+  for (std::string_view rest = fatbin.bytes.substr(header.header_bytes); !rest.empty();) {
+    if (rest.size() < sizeof(EntryHeader)) return std::nullopt;
+    const auto entry = ReadStruct<EntryHeader>(rest.data());
+    if (entry.header_bytes < sizeof entry || entry.header_bytes > rest.size() ||
+        entry.payload_bytes > rest.size() - entry.header_bytes) {
+      return std::nullopt;
+    }
+    fatbin.images.push_back(ImageOf(entry));
+    rest.remove_prefix(entry.header_bytes + entry.payload_bytes);
+  }
+  return fatbin;
 }
 
 }  // namespace mock

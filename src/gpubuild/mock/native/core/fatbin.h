@@ -1,14 +1,39 @@
 // The headers of the container in which nvcc embeds device code. ptx/ reads what is inside.
 #pragma once
 
+#include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace mock {
 
-// The container that `wrapper`, the argument of __cudaRegisterFatBinary, points to. Empty if it is
+struct Image {
+  enum Form { kPtx, kMachineCode, kOther };
+
+  bool RunsOn(int card_arch) const;
+  // As in "sm_90a".
+  std::string Target() const;
+
+  Form form;
+  int arch;
+  char suffix;  // 'a' for one architecture, 'f' for one family, or 0.
+};
+
+struct Fatbin {
+  // The newest PTX architecture that a card of `arch` can run, or 0.
+  int PtxArchFor(int arch) const;
+  // True only if it is certain that such a card could run none of the images.
+  bool HasNothingFor(int arch) const;
+  std::string Targets() const;
+
+  std::string_view bytes;
+  std::vector<Image> images;
+  bool is_linked;  // From relocatable code, whose parts the driver could link again.
+};
+
+// `wrapper` is the argument of __cudaRegisterFatBinary. Nothing if what it points to is damaged, or
 // not in a format that the mock knows.
-std::string_view FatbinOf(const void* wrapper);
-// The newest PTX architecture in it that a card of `arch` can run, or 0.
-int PtxArchFor(std::string_view fatbin, int arch);
+std::optional<Fatbin> FatbinOf(const void* wrapper);
 
 }  // namespace mock

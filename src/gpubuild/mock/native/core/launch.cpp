@@ -3,7 +3,6 @@
 #include "core/devices.h"
 #include "core/errors.h"
 #include "core/execution.h"
-#include "core/fatbin.h"
 #include "core/launch_limits.h"
 #include "core/modules.h"
 #include "core/streams.h"
@@ -36,11 +35,6 @@ size_t DynamicSharedLimit(Kernel& kernel) {
 
 cudaError_t Refuse(const Kernel& kernel, cudaError_t error, Kind kind, const std::string& problem) {
   return Fail(error, {kind, problem, Demangle(kernel.mangled_name)});
-}
-
-cudaError_t ReportUntranslated(const Translation& translation) {
-  const bool unsupported = translation.failure.kind == Kind::kUnsupported;
-  return Fail(unsupported ? cudaErrorNotSupported : cudaErrorUnknown, translation.failure);
 }
 
 cudaError_t CheckLaunch(Kernel& kernel, const LaunchShape& shape) {
@@ -78,6 +72,7 @@ cudaError_t CheckLaunch(Kernel& kernel, const LaunchShape& shape) {
 }  // namespace
 
 cudaError_t Launch(const void* host_function, const LaunchShape& shape, void** arguments) {
+  if (cudaError_t error = CheckCanWork()) return error;
   Lock lock(Immortal<KernelLock>().mutex);
   Kernel* kernel;
   if (cudaError_t error = FindKernel(host_function, &kernel)) return error;
@@ -85,9 +80,10 @@ cudaError_t Launch(const void* host_function, const LaunchShape& shape, void** a
   if (cudaError_t error = CheckLaunch(*kernel, shape)) return error;
   const Translation& translation = Translate(*kernel, CurrentCard().arch());
   if (!translation.code) {
-    // Also the device's error, so that the output cannot be copied back as if it were right.
-    cudaError_t error = ReportUntranslated(translation);
-    SetDeviceError(error);
+    // What only the mock cannot run is the device's error too, so that the output cannot be copied
+    // back as if it were right.
+    cudaError_t error = ReportUntranslated(translation.failure);
+    if (error != cudaErrorNoKernelImageForDevice) SetDeviceError(error);
     return error;
   }
   if (cudaError_t error = Execute(*kernel, *translation.code, shape, arguments))
@@ -99,9 +95,10 @@ cudaError_t GetKernelAttributes(const void* host_function, cudaFuncAttributes* a
   Lock lock(Immortal<KernelLock>().mutex);
   Kernel* kernel;
   if (cudaError_t error = FindKernel(host_function, &kernel)) return error;
+  if (!attributes) return cudaErrorInvalidValue;
   const Card& card = CurrentCard();
   const Translation& translation = Translate(*kernel, card.arch());
-  if (!translation.code) return ReportUntranslated(translation);
+  if (!translation.code) return ReportUntranslated(translation.failure);
   const MockKernel& code = *translation.code;
   *attributes = {};
   attributes->sharedSizeBytes = code.static_shared_bytes;
@@ -110,7 +107,7 @@ cudaError_t GetKernelAttributes(const void* host_function, cudaFuncAttributes* a
   // PTX does not say how many registers a kernel gets. This many never limit occupancy.
   attributes->numRegs = 32;
   // CUB picks its block sizes by this, so it has to be that of the code which will run.
-  attributes->ptxVersion = PtxArchFor(FatbinOf(kernel->module->fatbin_wrapper), card.arch());
+  attributes->ptxVersion = translation.ptx_arch;
   attributes->binaryVersion = card.arch();
   return cudaSuccess;
 }

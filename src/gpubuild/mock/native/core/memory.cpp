@@ -1,5 +1,7 @@
 #include "core/memory.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <cinttypes>
 #include <deque>
@@ -35,6 +37,13 @@ struct AddressSpace {
   std::deque<Extent> freed;
   uint64_t next = kFirstDeviceAddress;
 };
+
+// A forked child frees the tensors that it inherits, so no other thread may hold the lock then.
+__attribute__((constructor)) void KeepAddressSpaceAcrossForks() {
+  pthread_atfork([] { Immortal<AddressSpace>().mutex.lock(); },
+                 [] { Immortal<AddressSpace>().mutex.unlock(); },
+                 [] { new (&Immortal<AddressSpace>().mutex) Mutex; });
+}
 
 // Leaves a gap on each side that is at least as large as the allocation.
 uint64_t TakeAddresses(AddressSpace& space, size_t bytes) {
@@ -131,6 +140,7 @@ bool Release(const void* pointer, std::initializer_list<MemoryKind> kinds) {
   if (!std::count(kinds.begin(), kinds.end(), allocation.kind)) return false;
   if (allocation.kind == MemoryKind::kDevice)
     GpuAt(allocation.device).used_bytes -= allocation.bytes;
+  if (allocation.pool) allocation.pool->used_bytes -= allocation.bytes;
   if (!allocation.host_can_touch()) space.freed.push_front({allocation.begin, allocation.bytes});
   if (space.freed.size() > kFreesRemembered) space.freed.pop_back();
   TraceFree(pointer);
@@ -145,6 +155,14 @@ std::shared_ptr<Allocation> AllocationAt(uint64_t address) {
   if (after == space.live.begin()) return nullptr;
   const auto& candidate = std::prev(after)->second;
   return address < candidate->end() ? candidate : nullptr;
+}
+
+std::vector<Range> RecordsOf(const Allocation& allocation) {
+  auto& space = Immortal<AddressSpace>();
+  Lock lock(space.mutex);
+  const auto found = space.live.find(allocation.begin);
+  if (found == space.live.end()) return {};
+  return {RangeOf(allocation), RangeOf(found->first)};
 }
 
 bool IsDeviceAddress(uint64_t address) {
@@ -182,7 +200,7 @@ cudaError_t CheckValueIsKnown(const Allocation& allocation, size_t offset, size_
   if (unknown.empty()) return cudaSuccess;
   auto first = unknown.begin() + offset;
   if (std::find(first, first + bytes, true) == first + bytes) return cudaSuccess;
-  return Unsupported("a __device__ variable is read before any kernel has used it by name");
+  return allocation.fetch_initial_value();
 }
 
 cudaError_t Resolve(const void* pointer, size_t bytes, Side side, Access access, const char* user,
@@ -194,12 +212,13 @@ cudaError_t Resolve(const void* pointer, size_t bytes, Side side, Access access,
   };
   auto allocation = AllocationAt(address);
   const bool on_device = IsDeviceAddress(address);
-  if (!on_device && side != Side::kDevice && pointer) {
+  const bool has_known_size = allocation && allocation->kind != MemoryKind::kRegistered;
+  if (!on_device && !has_known_size && side != Side::kDevice && pointer) {
     *host = const_cast<char*>(static_cast<const char*>(pointer));
     return cudaSuccess;
   }
   if (!allocation) return fail(ExplainBadAddress(address, CurrentDevice()));
-  if (side == Side::kHost) {
+  if (side == Side::kHost && on_device) {
     return fail({Kind::kHostAccess,
                  "the pointer given as the host's is to " + DescribeAllocation(*allocation)});
   }

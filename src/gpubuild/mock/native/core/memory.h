@@ -7,11 +7,14 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "core/findings.h"
+#include "core/own_memory.h"
 #include "core/written.h"
 
 namespace mock {
@@ -25,6 +28,16 @@ enum class MemoryKind {
   kRegistered,
 };
 
+constexpr uint64_t kAllDevices = ~uint64_t{0};
+
+// What cudaMallocAsync draws on. It keeps nothing in reserve.
+struct Pool {
+  const int device;
+  std::atomic<uint64_t> peers{0};  // A bit for each other device that may touch its memory.
+  std::atomic<uint64_t> used_bytes{0};
+  std::atomic<uint64_t> most_used_bytes{0};
+};
+
 struct Allocation {
   void* pointer() const { return reinterpret_cast<void*>(begin); }
   uint64_t end() const { return begin + bytes; }
@@ -32,9 +45,10 @@ struct Allocation {
     return kind == MemoryKind::kManaged || kind == MemoryKind::kPinned ||
            kind == MemoryKind::kRegistered;
   }
-  // `peers` has a bit for each other device whose memory `from` may touch.
+  // `peers` has a bit for each other device whose memory `from` may touch. A pool has its own say.
   bool is_reachable(int from, uint64_t peers) const {
-    return host_can_touch() || device == from || (peers >> device & 1);
+    if (host_can_touch() || device == from || peers == kAllDevices) return true;
+    return (pool ? pool->peers >> from : peers >> device) & 1;
   }
 
   MemoryKind kind;
@@ -42,10 +56,13 @@ struct Allocation {
   uint64_t begin;
   size_t bytes;
   std::shared_ptr<char> backing;
-  // A variable's initial value arrives with the first kernel that uses it. Until then, this marks
-  // the bytes that the host has not overwritten. Empty for all other memory.
+  // A variable's initial value arrives with the first kernel that uses it, or is fetched when it is
+  // first read. Until then, this marks the bytes that the host has not overwritten. Empty for all
+  // other memory.
   std::vector<bool> awaits_initial_value = {};
   std::shared_ptr<WrittenBytes> written = nullptr;
+  std::function<cudaError_t()> fetch_initial_value = nullptr;
+  std::shared_ptr<Pool> pool = nullptr;
 };
 
 // Null if the card or the host has no room.
@@ -55,10 +72,12 @@ cudaError_t RegisterHostMemory(void* pointer, size_t bytes);
 bool Release(const void* pointer, std::initializer_list<MemoryKind> kinds);
 
 std::shared_ptr<Allocation> AllocationAt(uint64_t address);
+// Where the mock itself keeps the allocation's address.
+std::vector<Range> RecordsOf(const Allocation& allocation);
 bool IsDeviceAddress(uint64_t address);
 // Says why `device` may not touch `address`, and what lies nearby.
 Finding ExplainBadAddress(uint64_t address, int device, uint64_t peers = 0);
-// Reports it and fails if a read of these bytes would need an initial value that is not known yet.
+// Fetches the initial value if a read of these bytes needs it. Reports it if that fails.
 cudaError_t CheckValueIsKnown(const Allocation& allocation, size_t offset, size_t bytes);
 
 enum class Side { kHost, kDevice, kEither };

@@ -12,13 +12,18 @@
 
 namespace mock {
 
+struct ManagedVariable {
+  void** host_pointer;  // Host code reaches the variable through this.
+  size_t bytes;
+};
+
 // One .cu file.
 struct Module {
   const void* fatbin_wrapper;
   std::vector<const void*> host_symbols = {};
-  // Keyed by name and device.
+  // Keyed by name and device. All devices share a managed variable.
   std::map<std::pair<std::string, int>, std::shared_ptr<Allocation>> variables = {};
-  bool has_managed_variables = false;
+  std::map<std::string, ManagedVariable> managed_variables = {};
 };
 
 struct Translation;
@@ -38,7 +43,9 @@ void UnregisterModule(Module* module);
 cudaError_t FindKernel(const void* host_function, Kernel** kernel);
 // The current device's copy of a variable, for the host.
 cudaError_t FindVariable(const void* host_variable, std::shared_ptr<Allocation>* variable);
-// The same for a kernel, which knows the initial value: null for zeroes.
+// Points the host at the module's __managed__ variables, which then hold their initial values.
+cudaError_t PrepareManagedVariables(Module& module);
+// A variable for a kernel, which knows the initial value: null for zeroes.
 std::shared_ptr<Allocation> InitializedVariable(Module& module, const char* name, size_t bytes,
                                                 const char* initial);
 

@@ -57,6 +57,11 @@ std::string LibraryAt(const void* address) {
   return path.empty() ? "an unknown library" : path.substr(path.rfind('/') + 1);
 }
 
+bool IsTorchsCode(const void* address) {
+  const std::string library = LibraryAt(address);
+  return library.starts_with("libc10") || library.starts_with("libtorch_");
+}
+
 bool WriteAll(int file, const void* data, size_t bytes) {
   for (size_t done = 0; done < bytes;) {
     ssize_t written = write(file, static_cast<const char*>(data) + done, bytes - done);

@@ -83,8 +83,7 @@ void TraceCopy(const void* to, const void* from, size_t bytes, cudaStream_t stre
 void TraceAllocation(const Allocation& allocation, const void* caller) {
   if (!tracing) return;
   // torch's pools come and go as it pleases. The tensors in them are traced instead.
-  const std::string library = caller ? LibraryAt(caller) : "";
-  if (library.starts_with("libc10") || library.starts_with("libtorch_")) return;
+  if (caller && IsTorchsCode(caller)) return;
   const char* kind = allocation.kind == MemoryKind::kTensor    ? "tensor"
                      : allocation.kind == MemoryKind::kManaged ? "managed"
                      : allocation.kind == MemoryKind::kPinned  ? "pinned"

@@ -1,14 +1,9 @@
 #include "core/translator.h"
 
 #include <dlfcn.h>
-#include <spawn.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <cerrno>
-#include <cstring>
-
+#include "core/child.h"
+#include "core/errors.h"
 #include "core/fatbin.h"
 #include "core/settings.h"
 #include "core/support.h"
@@ -22,85 +17,54 @@ struct TranslatorLock {
   Mutex mutex;
 };
 
-struct Finished {
-  int status;  // Negative if the child did not exit by itself.
-  std::string output;
-  std::string errors;
+struct Answer {
+  std::optional<Finding> failure;
+  std::string output = "";
+  int ptx_arch = 0;
 };
 
-std::string Trimmed(std::string text) { return text.erase(text.find_last_not_of("\n ") + 1); }
-
-bool StartsWith(std::string_view text, std::string_view prefix) {
-  return text.substr(0, prefix.size()) == prefix;
-}
-
-std::vector<char*> EnvironWithoutMock() {
-  std::vector<char*> entries;
-  for (char** entry = environ; entry && *entry; ++entry) {
-    if (!StartsWith(*entry, "_GPUBUILD_MOCK") && !StartsWith(*entry, "LD_PRELOAD=")) {
-      entries.push_back(*entry);
-    }
-  }
-  entries.push_back(nullptr);
-  return entries;
-}
-
-Finished RunChild(std::vector<std::string> command, std::string_view input) {
-  File streams[] = {File(memfd_create("stdin", MFD_CLOEXEC)),
-                    File(memfd_create("stdout", MFD_CLOEXEC)),
-                    File(memfd_create("stderr", MFD_CLOEXEC))};
-  if (!WriteAll(streams[0].get(), input.data(), input.size())) return {-1, "", strerror(errno)};
-  std::vector<char*> arguments;
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (int i = 0; i < 3; ++i) posix_spawn_file_actions_adddup2(&actions, streams[i].get(), i);
-  pid_t child;
-  int error = posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(),
-                          EnvironWithoutMock().data());
-  posix_spawn_file_actions_destroy(&actions);
-  if (error) return {-1, "", Format("cannot run %s: %s", arguments[0], strerror(error))};
-
-  int status;
-  while (waitpid(child, &status, 0) < 0) {
-    if (errno != EINTR) return {-1, "", Format("cannot wait for it: %s", strerror(errno))};
-  }
-  if (WIFSIGNALED(status)) return {-1, "", Format("it was killed by signal %d", WTERMSIG(status))};
-  return {WEXITSTATUS(status), Trimmed(streams[1].ReadAll()), Trimmed(streams[2].ReadAll())};
-}
-
-Translation TranslateAfresh(const Kernel& kernel, int arch) {
-  auto failure = [&](Kind kind, const std::string& message) {
-    return Translation{nullptr, {kind, message, Demangle(kernel.mangled_name)}};
+Answer AskTranslator(const Module& module, int arch, const char* option, const std::string& name) {
+  const auto failure = [](Kind kind, const std::string& message) {
+    return Answer{Finding{kind, message}};
   };
-  const std::string library = LibraryAt(kernel.module->fatbin_wrapper);
-  if (StartsWith(library, "libtorch_cuda") || StartsWith(library, "libtorch_nvshmem")) {
+  const std::string library = LibraryAt(module.fatbin_wrapper);
+  if (library.starts_with("libtorch_cuda") || library.starts_with("libtorch_nvshmem")) {
     return failure(Kind::kUnsupported, "torch launches it outside any operator that the mock runs");
   }
-  if (kernel.module->has_managed_variables) {
-    return failure(Kind::kUnsupported, "its file has __managed__ variables");
-  }
-  std::string_view fatbin = FatbinOf(kernel.module->fatbin_wrapper);
-  if (fatbin.empty()) {
+  const std::optional<Fatbin> fatbin = FatbinOf(module.fatbin_wrapper);
+  if (!fatbin) {
     return failure(Kind::kUnsupported,
                    "the device code in " + library + " is in an unknown format");
+  }
+  if (fatbin->HasNothingFor(arch)) {
+    return failure(Kind::kNoImage,
+                   Format("%s has code only for %s, which an sm_%d card cannot run (compile for "
+                          "that card, or name another in mock.gpus)",
+                          library.c_str(), fatbin->Targets().c_str(), arch));
   }
 
   // The code is sent from memory, because the library's file may have been rebuilt or deleted.
   std::vector<std::string> command = GetSettings().translator_command;
-  command.insert(command.end(), {"--fatbin", "/proc/self/fd/0", "--offset", "0", "--kernel",
-                                 kernel.mangled_name, "--arch", std::to_string(arch)});
-  Finished finished = RunChild(command, fatbin);
+  command.insert(command.end(), {"--fatbin", "/proc/self/fd/0", "--offset", "0", option, name,
+                                 "--arch", std::to_string(arch)});
+  const Finished finished = RunChild(command, fatbin->bytes);
   if (finished.status == kNeedsRealGpuStatus) return failure(Kind::kUnsupported, finished.output);
   if (finished.status != 0) {
     return failure(Kind::kInternal, "gpubuild's PTX translator failed:\n" + finished.errors);
   }
-  void* handle = dlopen(finished.output.c_str(), RTLD_NOW | RTLD_LOCAL);
+  return {std::nullopt, finished.output, fatbin->PtxArchFor(arch)};
+}
+
+Translation TranslateAfresh(const Kernel& kernel, int arch) {
+  const auto failure = [&](Kind kind, const std::string& message) {
+    return Translation{nullptr, {kind, message, Demangle(kernel.mangled_name)}};
+  };
+  const Answer answer = AskTranslator(*kernel.module, arch, "--kernel", kernel.mangled_name);
+  if (answer.failure) return failure(answer.failure->kind, answer.failure->message);
+  void* handle = dlopen(answer.output.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* code = handle ? dlsym(handle, "gpubuild_kernel") : nullptr;
   if (!code) return failure(Kind::kInternal, Format("cannot load its translation: %s", dlerror()));
-  return {static_cast<const MockKernel*>(code), {}};
+  return {static_cast<const MockKernel*>(code), {}, answer.ptx_arch};
 }
 
 }  // namespace
@@ -110,6 +74,20 @@ const Translation& Translate(Kernel& kernel, int arch) {
   auto& translation = kernel.translation_by_arch[arch];
   if (!translation) translation = std::make_shared<Translation>(TranslateAfresh(kernel, arch));
   return *translation;
+}
+
+cudaError_t DescribeVariable(const Module& module, const std::string& name, int arch,
+                             std::string* description) {
+  const Answer answer = AskTranslator(module, arch, "--variable", name);
+  *description = answer.output;
+  return answer.failure ? ReportUntranslated(*answer.failure) : cudaSuccess;
+}
+
+cudaError_t ReportUntranslated(const Finding& failure) {
+  return Fail(failure.kind == Kind::kUnsupported ? cudaErrorNotSupported
+              : failure.kind == Kind::kNoImage   ? cudaErrorNoKernelImageForDevice
+                                                 : cudaErrorUnknown,
+              failure);
 }
 
 }  // namespace mock

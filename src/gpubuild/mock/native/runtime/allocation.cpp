@@ -1,3 +1,5 @@
+#include "runtime/allocation.h"
+
 #include "core/devices.h"
 #include "core/memory.h"
 #include "core/streams.h"
@@ -7,18 +9,33 @@
 
 using namespace mock;
 
-namespace {
-
-cudaError_t AllocateInto(void** pointer, MemoryKind kind, size_t bytes, const void* caller,
-                         cudaStream_t stream = nullptr) {
-  Stream owner;
-  RETURN_IF_ERROR(FindStream(stream, &owner));
+cudaError_t mock::AllocateInto(void** pointer, MemoryKind kind, size_t bytes, const void* caller,
+                               const std::shared_ptr<Pool>& pool) {
+  RETURN_IF_ERROR(UseCurrentDevice());
+  RETURN_IF_ERROR(CheckCanWork());
   RETURN_IF_ERROR(Give(pointer, nullptr));
   if (bytes == 0) return cudaSuccess;
-  auto allocation = Allocate(kind, bytes, owner.device);
+  auto allocation = Allocate(kind, bytes, pool ? pool->device : CurrentDevice());
   if (!allocation) return Remember(cudaErrorMemoryAllocation);
+  if (pool) {
+    allocation->pool = pool;
+    pool->most_used_bytes = std::max<uint64_t>(pool->most_used_bytes, pool->used_bytes += bytes);
+  }
   TraceAllocation(*allocation, caller);
   return Give(pointer, allocation->pointer());
+}
+
+namespace {
+
+cudaError_t AllocateRows(void** pointer, size_t* pitch, cudaExtent extent, const void* caller) {
+  constexpr size_t kRowAlignment = 512;
+  RETURN_IF_ERROR(Give(pitch, RoundUp(extent.width, kRowAlignment)));
+  size_t bytes;
+  if (*pitch < extent.width || __builtin_mul_overflow(*pitch, extent.height, &bytes) ||
+      __builtin_mul_overflow(bytes, extent.depth, &bytes)) {
+    return Remember(cudaErrorMemoryAllocation);
+  }
+  return AllocateInto(pointer, MemoryKind::kDevice, bytes, caller);
 }
 
 cudaError_t FreeAs(const char* function, void* pointer, std::initializer_list<MemoryKind> kinds) {
@@ -36,17 +53,19 @@ cudaError_t cudaMalloc(void** pointer, size_t bytes) {
   return AllocateInto(pointer, MemoryKind::kDevice, bytes, __builtin_return_address(0));
 }
 
-cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t stream) {
-  return AllocateInto(pointer, MemoryKind::kDevice, bytes, __builtin_return_address(0), stream);
-}
-
 cudaError_t cudaMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) {
-  constexpr size_t kRowAlignment = 512;
-  RETURN_IF_ERROR(Give(pitch, (width + kRowAlignment - 1) / kRowAlignment * kRowAlignment));
-  return cudaMalloc(pointer, *pitch * height);
+  return AllocateRows(pointer, pitch, {width, height, 1}, __builtin_return_address(0));
 }
 
-cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned) {
+cudaError_t cudaMalloc3D(cudaPitchedPtr* rows, cudaExtent extent) {
+  RETURN_IF_ERROR(Give(rows, cudaPitchedPtr{nullptr, 0, extent.width, extent.height}));
+  return AllocateRows(&rows->ptr, &rows->pitch, extent, __builtin_return_address(0));
+}
+
+cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned flags) {
+  if (flags != cudaMemAttachGlobal && flags != cudaMemAttachHost) {
+    return Remember(cudaErrorInvalidValue);
+  }
   return AllocateInto(pointer, MemoryKind::kManaged, bytes, __builtin_return_address(0));
 }
 
@@ -55,7 +74,7 @@ cudaError_t cudaMallocHost(void** pointer, size_t bytes) {
 }
 
 cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned) {
-  return cudaMallocHost(pointer, bytes);
+  return AllocateInto(pointer, MemoryKind::kPinned, bytes, __builtin_return_address(0));
 }
 
 cudaError_t cudaFree(void* pointer) {
@@ -73,6 +92,7 @@ cudaError_t cudaFreeHost(void* pointer) { return FreeAs(__func__, pointer, {Memo
 
 cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned) {
   RETURN_IF_ERROR(UseCurrentDevice());
+  RETURN_IF_ERROR(CheckCanWork());
   return Remember(RegisterHostMemory(pointer, bytes));
 }
 
@@ -117,5 +137,8 @@ cudaError_t cudaMemAdvise(const void*, size_t, cudaMemoryAdvise, cudaMemLocation
 }
 cudaError_t cudaMemPrefetchAsync(const void*, size_t, cudaMemLocation, unsigned,
                                  cudaStream_t stream) {
+  return Remember(CheckStream(stream));
+}
+cudaError_t cudaStreamAttachMemAsync(cudaStream_t stream, void*, size_t, unsigned) {
   return Remember(CheckStream(stream));
 }

@@ -1,6 +1,5 @@
 // The calls that nvcc writes into host code, as declared in crt/host_runtime.h and
 // crt/device_functions.h.
-#include <cstdlib>
 #include <vector>
 
 #include "core/launch.h"
@@ -38,18 +37,14 @@ void __cudaRegisterVar(void** module, char* host_variable, char*, const char* na
   RegisterVariable(ModuleOf(module), host_variable, name, bytes);
 }
 
-// The host gets memory so that it does not crash, but the variable's initial value is not known.
-void __cudaRegisterManagedVar(void** module, void** host_pointer, char*, const char*, int,
+void __cudaRegisterManagedVar(void** module, void** host_pointer, char*, const char* name, int,
                               size_t bytes, int, int) {
-  ModuleOf(module)->has_managed_variables = true;
-  *host_pointer = calloc(1, bytes);
+  ModuleOf(module)->managed_variables[name] = {host_pointer, bytes};
 }
 
 // Called before the host uses a __managed__ variable: each time, for as long as it returns 0.
 char __cudaInitModule(void** module) {
-  if (!ModuleOf(module)->has_managed_variables) return 1;
-  Unsupported("__managed__ variables");
-  return 0;
+  return Remember(PrepareManagedVariables(*ModuleOf(module))) == cudaSuccess;
 }
 
 // These serve only features that are reported when they are used.

@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "core/devices.h"
 #include "core/memory.h"
 #include "core/modules.h"
 #include "core/streams.h"
@@ -11,12 +12,58 @@ using namespace mock;
 
 namespace {
 
-struct Rows {
-  size_t width;
-  size_t height;
+// Rows of bytes, in slices.
+struct Layout {
+  // From the first byte to past the last. It saturates, so that a huge size stays out of bounds.
+  size_t Span(cudaExtent extent) const {
+    size_t rows, slices, total;
+    const bool overflows = __builtin_mul_overflow(extent.height - 1, pitch, &rows) ||
+                           __builtin_mul_overflow(extent.depth - 1, slice_pitch, &slices) ||
+                           __builtin_add_overflow(rows, slices, &total) ||
+                           __builtin_add_overflow(total, extent.width, &total);
+    return overflows ? SIZE_MAX : total;
+  }
 
-  size_t Extent(size_t pitch) const { return (height - 1) * pitch + width; }
+  size_t OffsetOf(size_t row, size_t slice) const { return row * pitch + slice * slice_pitch; }
+
+  char* start;
+  size_t pitch;
+  size_t slice_pitch;
 };
+
+Layout RowsAt(const void* start, size_t pitch) {
+  return {static_cast<char*>(const_cast<void*>(start)), pitch, 0};
+}
+
+Layout BoxAt(cudaPitchedPtr whole, cudaPos corner) {
+  Layout layout{static_cast<char*>(whole.ptr), whole.pitch, whole.pitch * whole.ysize};
+  layout.start += corner.x + layout.OffsetOf(corner.y, corner.z);
+  return layout;
+}
+
+bool IsEmpty(cudaExtent extent) { return !extent.width || !extent.height || !extent.depth; }
+
+cudaError_t BadCall(cudaError_t error, const std::string& problem) {
+  return Remember(Fail(error, {Kind::kBadCall, problem}));
+}
+
+cudaError_t ResolveBox(const Layout& layout, cudaExtent extent, Side side, Access access,
+                       const char* user, char** host) {
+  const bool one_row = extent.height == 1 && extent.depth == 1;
+  if (extent.width > layout.pitch) {
+    return BadCall(
+        cudaErrorInvalidPitchValue,
+        Format("%s has rows of %zu bytes, but a pitch of %zu", user, extent.width, layout.pitch));
+  }
+  if (extent.depth > 1 && extent.height > layout.slice_pitch / layout.pitch) {
+    return BadCall(cudaErrorInvalidValue,
+                   Format("%s has %zu rows in a slice, but a ysize of %zu", user, extent.height,
+                          layout.slice_pitch / layout.pitch));
+  }
+  // What lies between the rows is kept, so it has to be known, as if it were read.
+  return Resolve(layout.start, layout.Span(extent), side, one_row ? access : Access::kRead, user,
+                 host);
+}
 
 Side SourceOf(cudaMemcpyKind kind) {
   if (kind == cudaMemcpyDefault) return Side::kEither;
@@ -30,74 +77,116 @@ Side DestinationOf(cudaMemcpyKind kind) {
                                                                             : Side::kHost;
 }
 
-cudaError_t CopyRows(void* to, size_t to_pitch, const void* from, size_t from_pitch, Rows rows,
-                     cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t CopyBox(const Layout& to, const Layout& from, cudaExtent extent, cudaMemcpyKind kind,
+                    cudaStream_t stream) {
   RETURN_IF_ERROR(CheckStream(stream));
   RETURN_IF_ERROR(TakeDeviceError());
-  if (rows.width == 0 || rows.height == 0) return cudaSuccess;
-  if (rows.width > to_pitch || rows.width > from_pitch) {
-    return Remember(
-        Fail(cudaErrorInvalidPitchValue,
-             {Kind::kBadCall, "the rows of a cudaMemcpy2D are wider than their pitch"}));
+  if (static_cast<unsigned>(kind) > cudaMemcpyDefault) {
+    return BadCall(cudaErrorInvalidMemcpyDirection, Format("%d is no cudaMemcpyKind", kind));
   }
+  if (IsEmpty(extent)) return cudaSuccess;
   char* source;
   char* destination;
-  RETURN_IF_ERROR(Resolve(from, rows.Extent(from_pitch), SourceOf(kind), Access::kRead,
-                          "the source of a cudaMemcpy", &source));
-  RETURN_IF_ERROR(Resolve(to, rows.Extent(to_pitch), DestinationOf(kind), Access::kWrite,
-                          "the destination of a cudaMemcpy", &destination));
-  for (size_t row = 0; row < rows.height; ++row) {
-    memmove(destination + row * to_pitch, source + row * from_pitch, rows.width);
-    NoteCopy(static_cast<char*>(to) + row * to_pitch,
-             static_cast<const char*>(from) + row * from_pitch, rows.width);
+  RETURN_IF_ERROR(ResolveBox(from, extent, SourceOf(kind), Access::kRead,
+                             "the source of a cudaMemcpy", &source));
+  RETURN_IF_ERROR(ResolveBox(to, extent, DestinationOf(kind), Access::kWrite,
+                             "the destination of a cudaMemcpy", &destination));
+  for (size_t slice = 0; slice < extent.depth; ++slice) {
+    for (size_t row = 0; row < extent.height; ++row) {
+      const size_t read_at = from.OffsetOf(row, slice), write_at = to.OffsetOf(row, slice);
+      memmove(destination + write_at, source + read_at, extent.width);
+      NoteCopy(to.start + write_at, from.start + read_at, extent.width);
+    }
   }
-  TraceCopy(to, from, rows.width * rows.height, stream);
+  TraceCopy(to.start, from.start, extent.width * extent.height * extent.depth, stream);
+  return cudaSuccess;
+}
+
+template <typename Parameters>
+cudaError_t CopyVolume(const Parameters* copy, cudaMemcpyKind kind, cudaStream_t stream) {
+  if (!copy) return Remember(cudaErrorInvalidValue);
+  if (copy->srcArray || copy->dstArray) return Remember(Unsupported("CUDA arrays"));
+  return CopyBox(BoxAt(copy->dstPtr, copy->dstPos), BoxAt(copy->srcPtr, copy->srcPos), copy->extent,
+                 kind, stream);
+}
+
+cudaError_t FillBox(const Layout& to, int value, cudaExtent extent, cudaStream_t stream) {
+  RETURN_IF_ERROR(CheckStream(stream));
+  RETURN_IF_ERROR(CheckCanWork());
+  if (IsEmpty(extent)) return cudaSuccess;
+  char* destination;
+  RETURN_IF_ERROR(
+      ResolveBox(to, extent, Side::kDevice, Access::kWrite, "cudaMemset", &destination));
+  for (size_t slice = 0; slice < extent.depth; ++slice) {
+    for (size_t row = 0; row < extent.height; ++row) {
+      memset(destination + to.OffsetOf(row, slice), value, extent.width);
+      NoteWrite(to.start + to.OffsetOf(row, slice), extent.width);
+    }
+  }
   return cudaSuccess;
 }
 
 }  // namespace
 
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* copy, cudaStream_t stream) {
+  return CopyVolume(copy, copy ? copy->kind : cudaMemcpyDefault, stream);
+}
+
+cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* copy) { return cudaMemcpy3DAsync(copy, nullptr); }
+
+cudaError_t cudaMemcpy3DPeerAsync(const cudaMemcpy3DPeerParms* copy, cudaStream_t stream) {
+  return CopyVolume(copy, cudaMemcpyDeviceToDevice, stream);
+}
+
+cudaError_t cudaMemcpy3DPeer(const cudaMemcpy3DPeerParms* copy) {
+  return cudaMemcpy3DPeerAsync(copy, nullptr);
+}
+
 cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
                               size_t width, size_t height, cudaMemcpyKind kind,
                               cudaStream_t stream) {
-  return CopyRows(to, to_pitch, from, from_pitch, {width, height}, kind, stream);
+  return CopyBox(RowsAt(to, to_pitch), RowsAt(from, from_pitch), {width, height, 1}, kind, stream);
 }
 
 cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
                          size_t width, size_t height, cudaMemcpyKind kind) {
-  return CopyRows(to, to_pitch, from, from_pitch, {width, height}, kind, nullptr);
+  return cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind, nullptr);
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
-  return CopyRows(to, bytes, from, bytes, {bytes, 1}, kind, stream);
+  return cudaMemcpy2DAsync(to, bytes, from, bytes, bytes, 1, kind, stream);
 }
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
   return cudaMemcpyAsync(to, from, bytes, kind, nullptr);
 }
 
-cudaError_t cudaMemcpyPeerAsync(void* to, int, const void* from, int, size_t bytes,
-                                cudaStream_t stream) {
+cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device,
+                                size_t bytes, cudaStream_t stream) {
+  RETURN_IF_ERROR(CheckDevice(to_device));
+  RETURN_IF_ERROR(CheckDevice(from_device));
   return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream);
 }
 
-cudaError_t cudaMemcpyPeer(void* to, int, const void* from, int, size_t bytes) {
-  return cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToDevice);
+cudaError_t cudaMemcpyPeer(void* to, int to_device, const void* from, int from_device,
+                           size_t bytes) {
+  return cudaMemcpyPeerAsync(to, to_device, from, from_device, bytes, nullptr);
+}
+
+cudaError_t cudaMemset3DAsync(cudaPitchedPtr to, int value, cudaExtent extent,
+                              cudaStream_t stream) {
+  return FillBox(BoxAt(to, {}), value, extent, stream);
+}
+
+cudaError_t cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent) {
+  return cudaMemset3DAsync(to, value, extent, nullptr);
 }
 
 cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height,
                               cudaStream_t stream) {
-  RETURN_IF_ERROR(CheckStream(stream));
-  if (width == 0 || height == 0) return cudaSuccess;
-  char* destination;
-  RETURN_IF_ERROR(Resolve(to, Rows{width, height}.Extent(pitch), Side::kDevice, Access::kWrite,
-                          "cudaMemset", &destination));
-  for (size_t row = 0; row < height; ++row) {
-    memset(destination + row * pitch, value, width);
-    NoteWrite(static_cast<char*>(to) + row * pitch, width);
-  }
-  return cudaSuccess;
+  // The pitch of a single row does not matter.
+  return FillBox(RowsAt(to, height == 1 ? width : pitch), value, {width, height, 1}, stream);
 }
 
 cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t width, size_t height) {

@@ -16,6 +16,12 @@ const char* UsualText(cudaError_t error) {
   // clang-format off
   switch (error) {
     case cudaSuccess: return "no error";
+    case cudaErrorAssert: return "device-side assert triggered";
+    case cudaErrorCooperativeLaunchTooLarge: return "too many blocks in cooperative launch";
+    case cudaErrorInitializationError: return "initialization error";
+    case cudaErrorLaunchTimeout: return "the launch timed out and was terminated";
+    case cudaErrorNoKernelImageForDevice: return "no kernel image is available for execution on the device";
+    case cudaErrorNotPermitted: return "operation not permitted";
     case cudaErrorIllegalAddress: return "an illegal memory access was encountered";
     case cudaErrorInvalidConfiguration: return "invalid configuration argument";
     case cudaErrorInvalidDevice: return "invalid device ordinal";

@@ -1,6 +1,7 @@
 #include "core/devices.h"
 #include "core/launch.h"
 #include "core/launch_limits.h"
+#include "core/modules.h"
 #include "core/support.h"
 #include "runtime/entry.h"
 
@@ -66,10 +67,16 @@ cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribu
     case cudaFuncAttributeMaxDynamicSharedMemorySize:
       return Remember(SetDynamicSharedLimit(function, value));
     case cudaFuncAttributePreferredSharedMemoryCarveout:
-      return cudaSuccess;
+      return Remember(value >= -1 && value <= 100 ? cudaSuccess : cudaErrorInvalidValue);
     default:
       return Remember(Unsupported(Format("the mock has no function attribute %d", attribute)));
   }
+}
+
+cudaError_t cudaFuncGetName(const char** name, const void* function) {
+  Kernel* kernel;
+  RETURN_IF_ERROR(FindKernel(function, &kernel));
+  return Give(name, kernel->mangled_name);
 }
 
 cudaError_t cudaFuncSetCacheConfig(const void*, cudaFuncCache) { return cudaSuccess; }

@@ -15,6 +15,17 @@ constexpr int kGreatestPriority = -5;
 
 thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
+// The stream's earlier work is done, so the callback is due at once.
+template <typename Call>
+cudaError_t CallBack(cudaStream_t stream, const Call& call) {
+  RETURN_IF_ERROR(CheckStream(stream));
+  RETURN_IF_ERROR(CheckCanWork());
+  SetInStreamCallback(true);
+  call();
+  SetInStreamCallback(false);
+  return cudaSuccess;
+}
+
 }  // namespace
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
@@ -25,6 +36,8 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority) {
   RETURN_IF_ERROR(UseCurrentDevice());
+  RETURN_IF_ERROR(CheckCanWork());
+  if (flags & ~cudaStreamNonBlocking) return Remember(cudaErrorInvalidValue);
   return Give(stream, CreateStream(flags, std::clamp(priority, kGreatestPriority, kLeastPriority)));
 }
 
@@ -74,16 +87,20 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  RETURN_IF_ERROR(CheckStream(stream));
-  function(data);
-  return cudaSuccess;
+  if (!function) return Remember(cudaErrorInvalidValue);
+  return CallBack(stream, [&] { function(data); });
 }
 
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
-                                  unsigned) {
-  RETURN_IF_ERROR(CheckStream(stream));
-  callback(stream, cudaSuccess, data);
-  return cudaSuccess;
+                                  unsigned flags) {
+  if (!callback || flags) return Remember(cudaErrorInvalidValue);
+  return CallBack(stream, [&] { callback(stream, cudaSuccess, data); });
+}
+
+// A stream's attributes are hints, which cannot change a result.
+cudaError_t cudaStreamSetAttribute(cudaStream_t stream, cudaStreamAttrID,
+                                   const cudaStreamAttrValue*) {
+  return Remember(CheckStream(stream));
 }
 
 // A capture cannot begin, so no stream is ever in one.
@@ -99,12 +116,18 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
 }
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  if (!mode) return Remember(cudaErrorInvalidValue);
   std::swap(*mode, capture_mode);
   return cudaSuccess;
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   RETURN_IF_ERROR(UseCurrentDevice());
+  constexpr unsigned kKnown =
+      cudaEventBlockingSync | cudaEventDisableTiming | cudaEventInterprocess;
+  const bool shared_and_timed =
+      (flags & cudaEventInterprocess) && !(flags & cudaEventDisableTiming);
+  if ((flags & ~kKnown) || shared_and_timed) return Remember(cudaErrorInvalidValue);
   return Give(event, CreateEvent(flags));
 }
 
@@ -130,15 +153,20 @@ cudaError_t cudaEventQuery(cudaEvent_t handle) {
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   RETURN_IF_ERROR(cudaEventQuery(event));
+  // torch's allocator has taken the event out of its list by now, and would trip over the gap
+  // later.
+  if (PeekLastError() && LibraryAt(__builtin_return_address(0)).starts_with("libc10_cuda"))
+    return cudaSuccess;
   return Remember(TakeDeviceError());
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start_handle,
                                  cudaEvent_t end_handle) {
+  RETURN_IF_ERROR(CheckCanWork());
   Event start, end;
   RETURN_IF_ERROR(FindEvent(start_handle, &start));
   RETURN_IF_ERROR(FindEvent(end_handle, &end));
-  if (!start.recorded_at || !end.recorded_at ||
+  if (!start.recorded_at || !end.recorded_at || start.device != end.device ||
       ((start.flags | end.flags) & cudaEventDisableTiming)) {
     return Remember(cudaErrorInvalidResourceHandle);
   }
