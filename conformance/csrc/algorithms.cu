@@ -9,6 +9,7 @@
 #include <cub/device/device_scan.cuh>
 #include <cub/device/device_segmented_reduce.cuh>
 #include <cub/device/device_select.cuh>
+#include <cub/device/device_transform.cuh>
 
 #include "common.cuh"
 
@@ -34,6 +35,15 @@ struct IsOdd {
 struct ByLastByte {
   __device__ bool operator()(int a, int b) const { return (a & 255) < (b & 255); }
 };
+
+struct Difference {
+  __device__ int operator()(int a, int b) const { return a - b; }
+};
+
+EXPORT cudaError_t subtract(const int* a, const int* b, int* out, int count, cudaStream_t stream) {
+  const auto inputs = cuda::std::make_tuple(a, b);
+  return cub::DeviceTransform::Transform(inputs, out, count, Difference(), stream);
+}
 
 EXPORT cudaError_t sum(const int* in, int* out, int count, cudaStream_t stream) {
   return CUB(DeviceReduce::Sum, in, out, count);

@@ -36,7 +36,7 @@ struct __align__(16) Wide {
   long long low, high;
 };
 
-// `wides` gets a sum, and then what each thread's exchange with the next place gave it.
+// `wides` gets a sum, and then what each thread's exchange with the next gave it, swapped.
 KERNEL wide_atomics(const float4* in, float4* floats, uint2* halves, Wide* wides) {
 #if __CUDA_ARCH__ >= 900
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -57,5 +57,10 @@ KERNEL wide_atomics(const float4* in, float4* floats, uint2* halves, Wide* wides
     seen = atomicCAS(&wides[0], guess, Wide{guess.low + 1, guess.high - i});
   }
   wides[2 + i] = atomicExch(&wides[1], Wide{i + 1, -i - 1});
+  asm volatile(
+      "{ .reg .b128 wide; .reg .b64 low, high;"
+      "ld.relaxed.gpu.b128 wide, [%0]; mov.b128 {low, high}, wide;"
+      "mov.b128 wide, {high, low}; st.release.gpu.b128 [%0], wide; }" ::"l"(&wides[2 + i])
+      : "memory");
 #endif
 }

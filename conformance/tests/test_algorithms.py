@@ -15,6 +15,12 @@ def empty(count, dtype=torch.int32):
     return torch.empty(count, dtype=dtype, device="cuda")
 
 
+def test_transform(values):
+    others = values.flip(0)
+    call("subtract", values.cuda(), others.cuda(), out := empty(len(values)), len(values))
+    assert torch.equal(out.cpu(), values - others)
+
+
 def test_reduce(values):
     call("sum", values.cuda(), out := empty(1), len(values))
     assert out.item() == values.sum()

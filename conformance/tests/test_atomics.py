@@ -46,6 +46,7 @@ def test_vectors_and_128_bits():
     sums = values.sum(0).tolist()
     assert floats.tolist() == [sums, [*sums[:2], 0, 0]]
     assert halves.tolist() == [sums, values.amin(0).tolist(), values.amax(0).tolist()]
-    total, *exchanged = wides.tolist()
+    total, last, *swapped = wides.tolist()
+    exchanged = [last, *(pair[::-1] for pair in swapped)]
     assert total == [THREADS, -sum(range(THREADS))]
     assert sorted(exchanged) == [[i, -i] for i in range(THREADS + 1)]

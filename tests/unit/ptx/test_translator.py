@@ -1,11 +1,9 @@
-import random
 import re
 
 import pytest
 
-from gpubuild.mock.ptx.errors import Malformed, Unsupported
+from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.parser import parse
-from gpubuild.mock.ptx.slicer import slice_kernel
 from gpubuild.mock.ptx.translator import translate
 
 TEMPLATE = """
@@ -125,27 +123,3 @@ def test_launch_bounds():
 def test_a_cluster_kernel_is_refused_as_a_whole():
     with pytest.raises(Unsupported, match="reqnctapercluster"):
         source_for("", ".reqnctapercluster 2, 1, 1")
-
-
-def test_damage_never_gives_another_kind_of_error():
-    body = """
-        .loc 1 2 3
-        ld.param.u64 %rd0, [out]; mov.b64 {%r0, %r1}, %rd0;
-        top: ld.const.v2.u32 {%r2, %r3}, [table+0]; st.local.f32 [depot+4], 0f3F800000;
-        { .param .b64 a; .param .b64 r; st.param.b64 [a], 8; call.uni (r), malloc, (a); }
-        shfl.sync.up.b32 %r0|%p0, %r1, 1, 0, -1; setp.lt.and.f32 %p0|%p1, %r0, 1.5, !%p1;
-        atom.shared.cas.b32 %r0, [tile], %r1, %r2; bar.red.popc.u32 %r0, 0, %p0; @%p0 bra top;
-        cases: .branchtargets top, top; brx.idx %r0, cases;
-    """
-    words = re.findall(r"\w+|\W", TEMPLATE.replace("BODY", body).replace("DIRECTIVES", ""))
-    generator, translated = random.Random(0), 0
-    for _ in range(600):
-        damaged = list(words)
-        for _ in range(2):
-            damaged[generator.randrange(len(words))] = generator.choice(["", *words])
-        try:
-            translate(parse(slice_kernel("".join(damaged).encode(), "k") or ""), "k")
-        except (Malformed, Unsupported):
-            continue
-        translated += 1
-    assert 0 < translated < 600

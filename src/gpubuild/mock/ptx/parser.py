@@ -20,21 +20,26 @@ from gpubuild.mock.ptx.syntax import (
 )
 
 _TOKEN = re.compile(
-    r"""//[^\n]* | /\*.*?\*/
+    r"""//[^\n]* | /\*.*?(?:\*/|\Z)
     | ( \.(?:loc|file|version|target|address_size)\b[^\n]*  # These end with their line.
-      | "(?:[^"\\\n]|\\.)*"
+      | "(?:[^"\\\n]|\\.)*"?
       | \.\w+(?:::\w+)*
       | [0-9]+(?:\.[0-9]*)?[eE][-+][0-9]+
       | [\w$%]+(?:(?:\.|::)\w+)*
       | \S )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
-_LOC = re.compile(r"\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:.*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
-_FILE = re.compile(r'\.file\s+(\d+)\s+"((?:[^"\\]|\\.)*)"')
+_PLACE = r"\s+([0-9]{1,9})\b" * 3
+_LOC = re.compile(rf"\.loc{_PLACE}(?:.*inlined_at{_PLACE})?")
+_FILE = re.compile(r'\.file\s+([0-9]{1,9})\s+"((?:[^"\\]|\\.)*)"')
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _HEADERS = (".version", ".target", ".address_size")
 _LINKAGES = {".visible", ".extern", ".weak", ".common"}
 _SPACES = {".reg", ".param", ".local", ".shared", ".global", ".const"}
+# Far beyond what a GPU takes, and within what the translator and its C++ do.
+_MAX_DEPTH = 100
+_MAX_COUNT = 1 << 24
+_MAX_GLOBAL_ELEMENTS = 1 << 40
 
 
 def parse(text: str) -> Module:
@@ -97,16 +102,17 @@ class _Parser:
         return tuple(parameter for part in parts for parameter in self._declarations(part))
 
     def _numbers(self) -> Iterator[int]:
-        while (number := parse_integer(self._peek())) is not None:
-            yield number
-            self._take()
+        while parse_integer(self._peek()) is not None:
+            yield self._count(self._take())
             self._skip(",")
 
-    def _block(self) -> Block:
+    def _block(self, depth: int = 0) -> Block:
+        if depth > _MAX_DEPTH:
+            raise RecursionError
         statements: list[Statement] = []
         while (token := self._take()) != "}":
             if token == "{":
-                statements.append(self._block())
+                statements.append(self._block(depth + 1))
             elif token in _SPACES:
                 statements += self._declarations([token, *self._until(";")])
             elif token.startswith(".loc"):
@@ -183,16 +189,19 @@ class _Parser:
             case ["[", length, "]", "[", *_]:
                 return replace(variable, type=f"{variable.type}[][]")
             case ["[", length, "]", *rest]:
-                return self._shaped(replace(variable, elements=self._count(length)), rest)
+                most = _MAX_GLOBAL_ELEMENTS if variable.space == "global" else _MAX_COUNT
+                return self._shaped(replace(variable, elements=self._count(length, most)), rest)
             case ["=", "{", *values, "}"] | ["=", *values]:
                 initial = parse_operands(values)
                 elements = variable.elements or len(initial)
                 return replace(variable, initial=initial, elements=elements)
         raise self._error(f"a length or a value for {variable.name}")
 
-    def _count(self, token: str) -> int:
+    def _count(self, token: str, most: int = _MAX_COUNT) -> int:
         if (number := parse_integer(token)) is None:
-            raise self._error(f"a number in place of `{token}`")
+            raise self._error(f"a number in place of `{token[:40]}`")
+        if number > most:
+            raise self._error(f"a smaller number than {number}")
         return number
 
     def _peek(self) -> str:
@@ -220,7 +229,8 @@ class _Parser:
 
     def _error(self, expected: str) -> Malformed:
         nearby = " ".join(self._tokens[max(self._position - 8, 0) : self._position + 2])
-        return Malformed(f"cannot parse the PTX: expected {expected} near `{nearby[:200]}`")
+        message = f"cannot parse the PTX: expected {expected} near `{nearby[:200]}`"
+        return Malformed("".join(letter if letter.isprintable() else "?" for letter in message))
 
 
 def _unescape(text: str) -> str:

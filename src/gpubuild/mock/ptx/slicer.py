@@ -16,9 +16,10 @@ _DECLARATION = re.compile(
     re.VERBOSE,
 )
 _FILE = re.compile(rb'\.file\s+(\d+)\s+"[^\n]*')
-_COMMENT_OR_STRING = rb'//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"'
+# These match even if they are never closed, or else every later opening would be tried in turn.
+_COMMENT_OR_STRING = rb'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*"?'
 _STRUCTURE = re.compile(_COMMENT_OR_STRING + rb"|[{}]", re.DOTALL)
-_END_OF_HEADER = re.compile(_COMMENT_OR_STRING + rb"|\.pragma[^;]*;|[{;]", re.DOTALL)
+_END_OF_HEADER = re.compile(_COMMENT_OR_STRING + rb"|\.pragma[^;]*;?|[{;]", re.DOTALL)
 _IDENTIFIER = re.compile(rb"(?<![\w$%.])[A-Za-z_$][\w$]*")
 _FILE_USE = re.compile(rb"(?:\.loc|inlined_at)\s+(\d+)")
 
@@ -54,6 +55,7 @@ def _end_of_declaration(module: bytes, start: int) -> int:
                 return _end_of_body(module, mark.start())
             if (end := module.find(b";", mark.end())) >= 0:
                 return end + 1
+            break
     raise Malformed("the PTX ends in the middle of a declaration")
 
 

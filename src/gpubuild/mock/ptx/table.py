@@ -70,13 +70,13 @@ class _Slot:
 
 
 @dataclass(frozen=True)
-class _Row:
+class Row:
     pattern: str
     handler: Handler
     operand_count: int | None
 
 
-_ROWS: dict[str, list[_Row]] = defaultdict(list)
+ROWS: dict[str, list[Row]] = defaultdict(list)
 
 
 def handles(*patterns: str, operand_count: int | None = None) -> Callable[[Handler], Handler]:
@@ -86,7 +86,7 @@ def handles(*patterns: str, operand_count: int | None = None) -> Callable[[Handl
         for pattern in patterns:
             opcodes, _, slots = pattern.partition(" ")
             for opcode in opcodes.split("|"):
-                _ROWS[opcode].append(_Row(slots, handler, operand_count))
+                ROWS[opcode].append(Row(slots, handler, operand_count))
         return handler
 
     return add
@@ -116,11 +116,14 @@ def translate_instruction(frame: Frame, instruction: Instruction) -> str:
     opcode, operands = instruction.opcode, instruction.operands
     if _CACHE_HINT in opcode:  # Its operand is always the last, and changes no value.
         opcode, operands = opcode.replace(_CACHE_HINT, "", 1), operands[:-1]
-    found = _find_row(opcode, len(operands))
+    found = find_row(opcode, len(operands))
     if found is None:
         raise Unsupported
-    handler, slots = found
-    return handler(Use(frame, slots, operands))
+    matched, slots = found
+    try:
+        return matched.handler(Use(frame, slots, operands))
+    except RecursionError:
+        raise Unsupported("an operand that is defined through too many others") from None
 
 
 def elements(operand: Operand, count: int) -> tuple[Operand, ...]:
@@ -139,13 +142,13 @@ def two_results(operand: Operand) -> tuple[Operand, ...]:
 
 
 @cache
-def _find_row(opcode: str, operand_count: int) -> tuple[Handler, dict[str, str]] | None:
+def find_row(opcode: str, operand_count: int) -> tuple[Row, dict[str, str]] | None:
     name, *modifiers = opcode.split(".")
-    for candidate in _ROWS.get(name, ()):
+    for candidate in ROWS.get(name, ()):
         if candidate.operand_count in (None, operand_count):
             slots = _match(candidate.pattern, modifiers)
             if slots is not None:
-                return candidate.handler, {"opcode": name, **slots}
+                return candidate, {"opcode": name, **slots}
     return None
 
 

@@ -6,6 +6,7 @@ from gpubuild.mock.ptx.instructions import (  # noqa: F401 - importing them fill
     control,
     conversion,
     floating,
+    groups,
     hints,
     integer,
     matrix,
@@ -13,4 +14,5 @@ from gpubuild.mock.ptx.instructions import (  # noqa: F401 - importing them fill
     memory,
     sync,
     video,
+    wide_accesses,
 )

@@ -3,6 +3,7 @@
 from functools import partial
 
 from gpubuild.mock.ptx.errors import Unsupported
+from gpubuild.mock.ptx.instructions import groups
 from gpubuild.mock.ptx.scalars import SCALARS, Scalar
 from gpubuild.mock.ptx.syntax import Group
 from gpubuild.mock.ptx.table import Use, handles, row
@@ -48,6 +49,8 @@ for sign, is_signed in {"u": "false", "s": "true"}.items():
 def move(use: Use) -> str:
     frame, whole = use.frame, use.type()
     destination, source = use.expect(2)
+    if source == groups.RESERVED_SHARED:
+        return frame.write(destination, whole, groups.reserved_shared_address(frame, whole))
     if isinstance(source, Group):
         part = _part_of(whole, source)
         value = " | ".join(

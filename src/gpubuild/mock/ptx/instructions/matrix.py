@@ -144,7 +144,7 @@ def load_rows(use: Use) -> str:
     return " ".join(
         [
             f"u32 row[4], fragments[{count}];",
-            _in_step(use, f"if (t.lane < {8 * count}) {{ {access} }}"),
+            f"{_meet(use)} if (t.lane < {8 * count}) {{ {access} }}",
             f"rows_to_fragments({_row_arguments(use)}, row, fragments);",
             *(
                 frame.write(item, B32, f"fragments[{index}]")
@@ -163,7 +163,7 @@ def store_rows(use: Use) -> str:
     return (
         f"u32 row[4]; const u32 fragments[] = {{{values}}}; "
         f"fragments_to_rows({_row_arguments(use)}, fragments, row); "
-        + _in_step(use, f"if (t.lane < {8 * count}) {{ {access} }}")
+        f"if (t.lane < {8 * count}) {{ {access} }} {_meet(use)}"
     )
 
 
@@ -191,10 +191,9 @@ def _row_arguments(use: Use) -> str:
     return f"t, {use.frame.waiting_site()}, {use['count'][1:]}, {transposed}"
 
 
-def _in_step(use: Use, accesses: str) -> str:
-    """The warp makes these accesses as one: after all its earlier ones, and before the later."""
-    meet = steps.run(use.frame, "bar.warp.sync", Integer(-1))
-    return f"{meet} {accesses} {meet}"
+def _meet(use: Use) -> str:
+    """A warp accesses a matrix as one: after all its earlier accesses, and before the later."""
+    return steps.run(use.frame, "bar.warp.sync", Integer(-1))
 
 
 def _for_each_element(
@@ -217,8 +216,6 @@ def _for_each_element(
     return (
         f"const StoredMatrix matrix{{{', '.join(fields)}}}; "
         f"check_alignment(t, {frame.site()}, matrix, {alignment}); "
-    ) + _in_step(
-        use,
-        f"for (u32 index = 0; index < {fragment.length}; ++index) {{ "
-        f"const u64 element = address_of_element(matrix, t.lane, index); {access} }}",
+        f"{_meet(use)} for (u32 index = 0; index < {fragment.length}; ++index) {{ "
+        f"const u64 element = address_of_element(matrix, t.lane, index); {access} }} {_meet(use)}"
     )
