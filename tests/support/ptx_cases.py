@@ -28,12 +28,17 @@ class Case:
     def __str__(self):
         return self.code
 
+    @property
+    def statements(self):
+        sources = "abce"[: len(self.signature.split()) - 1]
+        return self.code if " " in self.code else f"{self.code} d, {', '.join(sources)}"
+
 
 @cache
 def bits_in(name):
     if name == "pred":
         return 1
-    return 32 if name.endswith("x2") else int(re.search(r"\d+", name)[0])
+    return 2 * bits_in(name[:-2]) if name.endswith("x2") else int(re.search(r"\d+", name)[0])
 
 
 def cuda_source(cases):
@@ -82,7 +87,7 @@ def _ptx(case):
             lines.append(f"setp.ne.u64 {name}, %{position}, 0")
         else:
             lines.append(f"cvt.u{_register_bits(scalar)}.u64 {name}, %{position}")
-    lines.append(case.code if " " in case.code else f"{case.code} d, {', '.join(names)}")
+    lines.append(case.statements)
     lines.append(
         "selp.u64 %0, 1, 0, d" if result == "pred" else f"cvt.u64.u{bits_in(result)} %0, d"
     )
@@ -100,7 +105,8 @@ def _declare(name, scalar):
 @cache
 def _decode(bits, name):
     if name.endswith("x2"):
-        return _decode(bits & 0xFFFF, name[:-2]), _decode(bits >> 16, name[:-2])
+        high, low = divmod(bits, 2 ** bits_in(name[:-2]))
+        return _decode(low, name[:-2]), _decode(high, name[:-2])
     if name in ptx_floats.FORMATS:
         return ptx_floats.decode(bits, name)
     width = bits_in(name)
@@ -132,7 +138,8 @@ def _edges(name):
     top = 1 << width - 1
     if name.endswith("x2"):
         halves = _edges(name[:-2])
-        return [low | high << 16 for low, high in zip(halves, halves[5:] + halves, strict=False)]
+        pairs = zip(halves, halves[5:] + halves, strict=False)
+        return [low | high << width // 2 for low, high in pairs]
     if name in ptx_floats.FORMATS:
         unit = 1 << ptx_floats.FORMATS[name][1]
         one, infinity = ptx_floats.bias(name) * unit, top - unit
@@ -147,7 +154,7 @@ def _edges(name):
 def _random(name, generator):
     width = bits_in(name)
     if name.endswith("x2"):
-        return _random(name[:-2], generator) | _random(name[:-2], generator) << 16
+        return _random(name[:-2], generator) | _random(name[:-2], generator) << width // 2
     bits = generator.getrandbits(width)
     if name not in ptx_floats.FORMATS:
         return bits >> generator.choice([0, generator.randrange(width)])

@@ -7,6 +7,9 @@ from functools import partial
 import numpy as np
 import pytest
 
+from gpubuild.mock.ptx import table
+from gpubuild.mock.ptx.instructions import comparison, conversion
+from gpubuild.mock.ptx.parser import parse
 from support import ptx_floats as floats
 from support.ptx_cases import Case, bits_in, cuda_source, mismatches
 
@@ -355,13 +358,8 @@ def conversion_cases():
                 if bits_in(source) > bits_in(real):
                     yield convert(f".{mode}", real, source, narrow)
     for half in ("f16", "bf16"):
-        narrow = partial(floats.rounded, name=half)
         yield convert("", "f32", half, float)
         yield convert("", "f64", half, float)
-        yield convert(".rn.relu", half, "f32", lambda a, to=narrow: relu(to(a)))
-        yield Case(
-            f"cvt.rn.{half}x2.f32", f"{half}x2 f32 f32", lambda a, b, to=narrow: (to(b), to(a))
-        )
     yield convert(".rn", "bf16", "f16", partial(floats.rounded, name="bf16"))
     yield convert("", "f64", "f32", float)
     yield convert(".ftz", "f64", "f32", partial(floats.flushed, name="f32"))
@@ -371,7 +369,205 @@ def conversion_cases():
     yield Case("cvt.s32.s16", "s32 b32", lambda a: field(a, 0, 16, True))
 
 
-CASES = [*integer_cases(), *float_cases(), *conversion_cases()]
+def limited(value, modifiers, largest):
+    value = relu(value) if "relu" in modifiers else value
+    finite = "satfinite" in modifiers and abs(value) > largest
+    return math.copysign(largest, value) if finite else value
+
+
+def narrow_float_cases():
+    for limits in ("", ".relu", ".satfinite", ".relu.satfinite"):
+        for mode in ("rn", "rz"):
+            for half in ("f16", "bf16"):
+
+                def to(a, half=half, mode=mode, limits=limits):
+                    return limited(floats.rounded(a, half, mode), limits, floats.largest(half))
+
+                opcode = f"cvt.{mode}{limits}.{half}"
+                yield Case(f"{opcode}.f32", f"{half} f32", to)
+                yield Case(f"{opcode}x2.f32", f"{half}x2 f32 f32", in_pairs(to))
+        for mode in ("rn", "rz") if "relu" in limits else ("rn", "rz", "rna"):
+
+            def to(a, mode=mode, limits=limits):
+                return limited(floats.to_tf32(a, mode, "satfinite" in limits), limits, math.inf)
+
+            yield Case(f"cvt.{mode}{limits}.tf32.f32", "f32 f32", to)
+    for name in floats.FP8:
+        for suffix, limit in {"": float, ".relu": relu}.items():
+
+            def to(a, name=name, limit=limit):
+                return floats.nearest_fp8(limit(a), name)
+
+            def back(a, name=name, limit=limit):
+                return limit(floats.decode_fp8(a, name))
+
+            yield Case(f"cvt.rn.satfinite{suffix}.{name}x2.f32", "u8x2 f32 f32", in_pairs(to))
+            yield Case(f"cvt.rn.satfinite{suffix}.{name}x2.f16x2", "u8x2 f16x2", to)
+            yield Case(f"cvt.rn{suffix}.f16x2.{name}x2", "f16x2 u8x2", back)
+
+
+def in_pairs(convert):
+    return lambda a, b: (convert(b), convert(a))
+
+
+def pack(a, b, c=0, *, field_type):
+    width = bits_in(field_type)
+    high, low = (clamp(value, field_type) % 2**width for value in (a, b))
+    return (c << width | high) << width | low
+
+
+# The manual's table: the source bytes of the result, highest first, for each selector.
+PERMUTATIONS = {
+    "f4e": "3210 4321 5432 6543",
+    "b4e": "5670 6701 7012 0123",
+    "rc8": "0000 1111 2222 3333",
+    "ecl": "3210 3211 3222 3333",
+    "ecr": "0000 1110 2210 3210",
+    "rc16": "1010 3232 1010 3232",
+}
+VIDEO = {
+    "vadd": operator.add,
+    "vsub": operator.sub,
+    "vavrg": lambda a, b: int(math.copysign((abs(a + b) + 1) // 2, a + b)),
+    "vabsdiff": lambda a, b: abs(a - b),
+    "vmin": min,
+    "vmax": max,
+}
+
+
+def video_case(opcode, operation):
+    name, *types = (word for word in opcode.split(".") if word[-1].isdigit())
+    width = 32 // int(name[-1])
+
+    def reference(a, b, c):
+        signs = [name == "s32" for name in types[-2:]]
+        values = [
+            operation(field(a, start, width, signs[0]), field(b, start, width, signs[1]))
+            for start in range(0, 32, width)
+        ]
+        if opcode.endswith(".add"):
+            return c + sum(values)
+        if opcode.endswith(".sat"):
+            values = [clamp(value, f"{types[0][0]}{width}") for value in values]
+        return sum(value % 2**width << index * width for index, value in enumerate(values))
+
+    return Case(opcode, "u32 u32 u32 u32", reference)
+
+
+def packed_integer_cases():
+    for name in ("u16", "s16"):
+        yield Case(f"cvt.pack.sat.{name}.s32", "b32 s32 s32", partial(pack, field_type=name))
+    for name in ("u8", "s8", "u4", "s4", "u2", "s2"):
+        reference = partial(pack, field_type=name)
+        yield Case(f"cvt.pack.sat.{name}.s32.b32", "b32 s32 s32 b32", reference)
+    for mode, sources in PERMUTATIONS.items():
+        yield Case(
+            f"prmt.b32.{mode}",
+            "b32 b32 b32 b32",
+            lambda a, b, c, sources=sources: permute(a, b, int(sources.split()[c % 4], 16)),
+        )
+    for choose in (min, max):
+        for scalar in ("s32", "s16x2"):
+            opcode = f"{choose.__name__}.relu"
+            yield same_type(opcode, scalar, 2, lambda a, b, choose=choose: max(choose(a, b), 0))
+    # The destination's type matters only to .sat, and each source has a sign of its own.
+    for count, sources, limit in [(2, "s32.u32", "s32"), (4, "s32.s32", "u32")]:
+        for result in ("", ".sat", ".add"):
+            for name, operation in VIDEO.items():
+                yield video_case(f"{name}{count}.{limit}.{sources}{result}", operation)
+            for name, test in ORDERINGS.items() if result != ".sat" else ():
+                yield video_case(f"vset{count}.{sources}.{name}{result}", test)
+
+
+def signed_extreme(choose, keep_nan, a, b):
+    sign = math.copysign(1, a) * math.copysign(1, b)
+    return math.copysign(extreme(choose, keep_nan, abs(a), abs(b)), sign)
+
+
+def upper_word(function):
+    """The f64 approximations see and set only the upper 32 bits."""
+
+    def cut(value):
+        bits = np.float64(floats.flushed(value, "f64")).view(np.uint64)
+        return float((bits & np.uint64(0xFFFFFFFF00000000)).view(np.float64))
+
+    return lambda a: cut(through_numpy(function)(cut(a)))
+
+
+def rare_cases():
+    for mode in MODES:
+        yield from rounded_cases("f32x2", mode, ".ftz" if mode == "rp" else "")
+    yield from rounded_cases("f32", "rz", ".ftz")
+    yield from rounded_cases("f32", "rm", ".ftz.sat")
+    for scalar in ("f32", "f64"):
+        yield float_case("mad.rn", scalar, 3, floats.fma)
+        yield float_case("mad.rz", scalar, 3, partial(floats.fma, mode="rz"))
+        yield float_case("rsqrt.approx", scalar, 1, through_numpy(lambda a: 1 / np.sqrt(a)), ulps=1)
+    yield float_case("mad.rn.ftz", "f32", 3, floats.fma)
+    yield float_case("tanh.approx", "f32", 1, math.tanh, ulps=1)
+    for scalar in ("bf16", "bf16x2"):
+        yield float_case("ex2.approx.ftz", scalar, 1, through_numpy(np.exp2), ulps=1)
+    yield same_type("rcp.approx.ftz", "f64", 1, upper_word(np.reciprocal))
+    yield same_type("rsqrt.approx.ftz", "f64", 1, upper_word(lambda a: 1 / np.sqrt(a)))
+    for scalar in ("f32", "f16x2"):
+        yield float_case("abs.ftz", scalar, 1, abs)
+        yield float_case("neg.ftz", scalar, 1, operator.neg)
+    for choose in (min, max):
+        for nan in ("", ".NaN"):
+            opcode, plain = f"{choose.__name__}{nan}", partial(extreme, choose, bool(nan))
+            yield float_case(f"{opcode}.ftz", "f32", 2, plain)
+            yield float_case(opcode, "f32", 3, plain)
+            for scalar in ("f32", "f16x2", "bf16"):
+                reference = partial(signed_extreme, choose, bool(nan))
+                yield float_case(f"{opcode}.xorsign.abs", scalar, 2, reference)
+    yield same_type(
+        "mad24.hi.sat",
+        "s32",
+        3,
+        lambda a, b, c: clamp((field(a, 0, 24, True) * field(b, 0, 24, True) >> 16) + c, "s32"),
+    )
+    for first, product in {
+        "lo": lambda a, b: a * b % 2**32,
+        "hi": lambda a, b: a * b >> 32,
+    }.items():
+        yield Case(
+            f"add.cc.u32 t, c, e; madc.{first}.u32 d, a, b, c",
+            "u32 u32 u32 u32 u32",
+            lambda a, b, c, e, product=product: product(a, b) + c + (c + e >> 32),
+        )
+    yield Case(
+        "add.cc.u32 t, c, e; madc.hi.cc.u32 t, a, b, c; addc.u32 d, 0, 0",
+        "u32 u32 u32 u32 u32",
+        lambda a, b, c, e: (a * b >> 32) + c + (c + e >> 32) >> 32,
+    )
+    for raw in ("b16", "b32", "b64"):
+        yield Case(f"setp.ne.{raw}", f"pred {raw} {raw}", operator.ne)
+        yield Case(f"shr.{raw}", f"{raw} {raw} u32", operator.rshift)
+    yield Case("set.eq.f32.b32", "f32 b32 b32", lambda a, b: float(a == b))
+    yield Case("set.le.or.s32.s64", "s32 s64 s64 pred", lambda a, b, c: -(a <= b or c))
+    yield Case("set.gtu.u32.f64", "u32 f64 f64", lambda a, b: -(not a <= b))
+    yield Case(
+        "slct.ftz.u32.f32",
+        "u32 u32 u32 f32",
+        lambda a, b, c: a if floats.flushed(c, "f32") >= 0 else b,
+    )
+    yield Case(
+        "cvt.rpi.ftz.s32.f32",
+        "s32 f32",
+        lambda a: to_integer(floats.flushed(a, "f32"), "rp", "s32", "f32"),
+    )
+    yield Case("cvt.rn.sat.f32.s32", "f32 s32", lambda a: saturate(float(a)))
+    yield Case("cvt.rn.f16.bf16", "f16 bf16", partial(floats.rounded, name="f16"))
+
+
+CASES = [
+    *integer_cases(),
+    *packed_integer_cases(),
+    *float_cases(),
+    *conversion_cases(),
+    *narrow_float_cases(),
+    *rare_cases(),
+]
 
 
 @pytest.fixture(scope="module")
@@ -379,12 +575,27 @@ def kernel(build_module, tmp_path_factory):
     source = tmp_path_factory.mktemp("instructions") / "compute.cu"
     source.write_text(cuda_source(CASES))
     # Machine code too, so that ptxas rejects any case that is not valid PTX.
-    return build_module(source, "-gencode=arch=compute_90,code=sm_90", "-Xptxas=-O0")["compute"]
+    flags = "-gencode=arch=compute_100,code=sm_100", "-Xptxas=-O0"
+    return build_module(source, *flags, arch=100)["compute"]
 
 
 @pytest.mark.parametrize("index", range(len(CASES)), ids=[str(case) for case in CASES])
 def test_instruction(device, kernel, index):
     assert mismatches(device, kernel, index, CASES[index]) == []
+
+
+def test_every_row_that_computes_a_value_has_a_case():
+    code = "; ".join(case.statements for case in CASES)
+    statements = parse(f".func cases() {{ {code}; }}").functions["cases"].body.statements
+    tested = {id(table.find_row(each.opcode, len(each.operands))[0]) for each in statements}
+    modules = {table.__name__, comparison.__name__, conversion.__name__}
+    on_memory = {"cvta", "isspacep", "mbarrier"}  # These need a whole kernel.
+    assert [
+        f"{opcode} {row.pattern}"
+        for opcode, rows in table.ROWS.items()
+        for row in rows
+        if row.handler.__module__ in modules and opcode not in on_memory and id(row) not in tested
+    ] == []
 
 
 @pytest.mark.parametrize("name", ["f16", "f32"])

@@ -37,9 +37,7 @@ print(*{error_from(whole[:length]) for length in range(len(whole))})
 randomness, errors = random.Random(0), set()
 for _ in range(300):
     damaged = bytearray(whole)
-    for offset, size in randomness.sample(
-        SIZE_FIELDS, 2
-    ):
+    for offset, size in randomness.sample(SIZE_FIELDS, 2):
         damaged[offset : offset + size] = randomness.choice(EDGES).to_bytes(8, "little")[:size]
     errors.add(error_from(damaged))
 print(*errors)
