@@ -16,7 +16,7 @@ NOT_PASSING = {
     "test_assert": FAULT + "trap: .*too small",
     "test_endless_loop": FAULT + "endless-loop: kernel wait",
     "test_kernel_that_does_not_compile": "failure: .*CompilationError",
-    "test_libdevice": SKIPPED + ".*libdevice",
+    "test_libdevice": SKIPPED + ".*libdevice's __nv_j0f",
     "test_inline_assembly": SKIPPED + ".*inline assembly",
     "test_bfloat16_atomic": SKIPPED + ".*atomics on bf16",
     "test_compiled_code": SKIPPED + ".*asm",

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpubuild.mock import stand_ins
-from gpubuild.mock.triton_kernels import small_floats
+from gpubuild.mock.triton_kernels import libdevice, small_floats
 from gpubuild.mock.triton_kernels.interpreter import Handle, interpreter, ir, tl
 
 USERS_CODE = "__gpubuild_users_code__"
@@ -131,6 +131,16 @@ class Builder(_Plain):  # type: ignore[misc]
 
     def create_dot_scaled(self, *_: Any) -> Any:
         raise NotImplementedError("tl.dot_scaled")
+
+    def create_extern_elementwise(
+        self, library: str, path: str, symbol: str, arguments: list[Any], result: Any, pure: bool
+    ) -> Any:
+        values = [argument.data for argument in arguments]
+        dtype = interpreter._get_np_dtype(result.scalar)
+        return Handle(libdevice.call(symbol, values, dtype), result.scalar)
+
+    def create_inline_asm(self, *_: Any) -> Any:
+        raise NotImplementedError("inline assembly")
 
     def create_umulhi(self, a: Any, b: Any) -> Any:
         unsigned = f"u{a.data.itemsize}"

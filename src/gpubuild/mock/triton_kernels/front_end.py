@@ -12,11 +12,6 @@ from typing import Any, NoReturn
 from gpubuild.mock.refusal import refuse
 from gpubuild.mock.triton_kernels.interpreter import ir
 
-_NOT_INTERPRETED = {
-    "tt.elementwise_inline_asm": "inline assembly",
-    "tt.extern_elementwise": "libdevice functions",
-}
-
 
 @dataclass(frozen=True)
 class Checked:
@@ -25,7 +20,6 @@ class Checked:
     name: str
     argument_types: Mapping[str, Any]
     options: Any
-    obstacle: str | None
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("__"):
@@ -63,7 +57,6 @@ def _compile(
     source = kernel.ASTSource(kernel, signature, constants, attributes)
     source.hash()  # Notes the globals that the kernel uses, so that Triton sees one change.
     functions = backend.get_codegen_implementation(options)
-    code = str(source.make_ir(target, options, functions, backend.get_module_map(), context))
-    obstacle = next((what for op, what in _NOT_INTERPRETED.items() if op in code), None)
-    checked = cache[key] = Checked(kernel.__name__, signature, options, obstacle)
+    source.make_ir(target, options, functions, backend.get_module_map(), context)
+    checked = cache[key] = Checked(kernel.__name__, signature, options)
     return checked

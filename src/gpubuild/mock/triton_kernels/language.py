@@ -1,14 +1,14 @@
 """Switches `triton.language` from compiling to interpreting, for the length of a launch."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from gpubuild.mock.triton_kernels import small_floats, source
+from gpubuild.mock.triton_kernels import libdevice, small_floats, source
 from gpubuild.mock.triton_kernels.builder import Builder
 from gpubuild.mock.triton_kernels.interpreter import JITFunction, interpreter, semantic, tl
 
@@ -22,20 +22,35 @@ def interpreted(builder: Builder) -> Iterator[None]:
             functions[id(function)] = source.as_python(function)
         return functions[id(function)](*args, **kwargs)
 
-    # It patches the modules that it finds among a function's globals.
-    patches = interpreter._patch_lang(SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
-    try:
-        patches.set_attr(semantic, "builder", builder)
-        patches.set_attr(JITFunction, "__call__", call)
-        patches.set_attr(JITFunction, "__get__", _as_method)
+    with ExitStack() as undo:
+        replace = partial(_replace, undo)
+        replace(interpreter, interpreter_builder=builder)
+        replace(semantic, builder=builder)
+        # It patches the modules that it finds among a function's globals.
+        user = SimpleNamespace(__globals__={"tl": tl, "core": tl.core})
+        undo.callback(interpreter._patch_lang(user).restore)
+        replace(JITFunction, __call__=call, __get__=_as_method)
+        replace(tl.tensor, __index__=lambda scalar: int(scalar.handle.data.item()))
+        for module in libdevice.MODULES:
+            replace(module, **libdevice.INTERPRETED)
         for module in (tl, tl.core):
-            patches.set_attr(module, "static_range", source.static_range)
-            patches.set_attr(module, "reduce", _combining(module.reduce))
-            patches.set_attr(module, "associative_scan", _combining(module.associative_scan))
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        patches.restore()
+            replace(
+                module,
+                static_range=source.static_range,
+                reduce=_combining(module.reduce),
+                associative_scan=_combining(module.associative_scan),
+            )
+        undo.enter_context(np.errstate(all="ignore"))
+        # Triton's own builder would use device addresses as the host's. It has been given no grid.
+        tl.num_programs(0)
+        yield
+
+
+def _replace(undo: ExitStack, owner: Any, **attributes: Any) -> None:
+    patches = interpreter._LangPatchScope()
+    undo.callback(patches.restore)
+    for name, value in attributes.items():
+        patches.set_attr(owner, name, value)
 
 
 def _as_method(function: Any, instance: Any, owner: Any = None) -> Any:

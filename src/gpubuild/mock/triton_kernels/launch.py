@@ -71,8 +71,6 @@ def _address_of(pointer: Any) -> int:
 def _interpret(
     kernel: Any, checked: front_end.Checked, arguments: Mapping[str, Any], shape: tuple[int, ...]
 ) -> None:
-    if checked.obstacle:
-        refuse(f"Triton's interpreter cannot run {checked.obstacle}")
     try:
         timeout = float(os.environ.get(variables.TIMEOUT) or 0)
         builder = Builder(checked.name, checked.options, timeout)
@@ -84,6 +82,8 @@ def _interpret(
                 kernel(*values)
     except Stopped:
         raise
+    except NotImplementedError as error:
+        refuse(f"Triton's interpreter cannot run {error}")
     except Exception as error:
         problem = str(error).partition("\n")[0]
         refuse(f"Triton's interpreter cannot run {checked.name}: {type(error).__name__}: {problem}")

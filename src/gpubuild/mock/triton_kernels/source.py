@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any
 
+from gpubuild.mock.triton_kernels import libdevice
 from gpubuild.mock.triton_kernels.builder import USERS_CODE
 from gpubuild.mock.triton_kernels.interpreter import semantic, tl
 
@@ -20,7 +21,10 @@ def as_python(function: Any) -> Callable[..., Any]:
     """For one launch: it sees the globals as they are now."""
     if "_gpubuild_code" not in vars(function) or function._gpubuild_code[0] != function.src:
         function._gpubuild_code = function.src, _compile(function)
-    scope = {**_BUILTINS, **function.get_capture_scope(), _RULES: _Rules}
+    visible = function.get_capture_scope()
+    used = (*function.fn.__code__.co_names, *function.fn.__code__.co_freevars)
+    scope = {**_BUILTINS, **visible, _RULES: _Rules}
+    scope |= {name: libdevice.swapped(visible[name]) for name in used if name in visible}
     if not function.__module__.startswith("triton."):
         scope[USERS_CODE] = True
     defined: dict[str, Any] = {}
@@ -80,7 +84,12 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node.ops[0], ast.Is | ast.IsNot):
             node.left = _rule("plain", node, node.left)
             node.comparators = [_rule("plain", node, node.comparators[0])]
-        return node
+        return _rule("plain", node, node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        # A global constexpr on the left would wrap a result that is a tensor.
+        self.generic_visit(node)
+        return _rule("plain", node, node)
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         self.generic_visit(node)

@@ -4,10 +4,13 @@ import triton
 import triton.language as tl
 from torch.testing import assert_close
 from triton.language.extra import libdevice
+from triton.language.extra.libdevice import rsqrt
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from gpubuild.mock import control
 
 FLOATS = [torch.float32, torch.float16, torch.bfloat16]
+THREE = tl.constexpr(3)
 
 
 @pytest.fixture(autouse=True)
@@ -88,6 +91,41 @@ def test_ok_matmul(dtype):
     out = a.new_empty(16, 16)
     matmul[(1,)](a, b, out, 48)
     assert_close(out, a @ b)
+
+
+@pytest.mark.filterwarnings("ignore:.*make_block_ptr")
+def test_ok_block_pointers_tuples_and_global_constants():
+    @triton.jit
+    def kernel(x, out, shape):
+        source = tl.make_block_ptr(x, shape, (shape[1], 1), (0, 0), (4, 8), (1, 0))
+        block = tl.load(source, boundary_check=(0, 1), padding_option="zero")
+        tl.store(out + tl.arange(0, 4), (THREE * block).sum(1))
+
+    x, out = rand(3, 5), rand(4)
+    kernel[(1,)](x, out, (3, 5))
+    assert_close(out, torch.cat([3 * x.sum(1), x.new_zeros(1)]))
+
+
+def test_ok_tensor_descriptors():
+    @triton.jit
+    def kernel(x, out):
+        out.store([0, 0], x.load([1, 0]))
+
+    x, out = rand(4, 8), rand(4, 8)
+    kernel[(1,)](*(TensorDescriptor.from_tensor(tensor, [4, 8]) for tensor in (x, out)))
+    assert_close(out, torch.cat([x[1:], x.new_zeros(1, 8)]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_ok_common_libdevice_functions(dtype):
+    @triton.jit
+    def function(x):
+        smooth = libdevice.tanh(x) + rsqrt(x * x) + tl.extra.cuda.libdevice.pow(x, 2)
+        return tl.where(libdevice.isinf(x), 7, smooth + libdevice.round(x) + libdevice.erf(x))
+
+    x = torch.tensor([-2.5, 0.5, 1.25, torch.inf], device="cuda", dtype=dtype)
+    expected = x.tanh() + 1 / x.abs() + x**2 + x.new_tensor([-3, 1, 1, 0]) + x.erf()
+    assert_close(applied(function, x), expected.where(x.isfinite(), 7))
 
 
 def test_ok_arguments_may_alias():
@@ -241,7 +279,7 @@ def test_kernel_that_does_not_compile():
 def test_libdevice():
     @triton.jit
     def function(x):
-        return libdevice.tanh(x)
+        return libdevice.j0(x)
 
     applied(function, rand(4))
 
