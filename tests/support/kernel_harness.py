@@ -176,7 +176,10 @@ class Module:
         self._libraries = libraries
 
     def __getitem__(self, name):
-        return load_kernel(self._libraries.from_images(self._images, name))
+        return load_kernel(self.library(name))
+
+    def library(self, name):
+        return self._libraries.from_images(self._images, name)
 
 
 def load_kernel(library):

@@ -1,5 +1,6 @@
 """A kernel that goes wrong stops, and says what happened and where."""
 
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -100,6 +101,36 @@ def test_index_out_of_bounds(stop_of, space, index):
     stop = stop_of(f"index_{space}", 1, 1, ints(8), index, row)
     assert (stop.status, stop.location) == (Status.OUT_OF_BOUNDS, line(space))
     assert stop.what.startswith(f"4-byte read from {space} memory")
+
+
+def test_after_a_suppressed_fault_reads_give_zero_and_writes_are_dropped(module, device):
+    device.suppressed = {Status.OUT_OF_BOUNDS}
+    storage = np.full(16384, 2, np.float32)
+    device.launch(module["copy_vectors"], 1, 1024, floats(6) + 1, storage[:4002], 16)
+    assert storage.tolist() == [1] * 4 + [0] * 3996 + [2] * 12384
+    assert {fault.what for fault in device.faults} == {
+        "16-byte read from global memory",
+        "16-byte write to global memory",
+    }
+    assert len(device.faults) <= 4  # Not one for each thread.
+
+
+def test_a_suppressed_fault_in_shared_memory_is_offered_once(module, device):
+    device.suppressed = {Status.OUT_OF_BOUNDS}
+    device.launch(module["index_shared"], 50, 8, ints(1), 32)
+    assert [fault.location for fault in device.faults] == [line("shared")]
+
+
+def test_a_copy_at_another_path_shares_the_compilation_and_names_itself(
+    module, build_module, device, tmp_path
+):
+    copy = Path(shutil.copy(SOURCE, tmp_path))
+    modules = module, build_module(copy)
+    assert len({each.library("copy").parent for each in modules}) == 1
+    for source, each in zip((SOURCE, copy), modules, strict=True):
+        with pytest.raises(Stopped) as stopped:
+            device.launch(each["copy"], 1, 2, floats(1), floats(2))
+        assert stopped.value.location == marked_line(source, "read")
 
 
 def test_assert(stop_of):

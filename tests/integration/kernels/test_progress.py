@@ -35,7 +35,8 @@ def test_a_branch_that_the_whole_block_takes(faults_of, split):
 
 
 def test_early_exits_and_named_unaligned_or_copied_barriers(faults_of):
-    assert faults_of("barriers_that_may_differ", 1, 100, out := ints()) == []
+    out = ints()
+    assert faults_of("barriers_that_may_differ", 1, 100, out) == []
     assert out[0] == 64
 
 

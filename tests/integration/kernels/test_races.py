@@ -88,19 +88,22 @@ def test_neighbouring_bytes_are_separate(faults_of, wide_read):
 
 
 def test_atomics_and_the_peeks_before_them_do_not_race(faults_of):
-    assert faults_of("count", 2, 64, out := ints(), 1) == []
+    out = ints()
+    assert faults_of("count", 2, 64, out, 1) == []
     assert out[:3].tolist() == [64, 63, 64]
     assert races(faults_of("count", 1, 64, out, 0)) == [line("total")]
 
 
 @pytest.mark.parametrize("how", range(4), ids=["no fence", "volatile", "atomic", "release"])
 def test_a_flag_hands_data_over_after_a_fence(faults_of, how):
-    assert len(races(faults_of("hand_off", 2, 64, out := ints(), how))) == (how == 0)
+    out = ints()
+    assert len(races(faults_of("hand_off", 2, 64, out, how))) == (how == 0)
     assert out[:32].tolist() == list(range(32))
 
 
 def test_a_lock_orders_its_holders(faults_of):
-    assert faults_of("locked_sum", 2, 70, out := ints()) == []
+    out = ints()
+    assert faults_of("locked_sum", 2, 70, out) == []
     assert out[0] == sum(range(70))
 
 
@@ -110,5 +113,6 @@ def test_named_barriers_order_their_warps_in_a_chain(faults_of, reader):
 
 
 def test_a_shuffle_orders_its_lanes(faults_of):
-    assert faults_of("block_sum", 1, 1024, out := np.ones(1024, np.float32)) == []
+    out = np.ones(1024, np.float32)
+    assert faults_of("block_sum", 1, 1024, out) == []
     assert set(out) == {1024}

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gpubuild.mock.ptx.constants import ConstantAddresses
 from gpubuild.mock.ptx.sites import Site
-from gpubuild.mock.ptx.syntax import Address, Instruction, Name
+from gpubuild.mock.ptx.syntax import Address, Instruction
 
 _FLOAT_ARITHMETIC = {"add", "sub", "mul", "fma", "div", "min", "max"}
 
@@ -51,7 +52,17 @@ def reachable(starts: Iterable[str | None], edges: Mapping[str, Sequence[str]]) 
     return found
 
 
-def mark_flag_reads(effects: Sequence[Effect]) -> None:
+def never_subnormal(effects: Sequence[Effect]) -> set[str]:
+    """The registers that only get floats which are flushed to zero already, or were halves."""
+    flushed, others = set[str](), set[str]()
+    for effect in effects:
+        flushes = effect.name in _FLOAT_ARITHMETIC and {"ftz", "f32"} <= set(effect.modifiers)
+        widens = effect.name == "cvt" and effect.modifiers[-2:] == ["f32", "f16"]
+        (flushed if flushes or widens else others).update(effect.writes)
+    return flushed - others
+
+
+def mark_flag_reads(effects: Sequence[Effect], constants: ConstantAddresses) -> None:
     """Find the loads that are meant to run beside other threads' atomics and volatile stores.
 
     They are volatile loads that decide a branch, and plain ones that peek ahead of an atomic. Any
@@ -72,20 +83,10 @@ def mark_flag_reads(effects: Sequence[Effect]) -> None:
             guesses.append(effect.transfer.registers[0])
     deciding, guessing = reachable(conditions, sources), reachable(guesses, sources)
 
-    aliases: dict[str | None, Name] = {
-        operands[0].text: operands[1]
-        for operands in (effect.instruction.operands for effect in effects if effect.name == "mov")
-        if len(operands) == 2 and isinstance(operands[0], Name) and isinstance(operands[1], Name)
-    }
     atomics_ahead: set[Address] = set()
     for effect in reversed(effects):
-        addresses = {
-            Address(name.text, name.offset + item.offset)
-            if (name := aliases.get(item.base))
-            else item
-            for item in effect.instruction.operands
-            if isinstance(item, Address)
-        }
+        operands = effect.instruction.operands
+        addresses = {constants.resolve(item) for item in operands if isinstance(item, Address)}
         if effect.name in ("bar", "barrier"):
             atomics_ahead.clear()
         elif effect.name in ("atom", "red"):

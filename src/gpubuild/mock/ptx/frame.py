@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from gpubuild.mock.ptx import cpp
+from gpubuild.mock.ptx.constants import ConstantAddresses
 from gpubuild.mock.ptx.errors import Malformed, Unsupported
 from gpubuild.mock.ptx.flow import Effect, Transfer
 from gpubuild.mock.ptx.program import Program
@@ -180,6 +181,10 @@ class Frame:
             and destination != _SINK
             and self._mentions[destination.text] > 1
         )
+
+    @cached_property
+    def constants(self) -> ConstantAddresses:
+        return ConstantAddresses(self.function.body or Block(()))
 
     @cached_property
     def _mentions(self) -> Counter[str]:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import platform
 import shutil
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from gpubuild.errors import GpubuildError
 from gpubuild.mock.programs import identify_programs
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.fatbin import Image
+from gpubuild.mock.ptx.source_files import with_paths, without_paths
 
 _TRANSLATOR = Path(__file__).parent
 _SUPPORT_SOURCES = _TRANSLATOR.parent / "native" / "kernel"
@@ -33,6 +35,12 @@ _FLAGS = (
     "-ffp-contract=off",
     "-fno-math-errno",
 )
+# These passes take a third of g++'s time on a large kernel, which nvcc has optimized already.
+_GCC_SHORTCUTS = (
+    *("-fno-tree-dominator-opts", "-fno-tree-dse", "-fno-dse", "-fno-tree-pta", "-fno-tree-sink"),
+    "--param=sccvn-max-alias-queries-per-access=10",
+)
+_LARGE_SOURCE_BYTES = 50_000
 _ALIAS_FORMAT = 1
 
 
@@ -69,6 +77,7 @@ class KernelLibraries:
 
     def from_ptx(self, ptx: str, kernel: str) -> Path:
         support = self._support()
+        ptx, paths = without_paths(ptx)
 
         def fill(folder: Path) -> None:
             from gpubuild.mock.ptx.parser import parse
@@ -76,14 +85,20 @@ class KernelLibraries:
 
             source = folder / "kernel.cpp"
             source.write_text(translate(parse(ptx), kernel), encoding="ascii")
-            # Renamed, because an alias takes the file's presence to mean that it is whole.
-            draft = folder / "draft.so"
             search_path = f"-Wl,-rpath,$ORIGIN/{os.path.relpath(support.parent, folder)}"
-            self._compile(source, "-O1", "-w", support, search_path, "-o", draft)
-            draft.replace(folder / "kernel.so")
+            is_large = source.stat().st_size > _LARGE_SOURCE_BYTES
+            flags = ("-O1", "-w", *(_GCC_SHORTCUTS if is_large and self._is_gcc() else ()))
+            self._compile(source, *flags, support, search_path, "-o", folder / "kernel.so")
 
         key = cache.digest(self._key, ptx, kernel)
-        return cache.cached_folder(self._cache_dir, "kernels", key, fill) / "kernel.so"
+        folder = cache.cached_folder(self._cache_dir, "kernels", key, fill)
+        library = folder / f"kernel-{cache.digest(paths)}.so"
+        if not library.exists():
+            # Renamed, because an alias takes the file's presence to mean that it is whole.
+            draft = folder / f"draft-{os.getpid()}-{threading.get_ident()}"
+            draft.write_bytes(with_paths((folder / "kernel.so").read_bytes(), paths))
+            draft.replace(library)
+        return library
 
     def _support(self) -> Path:
         """The code that is the same for every kernel, compiled once and loaded once."""
@@ -98,6 +113,12 @@ class KernelLibraries:
 
         folder = cache.cached_folder(self._cache_dir, "kernel-support", self._support_key, fill)
         return folder / name
+
+    def _is_gcc(self) -> bool:
+        from gpubuild import process
+
+        macros = process.capture([*self._command, "-E", "-dM", "-x", "c++", os.devnull]).stdout
+        return "__GNUC__" in macros and "__clang__" not in macros
 
     def _compile(self, source: Path, *arguments: str | Path) -> None:
         from gpubuild import process

@@ -7,14 +7,11 @@ from collections.abc import Sequence
 from gpubuild.mock.ptx import cpp
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.sites import Site
+from gpubuild.mock.ptx.source_files import PATH_BYTES, fitted, is_the_users
 from gpubuild.mock.ptx.symbols import Variable, align, alignment_of, size_of, type_of
 from gpubuild.mock.ptx.syntax import Declaration, Float, Function, Integer, Module, Name, SourceLine
 from gpubuild.mock.ptx.taint import Steps
 
-_LIBRARY_HEADER = re.compile(
-    r"^/usr/(include|lib)/|/targets/[^/]+/include/|/include/(cccl|cub|thrust|cuda|crt|c\+\+)/"
-    r"|/(torch|nvidia/[^/]+|local/cuda|cuda-[\d.]+|bin/+\.\.)/+include/"
-)
 _MAX_REGIONS = 1000  # Their addresses must stay below local memory's.
 _HOST_ALIGNMENT = 16
 _FUNCTION_WINDOW = 0x7E00 << 48  # As `is_function` in native/kernel/memory.h expects.
@@ -56,9 +53,7 @@ class Program:
         self._relocation_tables: list[str] = []
         self._variable_indices: dict[str, int | None] = {}
         self._module_shared: dict[str, Variable] = {}
-        self._user_files = {
-            n for n, path in module.files.items() if not _LIBRARY_HEADER.search(path)
-        }
+        self._user_files = {n for n, path in module.files.items() if is_the_users(path)}
 
     def site(self, origin: Sequence[SourceLine], *access: str) -> int:
         """Number an instruction that can stop the kernel. It is blamed on the user's own line."""
@@ -162,7 +157,7 @@ class Program:
     def tables(self) -> list[str]:
         return [
             *(
-                f"[[maybe_unused]] constexpr char file{number}[] = {cpp.string(path)};"
+                f"[[maybe_unused]] char file{number}[{PATH_BYTES}] = {cpp.string(fitted(path))};"
                 for number, path in self.module.files.items()
             ),
             f"[[maybe_unused]] constexpr u32 kStaticSharedStorage = {self._shared.host_bytes};",

@@ -1,12 +1,13 @@
 """Translates a parsed kernel to C++: registers become variables and branches become gotos."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpubuild.mock.ptx import cpp, instructions  # noqa: F401 - importing them fills the table
 from gpubuild.mock.ptx.errors import Unsupported
-from gpubuild.mock.ptx.flow import Effect, mark_flag_reads
+from gpubuild.mock.ptx.flow import Effect, mark_flag_reads, never_subnormal
 from gpubuild.mock.ptx.frame import Frame
 from gpubuild.mock.ptx.program import Program
 from gpubuild.mock.ptx.scalars import PRED
@@ -21,6 +22,7 @@ _BASE_STACK_BYTES = 128 << 10
 _RECURSION_STACK_BYTES = 256 << 10
 _RECURSION_LOCAL_BYTES = 64 << 10
 _MOST_ACCESSES_TO_INLINE = 40
+_FLUSH = re.compile(r"\bftz\((r\d+)\)")
 _NOT_INSTRUCTIONS = (".callprototype", ".calltargets")
 
 
@@ -41,10 +43,10 @@ def translate(module: Module, kernel_name: str) -> str:
         raise Unsupported(f"the kernel is declared with .{unknown[0]}")
 
     program = Program(module)
-    functions = [_function(program, kernel, "entry")]
+    functions = [_function(program, kernel, "kernel")]
     for callee in program.callees:  # It grows as they are translated.
         functions.append(_function(program, callee, program.callee(callee)))
-    accesses = sum(bool(site.access) for site in program.sites)
+    accesses = sum(site.access[:1] not in ((), ("Space::kShared",)) for site in program.sites)
     return "\n".join(
         [
             *(["#define PTX_ACCESS PTX_OUTLINE"] if accesses > _MOST_ACCESSES_TO_INLINE else []),
@@ -69,8 +71,8 @@ def _function(program: Program, function: Function, name: str) -> _Translated:
     assert function.body is not None
     frame = Frame(program, function)
     lines = list(_block(frame, function.body))
-    mark_flag_reads(frame.effects)
-    code = list(_following_taints(frame, lines))
+    mark_flag_reads(frame.effects, frame.constants)
+    code = _without_needless_flushes(frame, _following_taints(frame, lines))
     parameters = ["Thread& t"]
     prologue = [
         "const Grid& grid = *t.grid;",
@@ -125,6 +127,12 @@ def _following_taints(frame: Frame, lines: list[tuple[str, Effect | None]]) -> I
     steps.end_run()
 
 
+def _without_needless_flushes(frame: Frame, code: Iterator[str]) -> list[str]:
+    """With --use_fast_math they are much of what there is to compile and to run."""
+    normal = never_subnormal(frame.effects)
+    return [_FLUSH.sub(lambda use: use[1] if use[1] in normal else use[0], line) for line in code]
+
+
 def _instruction(frame: Frame, instruction: Instruction) -> str:
     frame.origin = instruction.origin
     frame.effects.append(effect := Effect(instruction))
@@ -149,7 +157,9 @@ def _describe_program(program: Program, functions: list[_Translated]) -> str:
     if program.callees:
         stack_bytes += _RECURSION_STACK_BYTES
         local_bytes += _RECURSION_LOCAL_BYTES
+    run = "kernel(t);" if program.threads_interact else "run_each_thread<kernel>(t);"
     return (
+        f"void entry(Thread& t) {{ {run} }}\n"
         f"constexpr Program program{{entry, {str(program.threads_interact).lower()}, "
         f"{align(stack_bytes, 64)}, {local_bytes}, sites, parameters, shared, variables, "
         f"steps, {program.steps.register_count}}};"

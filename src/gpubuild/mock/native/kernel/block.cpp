@@ -80,13 +80,18 @@ void Block::arrive(Warp& warp, u32 present, u32 index, bool wait) {
   }
   ++barrier.arrived_warps;
   if (wait) {
-    if (grid_.launch->strict) check_convergence(warp, present, index);
     barrier.waiting |= 1u << first.warp;
+    u32 ayes = 0, other_sites = 0;
     for_each_bit(present, [&](u32 lane) {
       warp.lanes[lane].state = State::kAtBarrier;
-      barrier.voters += 1;
-      barrier.ayes += warp.lanes[lane].value;
+      ayes += warp.lanes[lane].value;
+      other_sites |= warp.lanes[lane].site ^ first.site;
     });
+    barrier.voters += __builtin_popcount(present);
+    barrier.ayes += ayes;
+    if (grid_.launch->strict) {
+      check_convergence(warp, other_sites ? present : 1u << first.lane, index);
+    }
   } else {
     if (grid_.races) grid_.races->ordering().arrive(index, first.warp, present);
     wake(warp, present);
@@ -102,14 +107,16 @@ void Block::try_to_release(Barrier& barrier) {
   }
   if (grid_.races) order_by_barrier(&barrier - barriers_);
   const Outcome outcome{barrier.ayes, barrier.ayes == barrier.voters};
+  u32 back = back_;
   for_each_bit(barrier.waiting, [&](u32 index) {
-    Warp& warp = warps_[index];
-    for_each_bit(warp.live, [&](u32 lane) {
-      warp.lanes[lane].outcome = outcome;
-      warp.lanes[lane].state = State::kReady;
-      ready_[back_++ % kMaxThreads] = &warp.lanes[lane];
+    Lane* const lanes = warps_[index].lanes;
+    for_each_bit(warps_[index].live, [&](u32 lane) {
+      lanes[lane].outcome = outcome;
+      lanes[lane].state = State::kReady;
+      ready_[back++ % kMaxThreads] = &lanes[lane];
     });
   });
+  back_ = back;
   barrier = {};
 }
 

@@ -98,6 +98,13 @@ PTX_INLINE void Block::suspend(Lane& lane) {
     gpubuild_switch_fiber(nullptr, &lane.fiber, &grid_.host);
   }
   Lane* next = ready_[front_++ % kMaxThreads];
+  // A block's stacks do not all fit in the nearest cache, so fetch one whose turn is coming.
+  constexpr u32 kLookAhead = 2;
+  if (back_ - front_ > kLookAhead) {
+    const u8* stack =
+        static_cast<u8*>(ready_[(front_ + kLookAhead) % kMaxThreads]->fiber.stack_pointer);
+    for (u32 line = 0; line < 3; ++line) __builtin_prefetch(stack + 64 * line);
+  }
   if (next != &lane) gpubuild_switch_fiber(next, &lane.fiber, &next->fiber);
 }
 

@@ -65,13 +65,7 @@ void run_thread_by_thread(void* argument) {
   do {
     reset_shared_memory(grid);
     grid.watchdog->restart();
-    u32 index = 0;
-    do {
-      thread.lane = index % kWarpSize;
-      thread.warp = index++ / kWarpSize;
-      entry(thread);
-      if (thread.followed) stop_following(thread);
-    } while (advance(thread.tid, grid.ntid));
+    entry(thread);
     finish_checks(grid);
   } while (advance(grid.ctaid, grid.nctaid));
   Fiber finished;

@@ -125,6 +125,7 @@ class Resolver {
     const bool is_watched = cache_.is_shared && grid_.races;
     u8* const at = remember(begin, bytes, reinterpret_cast<u64>(storage + region.offset) - begin,
                             is_watched ? grid_.shared_marks + region.offset : nullptr);
+    if (is_watched && !(access_.traits & kStrong)) cache_.plain_starts = cache_.starts;
     if (is_watched) cache_.starts = 0;
     return at;
   }
@@ -147,20 +148,6 @@ class Resolver {
   Span& cache_;
 };
 
-PTX_INLINE bool all_written(const u8* marks, u32 bytes) {
-  if (bytes == 1) return *marks == kWritten;
-  if (bytes == 2) return load<u16>(marks) == 0x0101;
-  for (u32 done = 0; done < bytes; done += 4) {
-    if (load<u32>(marks + done) != 0x01010101) return false;
-  }
-  return true;
-}
-
-PTX_INLINE void mark_written(u8* marks, u32 bytes) {
-  if (bytes < 4) marks[0] = marks[bytes - 1] = kWritten;
-  for (u32 done = 0; done + 4 <= bytes; done += 4) store<u32>(marks + done, 0x01010101);
-}
-
 // The strict checks of an access that lies in `span`.
 PTX_INLINE u8* inspect(const Thread& thread, u32 site, const Site& access, const Span& span,
                        u64 address) {
@@ -169,10 +156,14 @@ PTX_INLINE u8* inspect(const Thread& thread, u32 site, const Site& access, const
   if (!span.marks_offset && !thread.followed) return at;
   if (span.is_shared) grid.races->note(thread, site, access, at - grid.shared);
   u8* const marks = reinterpret_cast<u8*>(address + span.marks_offset);
-  if (thread.followed || (access.access != Access::kWrite && !all_written(marks, access.bytes))) {
+  const auto is_written = [&] {
+    for (u32 index = 0; index < access.bytes; ++index) {
+      if (marks[index] != kWritten) return false;
+    }
+    return true;
+  };
+  if (thread.followed || !is_written()) {
     grid.unwritten->note(const_cast<Thread&>(thread), site, access, span, address);
-  } else if (access.access == Access::kWrite) {
-    mark_written(marks, access.bytes);
   }
   return at;
 }
@@ -186,7 +177,7 @@ __attribute__((noinline)) u8* resolve(const Thread& thread, u32 site, const Site
   return cache.bytes ? inspect(thread, site, access, cache, address) : at;
 }
 
-u8* resolve(const Thread& thread, u32 site, u64 address) {
+__attribute__((noinline)) u8* resolve(const Thread& thread, u32 site, u64 address) {
   const Grid& grid = *thread.grid;
   const Site& access = grid.program->sites[site];
   Span& span = grid.spans[site];
@@ -197,6 +188,47 @@ u8* resolve(const Thread& thread, u32 site, u64 address) {
   }
   return resolve(thread, site, access, address, span);
 }
+
+// Apart, so that an access of one cell needs no loop and saves no registers.
+template <Access kAccess>
+__attribute__((noinline)) static u8* resolve_cells(const Thread& thread, u32 site, u64 address,
+                                                   u8* at, u32 cells) {
+  Races& races = *thread.grid->races;
+  if (races.note_plainly<kAccess>(thread, site, races.in_cells(at - thread.grid->shared), cells))
+    return at;
+  return resolve(thread, site, address);
+}
+
+template <u32 kBytes, Access kAccess>
+u8* resolve_watched(const Thread& thread, u32 site, u64 address) {
+  const Span& span = thread.spans[site];
+  const u64 offset = address - span.begin;
+  u8* const at = reinterpret_cast<u8*>(address + span.host_offset);
+  if (address % kBytes) return resolve(thread, site, address);
+  if (offset >= span.plain_starts) {
+    return offset < span.starts && !span.marks_offset ? at : resolve(thread, site, address);
+  }
+  if (PTX_LIKELY(
+          (pass_marks<kBytes, kAccess>(reinterpret_cast<u8*>(address + span.marks_offset))))) {
+    Races& races = *thread.grid->races;
+    if (const u32 cells = races.in_cells(kBytes); cells != 1) {
+      return resolve_cells<kAccess>(thread, site, address, at, cells);
+    }
+    const u32 cell = u32(at - thread.grid->shared) / kBytes;
+    if (PTX_LIKELY(races.note_plainly<kAccess>(thread, site, cell, 1))) return at;
+  }
+  return resolve(thread, site, address);
+}
+
+#define PTX_INSTANTIATE(bytes)                                                 \
+  template u8* resolve_watched<bytes, Access::kRead>(const Thread&, u32, u64); \
+  template u8* resolve_watched<bytes, Access::kWrite>(const Thread&, u32, u64)
+PTX_INSTANTIATE(1);
+PTX_INSTANTIATE(2);
+PTX_INSTANTIATE(4);
+PTX_INSTANTIATE(8);
+PTX_INSTANTIATE(16);
+#undef PTX_INSTANTIATE
 
 void refuse_call(const Thread& thread, u32 site, u64 pointer) {
   if (is_function(pointer)) {

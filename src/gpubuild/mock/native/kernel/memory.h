@@ -37,25 +37,51 @@ u8* resolve(const Thread& thread, u32 site, u64 address);
 #define PTX_ACCESS PTX_INLINE
 #endif
 
+// Marks the bytes of a write. For other accesses, says whether all are marked as written.
 template <u32 kBytes, Access kAccess>
-PTX_ACCESS u8* access(const Thread& thread, u32 site, u64 address) {
-  const Span& span = thread.spans[site];
-  if (PTX_LIKELY(address - span.begin < span.starts && address % kBytes == 0)) {
-    u8* const at = reinterpret_cast<u8*>(address + span.host_offset);
-    if (!span.marks_offset) return at;
-    u8* const marks = reinterpret_cast<u8*>(address + span.marks_offset);
-    constexpr u64 kAllWritten = 0x0101010101010101;
-    constexpr u32 kPiece = kBytes < 8 ? kBytes : 8;
-    u64 differences = 0;
-    for (u32 done = 0; done < kBytes; done += kPiece) {
-      if (kAccess == Access::kWrite) __builtin_memcpy(marks + done, &kAllWritten, kPiece);
+PTX_INLINE bool pass_marks(u8* marks) {
+  constexpr u64 kAllWritten = 0x0101010101010101;
+  constexpr u32 kPiece = kBytes < 8 ? kBytes : 8;
+  u64 differences = 0;
+  for (u32 done = 0; done < kBytes; done += kPiece) {
+    if constexpr (kAccess == Access::kWrite) {
+      __builtin_memcpy(marks + done, &kAllWritten, kPiece);
+    } else {
       u64 piece = 0;
       __builtin_memcpy(&piece, marks + done, kPiece);
       differences |= piece ^ kAllWritten >> (64 - 8 * kPiece);
     }
-    if (PTX_LIKELY(kAccess == Access::kWrite || !differences)) return at;
   }
-  return resolve(thread, site, address);
+  return !differences;
+}
+
+// `resolve`, with a short cut for shared memory in which races are looked for.
+template <u32 kBytes, Access kAccess>
+u8* resolve_watched(const Thread& thread, u32 site, u64 address);
+
+template <u32 kBytes, Access kAccess>
+PTX_ACCESS u8* access(const Thread& thread, u32 site, u64 address) {
+  const Span& span = thread.spans[site];
+  if (PTX_LIKELY(address - span.begin < span.starts && address % kBytes == 0) &&
+      (!span.marks_offset || PTX_LIKELY((pass_marks<kBytes, kAccess>(
+                                 reinterpret_cast<u8*>(address + span.marks_offset)))))) {
+    return reinterpret_cast<u8*>(address + span.host_offset);
+  }
+  if constexpr (kAccess == Access::kAtomic || kBytes > 16) {
+    return resolve(thread, site, address);
+  } else {
+    return resolve_watched<kBytes, kAccess>(thread, site, address);
+  }
+}
+
+// Inline code would gain nothing here in a strict run, and takes long to compile.
+template <u32 kBytes, Access kAccess>
+PTX_INLINE u8* access_shared(const Thread& thread, u32 site, u32 address) {
+  if constexpr (kAccess == Access::kAtomic || kBytes > 16) {
+    return access<kBytes, kAccess>(thread, site, address);
+  } else {
+    return resolve_watched<kBytes, kAccess>(thread, site, address);
+  }
 }
 
 [[noreturn]] void refuse_call(const Thread& thread, u32 site, u64 pointer);

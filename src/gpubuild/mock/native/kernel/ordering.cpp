@@ -17,7 +17,7 @@ void Ordering::learn(u32* to, const u32* from) const {
 
 // Adds all that is ordered before `thread`, and its own accesses up to `until`.
 void Ordering::publish(u32* to, u32 thread, u32 until) {
-  if (!precedes_all(clocks_changed_)) learn(to, clock(thread));
+  if (uses_clocks()) learn(to, clock(thread));
   const u32 warp = thread / kWarpSize;
   for (u32 maker = warp * kWarpSize; maker < threads_ && maker / kWarpSize == warp; ++maker) {
     if (to[maker] < warp_met_[warp]) to[maker] = warp_met_[warp];

@@ -16,11 +16,15 @@ class Ordering {
 
   u32 now() const { return now_; }
   bool precedes_all(u32 time) const { return time <= block_met_; }
+  bool uses_clocks() const { return !precedes_all(clocks_changed_); }
+  // Leaves the clocks out.
+  PTX_INLINE bool precedes_plainly(u32 maker, u32 time, u32 thread) const {
+    return precedes_all(time) || ((maker ^ thread) < kWarpSize &&
+                                  (maker == thread || time <= warp_met_[thread / kWarpSize]));
+  }
   PTX_INLINE bool precedes(u32 maker, u32 time, u32 thread) const {
-    if (precedes_all(time) || maker == thread) return true;
-    if (maker / kWarpSize == thread / kWarpSize && time <= warp_met_[maker / kWarpSize])
-      return true;
-    return !precedes_all(clocks_changed_) && time <= clocks_[thread * threads_ + maker];
+    return precedes_plainly(maker, time, thread) ||
+           (uses_clocks() && time <= clocks_[thread * threads_ + maker]);
   }
 
   bool has_met_since(u32 warp, u32 time) const { return time <= warp_met_[warp]; }

@@ -85,8 +85,8 @@ struct Variable {
 };
 
 struct Program {
-  void (*entry)(Thread&);
-  bool threads_interact;  // If not, each thread runs to its end before the next one starts.
+  void (*entry)(Thread&);  // Runs one thread if they interact, or else a whole block.
+  bool threads_interact;   // If not, each thread runs to its end before the next one starts.
   u32 stack_bytes;
   u32 local_bytes;
   List<Site> sites;

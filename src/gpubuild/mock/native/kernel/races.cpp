@@ -59,12 +59,12 @@ void Races::settle_doubt() {
       continue;
     }
     Agreement& agreement = agreements_.get_or_make(grid_, grid_.shared_bytes >> cell_shift_)[index];
-    if (!agreement_in(index)) agreement = {stamp.time, 0, 0};
+    if (!agreement_in(index)) agreement = {stamp.time(), 0, 0};
     const Stamp writers[] = {writes.first, writes.second, stamp};
     for (const Stamp writer : writers) {
-      if (ordering_.precedes_all(writer.time)) continue;
-      agreement.lanes |= 1u << writer.thread % kWarpSize;
-      agreement.warps |= 1u << writer.thread / kWarpSize;
+      if (ordering_.precedes_all(writer.time())) continue;
+      agreement.lanes |= 1u << writer.thread() % kWarpSize;
+      agreement.warps |= 1u << writer.thread() / kWarpSize;
     }
     add(writes, stamp);
   }
@@ -79,9 +79,9 @@ Races::Agreement* Races::agreement_in(u32 index) const {
 void Races::check_read(u32 index, Stamp stamp) {
   const Witnesses& writes = cells_[index].writes;
   if (const Agreement* agreement = agreement_in(index)) {
-    const u32 warp = stamp.thread / kWarpSize;
+    const u32 warp = stamp.thread() / kWarpSize;
     const bool may_follow_one =
-        agreement->warps >> warp & 1 && (agreement->lanes >> stamp.thread % kWarpSize & 1 ||
+        agreement->warps >> warp & 1 && (agreement->lanes >> stamp.thread() % kWarpSize & 1 ||
                                          ordering_.has_met_since(warp, agreement->since));
     if (may_follow_one) return;
   }
@@ -91,19 +91,19 @@ void Races::check_read(u32 index, Stamp stamp) {
 // The later instruction is blamed, whichever ran first, so that one race is one fault.
 void Races::report(u32 index, const Witnesses& earlier, Stamp later) {
   const Stamp rival = conflicts(earlier.first, later) ? earlier.first : earlier.second;
-  const Stamp blamed = rival.site > later.site ? rival : later;
-  const Stamp other = rival.site > later.site ? later : rival;
-  grid_.histories[other.site].raced = grid_.histories[blamed.site].raced = true;
-  if (!is_news(grid_, blamed.site, MOCK_RACE)) return;
+  const Stamp blamed = rival.site() > later.site() ? rival : later;
+  const Stamp other = rival.site() > later.site() ? later : rival;
+  grid_.histories[other.site()].raced = grid_.histories[blamed.site()].raced = true;
+  if (!is_news(grid_, blamed.site(), MOCK_RACE)) return;
   const List<Site>& sites = grid_.program->sites;
-  const Thread second = thread_at(grid_, other.thread);
-  fault(thread_at(grid_, blamed.thread), blamed.site, MOCK_RACE,
+  const Thread second = thread_at(grid_, other.thread());
+  fault(thread_at(grid_, blamed.thread()), blamed.site(), MOCK_RACE,
         "no barrier separates two uses of %s: a %u-byte %s by thread (%u, %u, %u)%s, and a %u-byte "
         "%s",
-        describe_shared(grid_, index << cell_shift_).text, sites[other.site].bytes,
-        noun_for(sites[other.site].access), second.tid[0], second.tid[1], second.tid[2],
-        describe_place(grid_, other.site).text, sites[blamed.site].bytes,
-        noun_for(sites[blamed.site].access));
+        describe_shared(grid_, index << cell_shift_).text, sites[other.site()].bytes,
+        noun_for(sites[other.site()].access), second.tid[0], second.tid[1], second.tid[2],
+        describe_place(grid_, other.site()).text, sites[blamed.site()].bytes,
+        noun_for(sites[blamed.site()].access));
 }
 
 void Races::finish_block() {

@@ -19,14 +19,27 @@ class Races {
 
   // Called just before the access is made. `offset` is into `Grid::shared`.
   PTX_INLINE void note(const Thread& thread, u32 site, const Site& access, u32 offset);
+  // The same for the usual case, with no calls. False if `note` is needed after all.
+  template <Access kAccess>
+  PTX_INLINE bool note_plainly(const Thread& thread, u32 site, u32 first_cell, u32 cells);
+  u32 in_cells(u32 bytes) const { return bytes >> cell_shift_; }
   void finish_block();
 
  private:
-  struct Stamp {
-    u32 time;
-    u32 thread : 10;
-    u32 strong : 1;
-    u32 site : 21;
+  // Packed by hand, as compilers assemble bit fields slowly.
+  class Stamp {
+   public:
+    Stamp() = default;
+    Stamp(u32 time, u32 thread, bool strong, u32 site)
+        : bits_(u64(site << 11 | strong << 10 | thread) << 32 | time) {}
+
+    u32 time() const { return bits_; }
+    u32 thread() const { return bits_ >> 32 & (kMaxThreads - 1); }
+    bool strong() const { return bits_ >> 42 & 1; }
+    u32 site() const { return bits_ >> 43; }
+
+   private:
+    u64 bits_;
   };
 
   // The accesses of one kind that a later one could race with. Two stand for any number: they are
@@ -57,15 +70,19 @@ class Races {
   };
 
   PTX_INLINE bool precedes(Stamp earlier, Stamp later) const {
-    return ordering_.precedes(earlier.thread, earlier.time, later.thread);
+    return ordering_.precedes(earlier.thread(), earlier.time(), later.thread());
   }
   PTX_INLINE bool conflicts(Stamp earlier, Stamp later) const {
-    return !precedes(earlier, later) && !(earlier.strong && later.strong);
+    return !precedes(earlier, later) && !(earlier.strong() && later.strong());
   }
   PTX_INLINE bool conflicts(const Witnesses& earlier, Stamp later) const {
     return conflicts(earlier.first, later) || conflicts(earlier.second, later);
   }
-  PTX_INLINE void add(Witnesses& witnesses, Stamp stamp) const;
+  template <class Precedes>
+  PTX_INLINE static void add(Witnesses& witnesses, Stamp stamp, Precedes precedes);
+  PTX_INLINE void add(Witnesses& witnesses, Stamp stamp) const {
+    add(witnesses, stamp, [&](Stamp earlier) { return precedes(earlier, stamp); });
+  }
   PTX_INLINE void settle() {
     if (doubt_.bytes) settle_doubt();
   }
@@ -86,11 +103,14 @@ class Races {
   Doubt doubt_ = {};
 };
 
-PTX_INLINE void Races::add(Witnesses& witnesses, Stamp stamp) const {
-  const auto is_afar = [&](Stamp other) { return (other.thread ^ witnesses.first.thread) >= 32; };
-  if (precedes(witnesses.first, stamp)) {
+template <class Precedes>
+PTX_INLINE void Races::add(Witnesses& witnesses, Stamp stamp, Precedes precedes) {
+  const auto is_afar = [&](Stamp other) {
+    return (other.thread() ^ witnesses.first.thread()) >= 32;
+  };
+  if (precedes(witnesses.first)) {
     witnesses.first = stamp;
-  } else if (is_afar(stamp) || !is_afar(witnesses.second) || precedes(witnesses.second, stamp)) {
+  } else if (is_afar(stamp) || !is_afar(witnesses.second) || precedes(witnesses.second)) {
     witnesses.second = stamp;
   }
 }
@@ -108,6 +128,30 @@ PTX_INLINE void Races::note(const Thread& thread, u32 site, const Site& access, 
     if (conflicts(cell.writes, stamp)) check_read(index, stamp);
     add(cell.reads, stamp);
   }
+}
+
+template <Access kAccess>
+PTX_INLINE bool Races::note_plainly(const Thread& thread, u32 site, u32 first_cell, u32 cells) {
+  if (doubt_.bytes || cells == 0 || ordering_.uses_clocks()) return false;
+  if (kAccess == Access::kWrite && agreements_.get()) return false;
+  const Stamp stamp(ordering_.now(), index_of(thread), false, site);
+  const auto precedes = [&](Stamp earlier) {
+    return ordering_.precedes_plainly(earlier.thread(), earlier.time(), stamp.thread());
+  };
+  const auto precede = [&](const Witnesses& earlier) {
+    return precedes(earlier.first) && precedes(earlier.second);
+  };
+  for (Cell* cell = &cells_[first_cell]; cells--; ++cell) {
+    if (!PTX_LIKELY(precede(cell->writes))) return false;
+    if (kAccess == Access::kRead) {
+      add(cell->reads, stamp, precedes);
+    } else if (PTX_LIKELY(precede(cell->reads))) {
+      cell->writes.first = stamp;
+    } else {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace ptx

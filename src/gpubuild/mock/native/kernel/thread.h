@@ -24,6 +24,7 @@ struct Span {
   u64 host_offset;
   u64 marks_offset;  // Leads to each byte's Mark in the same way. Zero if there are none.
   u64 bytes;
+  u32 plain_starts;  // Takes the place of `starts` for a weak access where races are looked for.
   bool is_global;
   bool is_shared;
 };
@@ -133,6 +134,25 @@ PTX_INLINE bool advance(u32 (&index)[3], const u32 (&extent)[3]) {
     index[axis] = 0;
   }
   return false;
+}
+
+// Runs a block whose threads do not interact. The kernel is compiled into this loop.
+template <void (*kKernel)(Thread&)>
+PTX_INLINE void run_each_thread(Thread& thread) {
+  const Grid& grid = *thread.grid;
+  const u32 width = grid.ntid[0];
+  u32 index = 0;
+  for (thread.tid[2] = 0; thread.tid[2] < grid.ntid[2]; ++thread.tid[2]) {
+    for (thread.tid[1] = 0; thread.tid[1] < grid.ntid[1]; ++thread.tid[1]) {
+      for (u32 x = 0; x < width; ++x, ++index) {
+        thread.tid[0] = x;
+        thread.lane = index % kWarpSize;
+        thread.warp = index / kWarpSize;
+        kKernel(thread);
+        if (!PTX_LIKELY(!thread.followed)) stop_following(thread);
+      }
+    }
+  }
 }
 
 u32 multiprocessor_of(const Grid& grid);

@@ -143,6 +143,11 @@ def _locate(
         raise Unsupported("this form of address")
     frame, size = use.frame, _width(use) * use.type().bytes
     space = use["space"].partition("::")[0] or "generic"
+    if space == "param" and frame.function.is_kernel:
+        # A field of a struct parameter then needs no check when the kernel runs.
+        known = frame.constants.resolve(operand)
+        if any(parameter.name == known.base for parameter in frame.function.parameters):
+            operand = known
     symbol = frame.symbol(operand.base) if operand.base else None
     offset = cpp.literal(Integer(operand.offset), U64)
     if symbol is None:
@@ -172,7 +177,8 @@ def _locate(
     frame.note_transfer(use["opcode"], site, items, use.type().bytes, operand)
     frame.program.sites[site].traits |= _traits(use, access)
     address = f"u32({address})" if space in _WINDOWED else address
-    pointer = f"access<{size}, Access::k{access}>(t, {site}, {address})"
+    function = "access_shared" if space == "shared" else "access"
+    pointer = f"{function}<{size}, Access::k{access}>(t, {site}, {address})"
     return f"{_give_way(use, access)}u8* const at = {pointer}; {_hand_off(use, access, acquires)}"
 
 

@@ -1,0 +1,91 @@
+"""Three ways to run the programs in workloads/."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpubuild import cache, process
+from gpubuild.errors import GpubuildError
+from gpubuild.host.model import Host
+from gpubuild.host.shared import shared_host
+from gpubuild.host.toolkit import find_toolkit
+from gpubuild.mock import variables
+from gpubuild.mock.checks import Checks
+from gpubuild.mock.profiles import profiles_named
+from gpubuild.mock.setup import mock_environ, require_mockable
+
+_SOURCES = Path(__file__).parent.parent / "workloads"
+_NUMBA = "numba==0.68.1"
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    command: Sequence[str | Path]
+    environ: Mapping[str, str]
+
+    def run(self, workload: str, size: int) -> tuple[float, int]:
+        """What it measured, and the checksum of its results."""
+        figure, checksum = _output([*self.command, workload, str(size)], self.environ).split()
+        return float(figure), int(checksum)
+
+
+class Mock:
+    """The mock's libraries come from the usual cache, and its kernels from an empty one."""
+
+    def __init__(self, host: Host, cache_dir: Path, scratch: Path) -> None:
+        require_mockable(host)
+        self._scratch = scratch
+        self._toolkit = toolkit = find_toolkit(host, cache_dir, os.environ)
+        profiles = profiles_named(["h100"])
+        self._environ = mock_environ(
+            os.environ, host=host, toolkit=toolkit, profiles=profiles, cache_dir=cache_dir
+        )
+        self._environ |= Checks(True, (), 30, [scratch]).variables()
+        self._environ[variables.TRANSLATOR] += f"\n--cache-dir\n{scratch / 'cache'}"
+
+    def build(self, worktree: str) -> Arm:
+        folder, toolkit = self._scratch / worktree, self._toolkit
+        shutil.copytree(_SOURCES, folder)
+        runtime = next(
+            found for path in toolkit.library_dirs for found in path.glob("libcudart.so.*")
+        )
+        command: list[str | Path] = [
+            toolkit.nvcc,
+            folder / "mocked.cu",
+            "-o",
+            folder / "mocked",
+            "-lineinfo",
+        ]
+        flags = ["-gencode=arch=compute_90,code=compute_90", "-cudart=none", "--cudadevrt=none"]
+        flags += [f"-I{path}" for path in toolkit.include_dirs]
+        _output([*command, *flags, f"-L{runtime.parent}", f"-l:{runtime.name}"], os.environ)
+        return Arm("the mock", [folder / "mocked"], self._environ)
+
+    def forget_kernels(self) -> None:
+        cache.remove(self._scratch / "cache" / "kernels")
+
+
+def plain_c(scratch: Path) -> Arm:
+    _output(["cc", "-O2", _SOURCES / "plain.c", "-o", scratch / "plain"], os.environ)
+    return Arm("plain C", [scratch / "plain"], os.environ)
+
+
+def simulator(python: Path | None, cache_dir: Path) -> Arm:
+    python = python.absolute() if python else shared_host(_NUMBA, cache_dir, os.environ)
+    environ = {**os.environ, "NUMBA_ENABLE_CUDASIM": "1"}
+    version = _output([python, "-c", "import numba; print(numba.__version__)"], environ).strip()
+    return Arm(f"Numba {version}'s simulator", [python, _SOURCES / "simulated.py"], environ)
+
+
+def _output(command: Sequence[str | Path], environ: Mapping[str, str]) -> str:
+    finished = process.capture(command, env=environ)
+    if not finished.ok:
+        raise GpubuildError(
+            "a command of the benchmark failed",
+            details=[("command", process.quoted(command)), ("output", finished.tail)],
+            fix="see its output",
+        )
+    return finished.stdout
