@@ -1,6 +1,7 @@
 """Calls into the mock that is loaded in this process. native/control.h declares them."""
 
 import ctypes
+import gc
 import os
 from functools import cache
 from pathlib import Path
@@ -55,6 +56,17 @@ def take_trace() -> str:
 
 def recover() -> None:
     _library().gpubuild_mock_recover()
+
+
+def report_leaks(*, everything: bool) -> None:
+    """Look at all the project's allocations, or at this period's and their predecessors."""
+    if _library().gpubuild_mock_may_have_leaked(everything):
+        gc.collect()
+        _library().gpubuild_mock_report_leaks(everything)
+
+
+def end_leak_period() -> None:
+    _library().gpubuild_mock_end_leak_period()
 
 
 @cache

@@ -146,7 +146,8 @@ def _compile_cuda(compiler: Compiler, pynvml: Path, folder: Path) -> None:
             f"--defsym={alias}={name}\n" for alias, name in aliases if name in runtime_functions
         ),
         # Nothing else is exported: a preloaded library's symbols replace those of all others.
-        "core.map": '{ global: gpubuild_*; cu*; nccl*; extern "C++" { mock::*; }; local: *; };',
+        "core.map": '{ global: gpubuild_*; cu*; nccl*; free; extern "C++" { mock::*; }; '
+        "local: *; };",
         "driver.map": "{ global: cu*; local: *; };",
         "nvml.map": "{ global: nvml*; local: *; };",
         "runtime.map": f"{runtime_soname} {{ global: cuda*; __cuda*; local: *; }};",

@@ -16,6 +16,7 @@ import pytest
 from gpubuild.errors import GpubuildError
 from gpubuild.mock import control, variables
 from gpubuild.mock.findings import NEEDS_REAL_GPU, Finding, FindingLog, distinct, pass_on
+from gpubuild.plugin.leaks import LeakChecker
 from gpubuild.plugin.recorder import FINDINGS_ON_REPORT
 from gpubuild.plugin.repeats import RepeatHider
 from gpubuild.plugin.stream import STREAM
@@ -42,6 +43,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.add_cleanup(judge.close)
     config.pluginmanager.register(judge, "gpubuild-mock-judge")
     config.pluginmanager.register(RepeatHider())
+    if os.environ.get(variables.STRICT):
+        config.pluginmanager.register(LeakChecker())
 
 
 @pytest.hookimpl(trylast=True)

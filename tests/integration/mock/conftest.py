@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from gpubuild.mock.checks import Checks
 from gpubuild.mock.profiles import profiles_named
 from gpubuild.mock.setup import mock_environ
 
@@ -38,6 +39,20 @@ def compile_kernels(toolkit, tmp_path_factory):
 @pytest.fixture(scope="session")
 def kernels(compile_kernels):
     return compile_kernels("libcudart.so.*")
+
+
+@pytest.fixture(scope="session")
+def strict_project(toolkit, kernels, tmp_path_factory):
+    """The variables for a strict run whose project is cases/extension.cpp."""
+    library = tmp_path_factory.mktemp("extension") / "libextension.so"
+    command = ["c++", "-std=c++17", "-g", "-shared", "-fPIC", "-pthread", CASES / "extension.cpp"]
+    command += [f"-I{folder}" for folder in toolkit.include_dirs]
+    for folder in toolkit.library_dirs:
+        command += [f"-L{folder}", f"-Wl,-rpath,{folder}"]
+    command += [kernels, "-l:libcublas.so.13", "-l:libcudart.so.13", "-o", library]
+    subprocess.run(command, check=True)
+    checks = Checks(strict=True, suppressions=(), timeout_seconds=60, project_paths=[library])
+    return checks.variables() | {"EXTENSION": str(library)}
 
 
 @pytest.fixture(scope="session")

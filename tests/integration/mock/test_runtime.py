@@ -22,6 +22,8 @@ FAULTS = {
     "overrun": rf"out-of-bounds: kernel demo::fill.*kernels.cu:{STORE_LINE}, block \(1, 0, 0\), "
     r"thread \(0, 0, 0\).* 0 bytes past the end of a 512-byte allocation",
     "use_after_free": "use-after-free: kernel demo::fill",
+    "managed_after_free[kernel]": "use-after-free: kernel demo::fill",
+    "managed_after_free[host]": "use-after-free: host code uses managed memory",
     "double_free": "use-after-free: cudaFree",
     "misaligned": "misaligned: kernel demo::fill",
     "other_devices_pointer": "wrong-device: .*fill.*on cuda:0, but the launch is on cuda:1",

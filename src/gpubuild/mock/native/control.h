@@ -26,6 +26,11 @@ void gpubuild_mock_trace_copy(const void* to, const void* from, size_t bytes,
 // Forgets the errors that are pending in every thread, so that the next test starts clean.
 void gpubuild_mock_recover(void);
 
+// Of the project's allocations: all of them, or those of this period and their predecessors.
+int gpubuild_mock_may_have_leaked(int all);
+void gpubuild_mock_report_leaks(int all);
+void gpubuild_mock_end_leak_period(void);
+
 // How many allocations and launches there have been.
 uint64_t gpubuild_mock_activity(void);
 void gpubuild_mock_count_launch(void);

@@ -137,6 +137,14 @@ def test_use_after_free():
     fill(out, 4)
 
 
+@pytest.mark.parametrize("user", ["kernel", "host"])
+def test_managed_after_free(user):
+    out = floats(4, cudart.cudaMallocManaged)
+    cudart.cudaFree(out)
+    floats(4, cudart.cudaMallocManaged)
+    fill(out, 4) if user == "kernel" else ctypes.string_at(out, 4)
+
+
 def test_double_free():
     out = floats(4)
     cudart.cudaFree(out)

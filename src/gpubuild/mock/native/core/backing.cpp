@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 
@@ -17,6 +18,14 @@ constexpr size_t kLazyFromBytes = 1 << 20;
 // Large enough that a whole card stays far below the kernel's limit of 65,530 mappings.
 constexpr size_t kPatternBytes = 16 << 20;
 
+constexpr uint64_t kFirstManagedAddress = 0x2000'0000'0000;
+constexpr uint64_t kEndOfManagedAddresses = 0x2f00'0000'0000;
+constexpr uint64_t kManagedGap = 1 << 20;
+constexpr int kMostManagedMappings = 16'000;
+
+std::atomic<uint64_t> next_managed_address{kFirstManagedAddress + kIrregularStart};
+std::atomic<int> managed_mappings{0};
+
 // A file of fresh bytes, which large blocks map copy-on-write, over and over.
 struct Pattern {
   Pattern() {
@@ -30,13 +39,27 @@ struct Pattern {
   bool usable = true;
 };
 
-std::shared_ptr<char> LazyBacking(size_t bytes) {
+// The deleter holds the address in disguise, so that the search for leaks does not find it there.
+template <typename Dispose>
+std::shared_ptr<char> Owning(void* block, Dispose dispose) {
+  const auto deleter = [dispose, disguised = ~AddressOf(block)](void*) {
+    dispose(reinterpret_cast<void*>(~disguised));
+  };
+  return {std::shared_ptr<void>(nullptr, deleter), static_cast<char*>(block)};
+}
+
+std::shared_ptr<char> LazyBacking(size_t bytes, uint64_t wanted_address = 0) {
   const Pattern& pattern = Immortal<Pattern>();
   if (!pattern.usable) return nullptr;
   constexpr int kFlags = MAP_PRIVATE | MAP_NORESERVE;
-  void* range = mmap(nullptr, bytes, PROT_NONE, kFlags | MAP_ANONYMOUS, -1, 0);
+  void* range = mmap(reinterpret_cast<void*>(wanted_address), bytes, PROT_NONE,
+                     kFlags | MAP_ANONYMOUS, -1, 0);
   if (range == MAP_FAILED) return nullptr;
-  std::shared_ptr<char> backing(static_cast<char*>(range), [bytes](char* p) { munmap(p, bytes); });
+  managed_mappings += IsManagedAddress(AddressOf(range));
+  const auto backing = Owning(range, [bytes](void* start) {
+    munmap(start, bytes);
+    managed_mappings -= IsManagedAddress(AddressOf(start));
+  });
   for (size_t done = 0; done < bytes; done += kPatternBytes) {
     void* piece = mmap(backing.get() + done, std::min(kPatternBytes, bytes - done),
                        PROT_READ | PROT_WRITE, kFlags | MAP_FIXED, pattern.file.get(), 0);
@@ -49,11 +72,26 @@ std::shared_ptr<char> LazyBacking(size_t bytes) {
 
 std::shared_ptr<char> NewBacking(size_t bytes) {
   if (bytes >= kLazyFromBytes) return LazyBacking(bytes);
-  // A spare byte keeps the address just past the end out of any other pinned allocation.
+  // Spare bytes keep the address just past the end out of any other block, and malloc's records.
   void* block = nullptr;
-  if (posix_memalign(&block, kBackingAlignment, bytes + 1) != 0) return nullptr;
+  if (posix_memalign(&block, kBackingAlignment, bytes + 16) != 0) return nullptr;
   memset(block, kFreshByte, bytes);
-  return {static_cast<char*>(block), free};
+  return Owning(block, free);
+}
+
+std::shared_ptr<char> NewManagedBacking(size_t bytes) {
+  if (managed_mappings < kMostManagedMappings &&
+      bytes < kEndOfManagedAddresses - kFirstManagedAddress) {
+    // What is stored for the next one lies in the gap, and so points into neither.
+    const uint64_t address =
+        kManagedGap + next_managed_address.fetch_add(RoundUp(bytes, kManagedGap) + 2 * kManagedGap);
+    if (IsManagedAddress(address + bytes)) return LazyBacking(bytes, address);
+  }
+  return NewBacking(bytes);
+}
+
+bool IsManagedAddress(uint64_t address) {
+  return address >= kFirstManagedAddress && address < kEndOfManagedAddresses;
 }
 
 }  // namespace mock

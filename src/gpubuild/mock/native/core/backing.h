@@ -5,11 +5,20 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 namespace mock {
 
+// Where in their range addresses start. Round ones occur in data by chance, which would hide a
+// leak.
+constexpr uint64_t kIrregularStart = 0xa7'9300'0000;
+
 // Null if the host has no room.
 std::shared_ptr<char> NewBacking(size_t bytes);
+// For managed memory, whose address programs keep. Where it can be, that is one which nothing has
+// had before, so that no stale pointer reaches it or hides its leak.
+std::shared_ptr<char> NewManagedBacking(size_t bytes);
+bool IsManagedAddress(uint64_t address);
 
 }  // namespace mock

@@ -5,6 +5,7 @@
 #include "core/errors.h"
 #include "core/findings.h"
 #include "core/host_access.h"
+#include "core/leaks.h"
 #include "core/memory.h"
 #include "core/provocation.h"
 #include "core/suppressions.h"
@@ -44,6 +45,16 @@ void gpubuild_mock_recover(void) {
   mock::ForgetErrors();
   mock::ProtectDeviceMemoryAgain();
 }
+
+int gpubuild_mock_may_have_leaked(int all) {
+  return mock::MayHaveLeaked(all ? mock::LeakScope::kAll : mock::LeakScope::kRecent);
+}
+
+void gpubuild_mock_report_leaks(int all) {
+  mock::ReportLeaks(all ? mock::LeakScope::kAll : mock::LeakScope::kRecent);
+}
+
+void gpubuild_mock_end_leak_period(void) { mock::EndLeakPeriod(); }
 
 uint64_t gpubuild_mock_activity(void) { return mock::ActivityCount(); }
 

@@ -2,10 +2,13 @@
 
 #include <signal.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cinttypes>
+#include <utility>
 #include <vector>
 
+#include "core/backing.h"
 #include "core/errors.h"
 #include "core/memory.h"
 #include "core/support.h"
@@ -17,29 +20,48 @@ constexpr uint64_t kLoanBytes = 4 << 20;
 
 struct Loans {
   Mutex mutex;
-  std::vector<void*> blocks;
+  std::vector<std::pair<void*, size_t>> blocks;
+  bool fault_was_reported = false;
 };
 
 struct sigaction previous_action;
+
+bool IsInBlasHandle(uint64_t address) {
+  return address >= kFirstBlasHandle && address < kEndOfBlasHandles;
+}
+
+Finding ExplainHostAccess(uint64_t address) {
+  if (IsManagedAddress(address)) {
+    const Finding cause = ExplainBadAddress(address, 0);
+    return {cause.kind, "host code uses managed memory, but " + cause.message};
+  }
+  return {Kind::kHostAccess,
+          Format("host code touched device memory at 0x%" PRIx64 " (copy it to the host first)",
+                 address)};
+}
 
 // This is not async-signal-safe, and need not be: the signal comes from the faulting instruction.
 bool LendPagesAt(uint64_t address) {
   auto& loans = Immortal<Loans>();
   Lock lock(loans.mutex);
-  if (loans.blocks.empty()) {
-    std::string message = Format(
-        "host code touched device memory at 0x%" PRIx64 " (copy it to the host first)", address);
-    SetDeviceError(Fail(cudaErrorIllegalAddress, {Kind::kHostAccess, message}));
+  if (IsInBlasHandle(address)) {
+    Unsupported("cuBLAS functions that are looked up at run time");
+  } else if (!std::exchange(loans.fault_was_reported, true)) {
+    SetDeviceError(Fail(cudaErrorIllegalAddress, ExplainHostAccess(address)));
   }
-  void* block = reinterpret_cast<void*>(address / kLoanBytes * kLoanBytes);
-  loans.blocks.push_back(block);
+  // Managed memory that is in use may lie close by.
+  const size_t bytes = IsManagedAddress(address) ? getpagesize() : kLoanBytes;
+  void* block = reinterpret_cast<void*>(address / bytes * bytes);
+  loans.blocks.emplace_back(block, bytes);
   constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
-  return mmap(block, kLoanBytes, PROT_READ | PROT_WRITE, kFlags, -1, 0) == block;
+  return mmap(block, bytes, PROT_READ | PROT_WRITE, kFlags, -1, 0) == block;
 }
 
 void OnSegmentationFault(int signal, siginfo_t* info, void*) {
   const uint64_t address = AddressOf(info->si_addr);
-  if (info->si_code == SEGV_MAPERR && IsDeviceAddress(address) && LendPagesAt(address)) return;
+  const bool is_ours =
+      IsDeviceAddress(address) || IsManagedAddress(address) || IsInBlasHandle(address);
+  if (info->si_code == SEGV_MAPERR && is_ours && LendPagesAt(address)) return;
   sigaction(signal, &previous_action, nullptr);
   // A real fault happens again on return. A signal that was sent has to be sent again.
   if (info->si_code <= 0) raise(signal);
@@ -60,7 +82,8 @@ void WatchForHostAccess() {
 void ProtectDeviceMemoryAgain() {
   auto& loans = Immortal<Loans>();
   Lock lock(loans.mutex);
-  for (void* block : loans.blocks) munmap(block, kLoanBytes);
+  for (const auto& [block, bytes] : loans.blocks) munmap(block, bytes);
+  loans.fault_was_reported = false;
   loans.blocks.clear();
 }
 

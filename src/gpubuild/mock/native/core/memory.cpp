@@ -35,7 +35,7 @@ struct AddressSpace {
   Mutex mutex;
   std::map<uint64_t, std::shared_ptr<Allocation>> live;
   std::deque<Extent> freed;
-  uint64_t next = kFirstDeviceAddress;
+  uint64_t next = kFirstDeviceAddress + kIrregularStart;
 };
 
 // A forked child frees the tensors that it inherits, so no other thread may hold the lock then.
@@ -58,6 +58,10 @@ uint64_t TakeAddresses(AddressSpace& space, size_t bytes) {
   return space.next - 2 * gap;
 }
 
+bool IsNeverReused(uint64_t address) {
+  return IsDeviceAddress(address) || IsManagedAddress(address);
+}
+
 bool TakeFromCard(Gpu& gpu, size_t bytes) {
   if (bytes > gpu.card.memory_bytes - gpu.used_bytes) return false;
   gpu.used_bytes += bytes;
@@ -76,7 +80,7 @@ std::string DescribeAllocation(const Allocation& allocation) {
 // Empty if no allocation is near enough to have been the one that was meant.
 std::string DescribeNeighbour(const AddressSpace& space, uint64_t address) {
   std::string text;
-  uint64_t nearest = IsDeviceAddress(address) ? UINT64_MAX : 4096;
+  uint64_t nearest = IsNeverReused(address) ? UINT64_MAX : 4096;
   auto after = space.live.upper_bound(address);
   if (after != space.live.begin()) {
     const Allocation& before = *std::prev(after)->second;
@@ -100,8 +104,9 @@ std::shared_ptr<Allocation> Allocate(MemoryKind kind, size_t bytes, int device) 
   Lock lock(space.mutex);
   const bool counted = kind == MemoryKind::kDevice;
   if (counted && !TakeFromCard(GpuAt(device), bytes)) return nullptr;
-  auto allocation =
-      std::make_shared<Allocation>(Allocation{kind, device, 0, bytes, NewBacking(bytes)});
+  auto allocation = std::make_shared<Allocation>(
+      Allocation{kind, device, 0, bytes,
+                 kind == MemoryKind::kManaged ? NewManagedBacking(bytes) : NewBacking(bytes)});
   if (!allocation->backing) {
     if (counted) GpuAt(device).used_bytes -= bytes;
     Unsupported(Format("this machine cannot map %zu more bytes", bytes));
@@ -141,7 +146,7 @@ bool Release(const void* pointer, std::initializer_list<MemoryKind> kinds) {
   if (allocation.kind == MemoryKind::kDevice)
     GpuAt(allocation.device).used_bytes -= allocation.bytes;
   if (allocation.pool) allocation.pool->used_bytes -= allocation.bytes;
-  if (!allocation.host_can_touch()) space.freed.push_front({allocation.begin, allocation.bytes});
+  if (IsNeverReused(allocation.begin)) space.freed.push_front({allocation.begin, allocation.bytes});
   if (space.freed.size() > kFreesRemembered) space.freed.pop_back();
   TraceFree(pointer);
   space.live.erase(found);
@@ -191,7 +196,7 @@ Finding ExplainBadAddress(uint64_t address, int device, uint64_t peers) {
   if (address < kNullPageBytes) return {Kind::kOutOfBounds, subject + "a null pointer or near one"};
   std::string neighbour = DescribeNeighbour(space, address);
   if (!neighbour.empty()) return {Kind::kOutOfBounds, subject + neighbour};
-  if (IsDeviceAddress(address)) return {Kind::kOutOfBounds, subject + "in no allocation"};
+  if (IsNeverReused(address)) return {Kind::kOutOfBounds, subject + "in no allocation"};
   return {Kind::kHostPointer, subject + "not device memory (is a tensor on the CPU?)"};
 }
 
@@ -213,7 +218,7 @@ cudaError_t Resolve(const void* pointer, size_t bytes, Side side, Access access,
   auto allocation = AllocationAt(address);
   const bool on_device = IsDeviceAddress(address);
   const bool has_known_size = allocation && allocation->kind != MemoryKind::kRegistered;
-  if (!on_device && !has_known_size && side != Side::kDevice && pointer) {
+  if (!IsNeverReused(address) && !has_known_size && side != Side::kDevice && pointer) {
     *host = const_cast<char*>(static_cast<const char*>(pointer));
     return cudaSuccess;
   }

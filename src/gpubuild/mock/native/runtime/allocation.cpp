@@ -1,6 +1,7 @@
 #include "runtime/allocation.h"
 
 #include "core/devices.h"
+#include "core/leaks.h"
 #include "core/memory.h"
 #include "core/streams.h"
 #include "core/support.h"
@@ -22,6 +23,7 @@ cudaError_t mock::AllocateInto(void** pointer, MemoryKind kind, size_t bytes, co
     pool->most_used_bytes = std::max<uint64_t>(pool->most_used_bytes, pool->used_bytes += bytes);
   }
   TraceAllocation(*allocation, caller);
+  WatchForLeak(allocation, caller);
   return Give(pointer, allocation->pointer());
 }
 
