@@ -1,5 +1,6 @@
 """A kernel that goes wrong stops, and says what happened and where."""
 
+import re
 import shutil
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gpubuild.mock.ptx import fatbin
 from support.kernel_harness import Module, Status, Stopped, marked_line
 
 SOURCE = Path(__file__).parent / "cuda" / "faults.cu"
@@ -131,6 +133,20 @@ def test_a_copy_at_another_path_shares_the_compilation_and_names_itself(
         with pytest.raises(Stopped) as stopped:
             device.launch(each["copy"], 1, 2, floats(1), floats(2))
         assert stopped.value.location == marked_line(source, "read")
+
+
+def test_a_kernel_in_an_anonymous_namespace_is_shared_between_paths_too(nvcc, libraries, tmp_path):
+    folders = set()
+    for name in ("one", "other"):
+        (tmp_path / name).mkdir()
+        source = tmp_path / name / "private.cu"
+        source.write_text(
+            "namespace { __global__ void k(int* x) { *x = 1; } } void f() { k<<<1, 1>>>(0); }"
+        )
+        images = fatbin.read_images(nvcc(source, "-arch=compute_90", "-lineinfo"), 0)
+        (kernel,) = re.findall(r"\.entry (\w+)", images[0].text().decode())
+        folders.add(libraries.from_images(images, kernel).parent)
+    assert len(folders) == 1
 
 
 def test_assert(stop_of):

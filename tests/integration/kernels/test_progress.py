@@ -17,7 +17,7 @@ def module(build_module):
     return build_module(SOURCE)
 
 
-def ints(count=64):
+def ints(count=65):
     return np.zeros(count, np.int32)
 
 
@@ -32,6 +32,20 @@ def test_threads_at_different_barriers(faults_of, split):
 @pytest.mark.parametrize("split", [0, 64])
 def test_a_branch_that_the_whole_block_takes(faults_of, split):
     assert faults_of("two_barriers", 2, 64, ints(), split) == []
+
+
+@pytest.mark.parametrize(
+    ("kernel", "place"), [("skip_barrier", "skipped"), ("barrier_in_uneven_loop", "uneven")]
+)
+def test_threads_that_skip_a_barrier_and_go_on(faults_of, kernel, place):
+    assert faults_of(kernel, 2, 64, ints(), 64) == []
+    (fault,) = faults_of(kernel, 2, 64, ints(), 16)
+    assert (fault.status, fault.location) == (Status.DIVERGENT_BARRIER, line(place))
+    assert fault.thread[0] >= 16
+
+
+def test_a_thread_may_store_and_leave_before_a_barrier(faults_of):
+    assert faults_of("store_and_leave", 2, 64, ints(), 40) == []
 
 
 def test_early_exits_and_named_unaligned_or_copied_barriers(faults_of):

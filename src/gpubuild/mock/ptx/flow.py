@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from gpubuild.mock.ptx.constants import ConstantAddresses
 from gpubuild.mock.ptx.sites import Site
 from gpubuild.mock.ptx.syntax import Address, Instruction
 
+_Node = TypeVar("_Node")
 _FLOAT_ARITHMETIC = {"add", "sub", "mul", "fma", "div", "min", "max"}
 
 
@@ -30,6 +32,8 @@ class Effect:
     guard: str | None = None
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
+    targets: list[str] = field(default_factory=list)
+    """The labels that it may branch to."""
     has_sites: bool = False
     transfer: Transfer | None = None
     branch_site: int | None = None
@@ -42,8 +46,8 @@ class Effect:
         return any(word.startswith(("f1", "f3", "f6", "bf", "tf")) for word in self.modifiers)
 
 
-def reachable(starts: Iterable[str | None], edges: Mapping[str, Sequence[str]]) -> set[str]:
-    found = set(filter(None, starts))
+def reachable(starts: Iterable[_Node | None], edges: Mapping[_Node, Sequence[_Node]]) -> set[_Node]:
+    found = {start for start in starts if start is not None}
     pending = list(found)
     while pending:
         new = set(edges.get(pending.pop(), ())) - found

@@ -13,7 +13,7 @@ from gpubuild.errors import GpubuildError
 from gpubuild.mock.programs import identify_programs
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.fatbin import Image
-from gpubuild.mock.ptx.source_files import with_paths, without_paths
+from gpubuild.mock.ptx.source_files import with_paths, without_paths, without_private_names
 
 _TRANSLATOR = Path(__file__).parent
 _SUPPORT_SOURCES = _TRANSLATOR.parent / "native" / "kernel"
@@ -62,7 +62,7 @@ class KernelLibraries:
         alias = self._cache_dir / "kernel-aliases" / cache.digest(self._key, hashes, kernel)
         known = cache.load_state(alias, _ALIAS_FORMAT)
         if known and (library := self._cache_dir / str(known.get("library"))).is_file():
-            self._support()  # In case only that part of the cache was removed.
+            self.support()  # In case only that part of the cache was removed.
             return library
 
         from gpubuild.mock.ptx.call_targets import slice_with_call_targets
@@ -76,7 +76,8 @@ class KernelLibraries:
         raise Unsupported(f"the extension's PTX for {images[0].target} has no kernel {kernel}")
 
     def from_ptx(self, ptx: str, kernel: str) -> Path:
-        support = self._support()
+        support = self.support()
+        ptx, kernel = without_private_names(ptx, kernel)
         ptx, paths = without_paths(ptx)
 
         def fill(folder: Path) -> None:
@@ -100,7 +101,7 @@ class KernelLibraries:
             draft.replace(library)
         return library
 
-    def _support(self) -> Path:
+    def support(self) -> Path:
         """The code that is the same for every kernel, compiled once and loaded once."""
         name = f"libgpubuild-kernel-{self._support_key}.so"
 

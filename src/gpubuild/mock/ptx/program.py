@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from gpubuild.mock.ptx import cpp
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.sites import Site
-from gpubuild.mock.ptx.source_files import PATH_BYTES, fitted, is_the_users
+from gpubuild.mock.ptx.source_files import PATH_BYTES, fitted, is_the_users, without_path_hashes
 from gpubuild.mock.ptx.symbols import Variable, align, alignment_of, size_of, type_of
 from gpubuild.mock.ptx.syntax import Declaration, Float, Function, Integer, Module, Name, SourceLine
 from gpubuild.mock.ptx.taint import Steps
@@ -172,7 +172,7 @@ class Program:
 
 def function_address(name: str) -> int:
     """The same in every kernel, as one may call through a pointer that another has stored."""
-    digest = hashlib.sha256(name.encode(errors="surrogateescape")).digest()
+    digest = hashlib.sha256(without_path_hashes(name).encode(errors="surrogateescape")).digest()
     return _FUNCTION_WINDOW | int.from_bytes(digest[:6], "little") & -16
 
 

@@ -14,6 +14,20 @@ _LIBRARY_HEADER = re.compile(
 )
 # A path with escapes is left in the PTX, for the parser.
 _FILE = re.compile(r'^\.file\s+(\d+)\s+"([^"\\\n]*)".*', re.MULTILINE)
+# nvcc puts a hash of the file's path in the names of what is private to it.
+_PATH_HASH = re.compile(r"(?<=_GLOBAL__N__)[0-9a-f]{8}(?=_)|(?<=_INTERNAL_)[0-9a-f]{8}(?=_)")
+_VARIABLE = re.compile(r"^(?:\.\w+\s+)?\.(?:global|const)\s[^=;]*", re.MULTILINE)
+
+
+def without_path_hashes(text: str) -> str:
+    return _PATH_HASH.sub("0" * 8, text)
+
+
+def without_private_names(ptx: str, kernel: str) -> tuple[str, str]:
+    """The runtime finds variables by name, so a kernel that uses a private one stays as it is."""
+    if any(map(_PATH_HASH.search, _VARIABLE.findall(ptx))):
+        return ptx, kernel
+    return without_path_hashes(ptx), without_path_hashes(kernel)
 
 
 def is_the_users(path: str) -> bool:

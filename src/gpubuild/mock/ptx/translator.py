@@ -10,6 +10,7 @@ from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.flow import Effect, mark_flag_reads, never_subnormal
 from gpubuild.mock.ptx.frame import Frame
 from gpubuild.mock.ptx.program import Program
+from gpubuild.mock.ptx.rejoining import rejoining_places
 from gpubuild.mock.ptx.scalars import PRED
 from gpubuild.mock.ptx.symbols import align
 from gpubuild.mock.ptx.syntax import Block, Declaration, Function, Instruction, Label, Module
@@ -24,6 +25,9 @@ _RECURSION_LOCAL_BYTES = 64 << 10
 _MOST_ACCESSES_TO_INLINE = 40
 _FLUSH = re.compile(r"\bftz\((r\d+)\)")
 _NOT_INSTRUCTIONS = (".callprototype", ".calltargets")
+
+_Line = tuple[str, Effect | None]
+"""The C++ of an instruction with its effect, or of a label."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,7 @@ def _function(program: Program, function: Function, name: str) -> _Translated:
     frame = Frame(program, function)
     lines = list(_block(frame, function.body))
     mark_flag_reads(frame.effects, frame.constants)
+    lines = list(_counting_barriers(frame, lines))
     code = _without_needless_flushes(frame, _following_taints(frame, lines))
     parameters = ["Thread& t"]
     prologue = [
@@ -94,8 +99,7 @@ def _function(program: Program, function: Function, name: str) -> _Translated:
     )
 
 
-def _block(frame: Frame, block: Block) -> Iterator[tuple[str, Effect | None]]:
-    """The C++ of each instruction with its effect, and of each label."""
+def _block(frame: Frame, block: Block) -> Iterator[_Line]:
     with frame.scope(block):
         for statement in block.statements:
             if isinstance(statement, Instruction):
@@ -109,7 +113,17 @@ def _block(frame: Frame, block: Block) -> Iterator[tuple[str, Effect | None]]:
                 yield from _block(frame, statement)
 
 
-def _following_taints(frame: Frame, lines: list[tuple[str, Effect | None]]) -> Iterator[str]:
+def _counting_barriers(frame: Frame, lines: list[_Line]) -> Iterator[_Line]:
+    places = {id(effect) for effect in rejoining_places(frame)}
+    for code, effect in lines:
+        if effect and id(effect) in places and frame.program.threads_interact:
+            site = frame.program.site(effect.instruction.origin)
+            yield f"rejoin(t, {site}); {code}", effect
+        else:
+            yield code, effect
+
+
+def _following_taints(frame: Frame, lines: list[_Line]) -> Iterator[str]:
     program, steps = frame.program, frame.program.steps
     steps.start_function(frame.effects)
     for code, effect in lines:

@@ -16,6 +16,32 @@ KERNEL two_barriers(int* out, int split) {
   }
 }
 
+KERNEL skip_barrier(int* out, int count) {
+  if (threadIdx.x < count) __syncthreads();  // at: skipped
+  out[threadIdx.x] = 1;
+}
+
+KERNEL barrier_in_uneven_loop(int* out, int count) {
+#pragma unroll 1
+  for (int i = threadIdx.x; i < count; i += blockDim.x) {
+    out[threadIdx.x] += i;
+    __syncthreads();  // at: uneven
+  }
+  atomicAdd(out + 64, 1);
+}
+
+// The compiler makes one store of the two.
+KERNEL store_and_leave(int* out, int count) {
+  __shared__ int tile[64];
+  if (threadIdx.x >= count) {
+    out[threadIdx.x] = 0;
+    return;
+  }
+  tile[threadIdx.x] = threadIdx.x;
+  __syncthreads();
+  out[threadIdx.x] = tile[count - 1 - threadIdx.x];
+}
+
 KERNEL barriers_that_may_differ(int* out) {
   if (threadIdx.x >= 64) return;
   if (threadIdx.x < 32) {

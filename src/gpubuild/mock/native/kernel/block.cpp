@@ -31,6 +31,8 @@ void Block::run() {
   }
   front_ = 1;
   back_ = count_;
+  serial_ = ++grid_.blocks_started;
+  syncthreads_passed_ = 0;
   wakes_ = 0;
   yields_ = 0;
   gpubuild_switch_fiber(&lanes_[0], &grid_.host, &lanes_[0].fiber);
@@ -106,6 +108,10 @@ void Block::try_to_release(Barrier& barrier) {
     return;
   }
   if (grid_.races) order_by_barrier(&barrier - barriers_);
+  if (barrier.first) {
+    ++syncthreads_passed_;
+    last_syncthreads_ = barrier.first->site;
+  }
   const Outcome outcome{barrier.ayes, barrier.ayes == barrier.voters};
   u32 back = back_;
   for_each_bit(barrier.waiting, [&](u32 index) {
@@ -134,12 +140,27 @@ void Block::check_convergence(const Warp& warp, u32 present, u32 index) {
     if (sites[first->site].rank == sites[lane.site].rank) return;
     const Lane& blamed = lane.site > first->site ? lane : *first;
     const Lane& other = lane.site > first->site ? *first : lane;
+    grid_.has_diverged = true;
     if (!is_news(grid_, blamed.site, MOCK_DIVERGENT_BARRIER)) return;
     fault(blamed, blamed.site, MOCK_DIVERGENT_BARRIER,
           "while thread (%u, %u, %u) waits at a barrier%s, another thread is on a different path, "
           "at a barrier",
           other.tid[0], other.tid[1], other.tid[2], describe_place(grid_, other.site).text);
   });
+}
+
+void Block::rejoin(const Thread& thread, u32 site) {
+  History& history = grid_.histories[site];
+  if (history.visiting_block == serial_ && history.visitor_barriers != syncthreads_passed_ &&
+      !grid_.has_diverged) {
+    grid_.has_diverged = true;
+    fault(lanes_[history.visitor], last_syncthreads_, MOCK_DIVERGENT_BARRIER,
+          "a thread joins the others%s without having waited with them at the barrier",
+          describe_place(grid_, site).text);
+  }
+  history.visiting_block = serial_;
+  history.visitor = index_of(thread);
+  history.visitor_barriers = syncthreads_passed_;
 }
 
 void Block::order_by_barrier(u32 index) {

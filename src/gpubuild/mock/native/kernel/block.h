@@ -65,6 +65,7 @@ class Block {
   PTX_INLINE Outcome join(Lane& lane, u32 site, Collective collective);
   void wake(Warp& warp, u32 lanes);
   void arrive(Warp& warp, u32 present, u32 barrier, bool wait);
+  void rejoin(const Thread& thread, u32 site);
   void yield(Lane& lane, u32 site);
   [[noreturn]] void exit(Lane& lane);
 
@@ -84,6 +85,9 @@ class Block {
   Warp warps_[kMaxThreads / kWarpSize];
   Barrier barriers_[kBarriers];
   u32 live_warps_;
+  u64 serial_;
+  u32 syncthreads_passed_;
+  u32 last_syncthreads_;  // Its site.
   // The lanes that are ready, as a ring.
   Lane* ready_[kMaxThreads];
   u32 front_;

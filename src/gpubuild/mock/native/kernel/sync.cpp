@@ -188,6 +188,10 @@ u32 tally_at_barrier(Thread& thread, u32 site, Tally tally, u32 barrier, u32 thr
   return tally == Tally::popc ? ayes : tally == Tally::all ? unanimous : ayes != 0;
 }
 
+void rejoin(Thread& thread, u32 site) {
+  if (thread.grid->launch->strict) thread.grid->block->rejoin(thread, site);
+}
+
 void exit_thread(Thread& thread) { thread.grid->block->exit(static_cast<Lane&>(thread)); }
 
 void yield(Thread& thread, u32 site) {

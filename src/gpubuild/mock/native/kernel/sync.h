@@ -31,6 +31,9 @@ void sync_barrier(Thread& thread, u32 site, u32 barrier, u32 threads);
 void arrive_at_barrier(Thread& thread, u32 site, u32 barrier, u32 threads);
 u32 tally_at_barrier(Thread& thread, u32 site, Tally tally, u32 barrier, u32 threads, bool value);
 
+// Goes with code after the last barrier. Threads that get there must have passed the same ones.
+void rejoin(Thread& thread, u32 site);
+
 [[noreturn]] void exit_thread(Thread& thread);
 
 // Lets the block's other threads run.

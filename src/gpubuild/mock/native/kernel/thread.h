@@ -34,6 +34,10 @@ struct History {
   u64 forgiven_area;  // Where its last suppressed bad access was.
   u16 reported;       // A bit for each MockStatus.
   bool raced;
+  // Who came here last, for a site at which threads rejoin.
+  u64 visiting_block;
+  u32 visitor;
+  u32 visitor_barriers;
 };
 
 struct Grid {
@@ -56,6 +60,8 @@ struct Grid {
   Watchdog* watchdog;
   u64 yields;
   u64 exits;
+  u64 blocks_started;
+  bool has_diverged;
   const Program* program;
   const MockLaunch* launch;
   MockStop* stop;

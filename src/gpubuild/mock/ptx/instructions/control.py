@@ -101,6 +101,7 @@ def _call_through_pointer(frame: Frame, pointer: str, arguments: list[Variable])
 
 def _go_to(frame: Frame, target: Operand) -> str:
     label = frame.label(target)
+    frame.effects[-1].targets.append(label)
     if label not in frame.labels_passed:
         return f"goto {label};"
     site = frame.site()
