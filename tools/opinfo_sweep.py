@@ -180,13 +180,18 @@ class Sweep:
     def _expect_refusal(self, entry: OpInfo, dtype: torch.dtype) -> str:
         if not accepts(entry, dtype, "cuda"):
             return "refused"
-        samples = entry.sample_inputs("cuda", dtype)
-        given = tree_leaves([(sample.input, sample.args, sample.kwargs) for sample in samples])
-        if not any(getattr(value, "dtype", value) is dtype for value in given):
-            return "not in the samples"
+        taken = min(entry.supported_dtypes("cuda"), key=str, default=None)
+        if taken and types_in_samples(entry, taken) == types_in_samples(entry, dtype):
+            return "the samples ignore the type"
         if dtype not in entry.supported_dtypes("cpu") and accepts(entry, dtype, "cpu"):
             return "accepted, as by the CPU in spite of OpInfo"
         raise AssertionError("every sample was accepted")
+
+
+def types_in_samples(entry: OpInfo, dtype: torch.dtype) -> set[torch.dtype]:
+    given = [(one.input, one.args, one.kwargs) for one in entry.sample_inputs("cuda", dtype)]
+    types = (getattr(value, "dtype", value) for value in tree_leaves(given))
+    return {found for found in types if isinstance(found, torch.dtype)}
 
 
 def accepts(entry: OpInfo, dtype: torch.dtype, device: str) -> bool:

@@ -59,6 +59,8 @@ def _refuse_early() -> None:
     torch.cuda.graph.__enter__ = torch.cuda.CUDAGraph.capture_begin = _refusal("CUDA graphs")
     # This would fail inside torch's allocator, before any call that the mock sees.
     torch.UntypedStorage._share_cuda_ = _refusal("cuda tensors shared between processes")
+    # NVRTC would compile a kernel that cannot be loaded, or fail with an error of its own.
+    torch._C._cuda_jiterator_compile_and_launch_kernel = _refusal("torch.cuda.jiterator")
 
 
 def _refusal(cause: str) -> Callable[..., NoReturn]:

@@ -7,7 +7,15 @@ from pathlib import Path
 SWEEP = Path(__file__).parents[3] / "tools" / "opinfo_sweep.py"
 
 # Entries that the bridge treats specially.
-ALWAYS = ("ldexp", "mode", "matmul", "histc", "nn.functional.conv1d", "nn.functional.avg_pool3d")
+ALWAYS = (
+    "ldexp",
+    "mode",
+    "matmul",
+    "histc",
+    "nn.functional.dropout",
+    "nn.functional.conv1d",
+    "nn.functional.avg_pool3d",
+)
 
 
 def test_torchs_samples_match_the_cpu(env_python, environ_for):

@@ -39,6 +39,7 @@ REFUSED_BY_CUDA = {
     "matmul": lambda x: x @ x,
     "einsum": lambda x: torch.einsum("ij,jk", x, x),
     "convolution": lambda x: F.conv1d(x[None], x[..., None]),
+    "dropout": lambda x: torch.ops.aten.native_dropout_backward(x, x > 0, 2),
     "pooling": lambda x: F.max_pool2d(x[None], 2),
 }
 

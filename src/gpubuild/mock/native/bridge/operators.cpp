@@ -7,6 +7,7 @@
 
 #include "bridge/allocator.h"
 #include "bridge/cpu_call.h"
+#include "bridge/refusals.h"
 #include "bridge/unsupported.h"
 
 namespace bridge {
@@ -47,6 +48,7 @@ const Names kBypassDispatcher = {
 const Names kWorkOnAnyDevice = {"aten::native_dropout"};
 
 void RunDeviceIndependentKernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  RefuseAsCudaDoes(op.schema(), torch::jit::last(*stack, op.schema().arguments().size()));
   op.redispatchBoxed(c10::DispatchKeySet(DispatchKey::CPU), stack);
 }
 

@@ -9,6 +9,7 @@ using Predicate = bool (*)(c10::ScalarType);
 
 bool IsIntegral(c10::ScalarType type) { return c10::isIntegralType(type, /*includeBool=*/true); }
 bool IsReduced(c10::ScalarType type) { return type == c10::kHalf || type == c10::kBFloat16; }
+bool IsNotFloat(c10::ScalarType type) { return !c10::isFloatingType(type); }
 bool IsBool(c10::ScalarType type) { return type == c10::kBool; }
 bool IsComplexHalf(c10::ScalarType type) { return type == c10::kComplexHalf; }
 bool IsFloat8ButE4m3(c10::ScalarType type) {
@@ -49,6 +50,7 @@ const std::map<std::string, Refusal>& Refusals() {
       {"aten::max_pool2d_with_indices", {IsIntegral, "max_pool2d_with_indices_out_cuda_frame"}},
       {"aten::max_pool3d_with_indices", {IsIntegral, "max_pool3d_with_indices_out_frame"}},
       {"aten::mm", {IsIntegral, "addmm_cuda"}},
+      {"aten::native_dropout", {IsNotFloat, "fused_dropout"}},
       {"aten::native_dropout_backward", {IsIntegral, "masked_scale"}},
       {"aten::norm", {IsComplexHalf, "norm_cuda"}},
       {"aten::scatter_reduce", {IsBool, "cuda_scatter_gather_base_kernel_func"}},
@@ -71,6 +73,8 @@ bool HasEmptyTensor(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue
 
 bool IsExempt(const std::string& op, c10::ArrayRef<c10::IValue> arguments) {
   if (op.starts_with("aten::scatter_reduce")) return arguments[4].toStringRef() == "sum";
+  if (op == "aten::native_dropout")
+    return arguments[1].toDouble() == 1 || !arguments[2].toOptional<bool>().value_or(true);
   // Beside another type, igamma promotes, and a product takes e5m2.
   return (op.starts_with("aten::igamma") || op.starts_with("aten::_scaled_mm")) &&
          arguments[0].toTensor().scalar_type() != arguments[1].toTensor().scalar_type();
