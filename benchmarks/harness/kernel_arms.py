@@ -2,14 +2,15 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpubuild import cache, process
+from gpubuild import cache, console, process
 from gpubuild.errors import GpubuildError
+from gpubuild.host import installers
 from gpubuild.host.model import Host
-from gpubuild.host.shared import shared_host
 from gpubuild.host.toolkit import find_toolkit
 from gpubuild.mock import variables
 from gpubuild.mock.checks import Checks
@@ -74,10 +75,21 @@ def plain_c(scratch: Path) -> Arm:
 
 
 def simulator(python: Path | None, cache_dir: Path) -> Arm:
-    python = python.absolute() if python else shared_host(_NUMBA, cache_dir, os.environ)
+    python = python.absolute() if python else _python_with_numba(cache_dir)
     environ = {**os.environ, "NUMBA_ENABLE_CUDASIM": "1"}
     version = _output([python, "-c", "import numba; print(numba.__version__)"], environ).strip()
     return Arm(f"Numba {version}'s simulator", [python, _SOURCES / "simulated.py"], environ)
+
+
+def _python_with_numba(cache_dir: Path) -> Path:
+    def install(folder: Path) -> None:
+        console.say("numba", f"installing {_NUMBA} once, into {folder}")
+        installers.make_empty_env(Path(sys.executable), folder, cache_dir, os.environ)
+        pip = [*installers.PIP, "--python", str(folder / "bin" / "python")]
+        _output([*pip, "install", _NUMBA], installers.pip_environ(os.environ))
+
+    key = cache.digest(_NUMBA, sys.base_prefix, sys.version)
+    return cache.cached_folder(cache_dir, "benchmark-numba", key, install) / "bin" / "python"
 
 
 def _output(command: Sequence[str | Path], environ: Mapping[str, str]) -> str:

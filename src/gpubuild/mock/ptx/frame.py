@@ -129,9 +129,10 @@ class Frame:
         address: Operand | None = None,
     ) -> None:
         """Say what an instruction moves. Parts of a larger instruction are left out."""
-        if self.effects[-1].name == opcode:
+        whole = self.effects[-1]
+        if whole.name == opcode and address in (None, *whole.instruction.operands):
             registers = [self._register_in(operand) for operand in operands]
-            self.effects[-1].transfer = Transfer(
+            whole.transfer = Transfer(
                 self.program.sites[site], registers, element_bytes, self._register_in(address)
             )
 
