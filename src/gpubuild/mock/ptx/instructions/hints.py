@@ -12,7 +12,6 @@ _EVICTION = "L2::evict_last|L2::evict_normal|L2::evict_first|L2::evict_unchanged
     "fence mbarrier_init release cluster",
     operand_count=0,
 )
-@handles("setmaxnreg action=inc|dec sync aligned T=u32", operand_count=1)
 @handles(
     "applypriority global? L2::evict_normal", "cp async bulk prefetch L2 global", operand_count=2
 )
