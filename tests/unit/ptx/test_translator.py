@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from gpubuild.mock.ptx import table
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.parser import parse
 from gpubuild.mock.ptx.translator import translate
@@ -77,6 +78,15 @@ def refusals(body):
 def test_what_is_not_in_the_table_stops_the_kernel(instruction):
     (reason,) = refusals(f"{instruction};")
     assert f"`{instruction.split()[0]}`" in reason
+
+
+def test_every_choice_of_every_row_can_be_matched():
+    for opcode, rows in table.ROWS.items():
+        for row in rows:
+            slots = [re.sub(r".*=|\?", "", slot).split("|") for slot in row.pattern.split()]
+            for turn in range(max(map(len, slots), default=1)):
+                words = [choices[turn % len(choices)] for choices in slots]
+                assert table.find_row(".".join([opcode, *words]), row.operand_count)
 
 
 def test_a_refusal_keeps_its_guard():

@@ -1,9 +1,9 @@
 """The table of instructions, and how a row is matched.
 
 A row's pattern is an opcode and one slot for each modifier, as in `add round=rn|rz? ftz? T=f32`.
-A slot is a word or `name=choice|choice`, and `?` makes it optional. Slots with a capital name take
-the instruction's types, in order; other modifiers may come in any order. An instruction matches
-only if every one of its modifiers has a slot, so nothing is ever ignored by accident.
+A slot is a word or `name=choice|choice`, and `?` makes it optional. Slots named by a capital letter
+take the instruction's types, in order; other modifiers may come in any order. An instruction
+matches only if every one of its modifiers has a slot, so nothing is ever ignored by accident.
 """
 
 from collections import defaultdict
@@ -104,7 +104,7 @@ def row(pattern: str, signature: str, expression: str, *, may_be_wider: bool = F
     def translate(use: Use) -> str:
         destination, *operands = use.operands
         fields = {
-            name: use.type(name).cpp if name.isupper() else word for name, word in use.slots.items()
+            name: use.type(name).cpp if _is_type(name) else word for name, word in use.slots.items()
         }
         for letter, operand, source in zip("abcd", operands, sources, strict=False):
             fields[letter] = use.frame.read(operand, use.type(source), may_be_wider=may_be_wider)
@@ -157,7 +157,7 @@ def _match(pattern: str, modifiers: list[str]) -> dict[str, str] | None:
     others = [word for word in modifiers if word not in SCALARS]
     filled = {}
     for slot in _slots(pattern):
-        pool = types if slot.name.isupper() else others
+        pool = types if _is_type(slot.name) else others
         candidates = pool[:1] if pool is types else pool
         filled[slot.name] = word = next((word for word in candidates if word in slot.choices), "")
         if word:
@@ -165,6 +165,10 @@ def _match(pattern: str, modifiers: list[str]) -> dict[str, str] | None:
         elif not slot.optional:
             return None
     return None if types or others else filled
+
+
+def _is_type(slot_name: str) -> bool:
+    return len(slot_name) == 1 and slot_name.isupper()
 
 
 def _slots(pattern: str) -> Iterator[_Slot]:
