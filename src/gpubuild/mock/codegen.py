@@ -9,6 +9,7 @@ from gpubuild.mock.profiles import Profile
 _DECLARATION = re.compile(r"\bCUDA(?:RT)?API\s+(cu\w+)\s*\(")
 _RENAMING = re.compile(r"^\s*#\s*define\s+(cu\w+)\s+(?:\w+\()?(cu\w+)\)?\s*$", re.MULTILINE)
 _PER_THREAD_RENAMING = re.compile(r"_API_(PTDS|PTSZ)\((cu\w+)\)")
+_CUBLAS_DECLARATION = re.compile(r"\bcublasStatus_t\s+CUBLASWINAPI\s+(cublas\w+)\s*\(")
 _NVML_LOOKUP = re.compile(r'_nvmlGetFunctionPointer\("(\w+)"\)')
 
 
@@ -25,6 +26,12 @@ def per_thread_variants(header: str) -> dict[str, str]:
 
 def nvml_functions(pynvml_source: str) -> set[str]:
     return set(_NVML_LOOKUP.findall(pynvml_source))
+
+
+def cublas_functions(header: str) -> set[str]:
+    """All but those that only tell a version or an error's name, which the real library can do."""
+    found = _CUBLAS_DECLARATION.findall(header)
+    return {name for name in found if not name.endswith("GetProperty")}
 
 
 def stubs(functions: Iterable[str]) -> str:

@@ -23,7 +23,9 @@ CORE = "libgpubuild_mock_core.so"
 DRIVER = "libgpubuild_mock_cuda.so"
 RUNTIME = "libgpubuild_mock_cudart.so"
 NVML = "libgpubuild_mock_nvml.so"
-PRELOADED = (CORE, DRIVER, RUNTIME, NVML)
+CUBLAS = "libgpubuild_mock_cublas.so"
+"""Replaces the functions of cuBLAS, which is loaded all the same: other libraries need its rest."""
+PRELOADED = (CORE, DRIVER, RUNTIME, NVML, CUBLAS)
 BRIDGE = "libgpubuild_bridge.so"
 
 TRITON_LINK_FOLDER = "link"
@@ -36,6 +38,7 @@ _RUNTIME_HEADERS = (
     "cuda_vdpau_interop.h",
 )
 _DRIVER_HEADERS = ("cuda.h", "cudaEGL.h", "cudaGL.h", "cudaProfiler.h", "cudaVDPAU.h")
+_CUBLAS_HEADERS = ("cublas_api.h", "cublasLt.h", "cublasXt.h")
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,8 @@ def ensure_compiled(compiler: Compiler, torch: Torch, cache_dir: Path) -> tuple[
     """Return the folder of the preloaded libraries, and the bridge to this torch."""
     shared = [compiler.identity, _digest_of([Path(__file__), *NATIVE.glob("*.h")])]
     pynvml = _pynvml_file()
-    cuda_sources = [Path(codegen.__file__), *_sources_of("core", "driver", "runtime", "nvml")]
+    parts = ("core", "driver", "runtime", "nvml", "cublas")
+    cuda_sources = [Path(codegen.__file__), *_sources_of(*parts)]
     cuda_key = cache.digest(
         shared, _digest_of(cuda_sources), _digest_of([pynvml]), codegen.cards(PROFILES)
     )
@@ -141,6 +145,9 @@ def _compile_cuda(compiler: Compiler, pynvml: Path, folder: Path) -> None:
         ),
         "runtime_stubs.cpp": codegen.stubs(runtime_functions),
         "nvml_stubs.cpp": codegen.stubs(codegen.nvml_functions(pynvml.read_text(errors="replace"))),
+        "cublas_stubs.cpp": codegen.stubs(
+            codegen.cublas_functions(compiler.read_headers(_CUBLAS_HEADERS))
+        ),
         # All streams are alike here, so the per-thread entry points are the ordinary ones.
         "runtime.aliases": "".join(
             f"--defsym={alias}={name}\n" for alias, name in aliases if name in runtime_functions
@@ -149,6 +156,7 @@ def _compile_cuda(compiler: Compiler, pynvml: Path, folder: Path) -> None:
         "core.map": '{ global: gpubuild_*; cu*; nccl*; free; extern "C++" { mock::*; }; '
         "local: *; };",
         "driver.map": "{ global: cu*; local: *; };",
+        "cublas.map": "{ global: cublas*; local: *; };",
         "nvml.map": "{ global: nvml*; local: *; };",
         "runtime.map": f"{runtime_soname} {{ global: cuda*; __cuda*; local: *; }};",
     }
@@ -158,6 +166,7 @@ def _compile_cuda(compiler: Compiler, pynvml: Path, folder: Path) -> None:
     for file, part, soname, inputs in [
         (CORE, "core", CORE, []),
         (DRIVER, "driver", "libcuda.so.1", ["driver_stubs.cpp", CORE]),
+        (CUBLAS, "cublas", CUBLAS, ["cublas_stubs.cpp", CORE]),
         (NVML, "nvml", "libnvidia-ml.so.1", ["nvml_stubs.cpp", CORE]),
         (
             RUNTIME,

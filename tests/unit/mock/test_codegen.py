@@ -36,3 +36,14 @@ def test_error_names_come_from_the_enum_and_not_from_comments():
         "ERROR_NAME(cudaSuccess)",
         "ERROR_NAME(cudaErrorInvalidValue)",
     ]
+
+
+def test_cublas_functions_leave_versions_and_error_names_to_the_real_library():
+    header = """
+    CUBLASAPI cublasStatus_t CUBLASWINAPI
+    cublasSgemm_v2(cublasHandle_t handle);
+    cublasStatus_t CUBLASWINAPI cublasLtMatmul (cublasLtHandle_t handle);
+    cublasStatus_t CUBLASWINAPI cublasGetProperty(libraryPropertyType type, int* value);
+    const char* CUBLASWINAPI cublasGetStatusString(cublasStatus_t status);
+    """
+    assert codegen.cublas_functions(header) == {"cublasSgemm_v2", "cublasLtMatmul"}

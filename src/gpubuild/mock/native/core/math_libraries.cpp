@@ -9,8 +9,6 @@
   }
 
 // Each status is the library's own for a failure to start.
-REFUSE(cublasCreate_v2, 1)
-REFUSE(cublasLtCreate, 1)
 REFUSE(cudnnCreate, 1001)
 REFUSE(cufftCreate, 7)
 REFUSE(cufftPlan1d, 7)

@@ -1,0 +1,78 @@
+// One call of a cuBLAS routine: checks its handle and its memory, as a kernel's launch is checked.
+#pragma once
+
+#include <library_types.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/memory.h"
+#include "cublas/handles.h"
+
+namespace blas {
+
+struct Matrix {
+  // cuBLAS keeps a matrix by columns, which lie `leading` elements apart.
+  static Matrix ByColumns(const char* name, const void* start, cudaDataType type, int64_t rows,
+                          int64_t columns, int64_t leading) {
+    return {name, static_cast<const char*>(start), type, rows, columns, 1, leading};
+  }
+  // One row. With a negative increment, it runs from its far end.
+  static Matrix Vector(const char* name, const void* start, cudaDataType type, int64_t length,
+                       int64_t increment) {
+    return {name, static_cast<const char*>(start), type, 1, length, 0, increment};
+  }
+
+  Matrix Transposed() const { return {name, start, type, columns, rows, column_step, row_step}; }
+
+  const char* name;
+  const char* start;  // The lowest address.
+  cudaDataType type;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_step;  // In elements.
+  int64_t column_step;
+};
+
+// A matrix's elements, row after row.
+using Values = std::vector<double>;
+
+class Call {
+ public:
+  explicit Call(const char* function) : function_(function) {}
+
+  Status Begin(Handle handle);
+  // Each reports, and returns its status.
+  Status Invalid(const std::string& problem) const;
+  Status Unsupported(const std::string& what) const;
+
+  Status CheckOperation(const char* name, Operation operation) const;
+  Status CheckAtLeast(const char* name, int64_t value, int64_t least) const;
+
+  // These are on the side that the handle's pointer mode names.
+  Status ReadScalar(const char* name, const void* pointer, cudaDataType type, double* value);
+  Status WriteScalar(const char* name, void* pointer, cudaDataType type, double value);
+
+  Status ReadPointer(const char* name, const void* const* entry, const void** pointer);
+  Status Read(const Matrix& matrix, Values* values);
+  // For before the values are computed: wrong sizes could ask for more room than the host has.
+  Status CheckFits(const Matrix& matrix);
+  Status Write(const Matrix& matrix, const Values& values);
+
+ private:
+  Status Reach(const char* name, const void* pointer, size_t bytes, size_t alignment, char** host);
+  Status Reach(const Matrix& matrix, char** first);
+  Status CheckHostScalar(const char* name, const void* pointer) const;
+  Status Fault(cudaError_t error, mock::Kind kind, const std::string& message) const;
+  Status GoOnWithoutGuard(const std::string& message);
+  void CheckStreamIsTorchs();
+
+  const char* const function_;
+  Context context_{};
+  uint64_t peers_ = 0;
+  bool stream_was_checked_ = false;
+};
+
+}  // namespace blas

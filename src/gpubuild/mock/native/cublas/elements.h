@@ -1,0 +1,15 @@
+// The real element types, each of whose values a double holds exactly.
+#pragma once
+
+#include <library_types.h>
+
+#include <cstddef>
+
+namespace blas {
+
+size_t BytesOf(cudaDataType type);
+double Load(cudaDataType type, const char* element);
+// Floats round to the nearest, and integers wrap.
+void Store(cudaDataType type, double value, char* element);
+
+}  // namespace blas

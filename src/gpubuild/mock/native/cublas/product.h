@@ -1,0 +1,13 @@
+// The arithmetic behind the routines. It is done in doubles, and rounded once.
+#pragma once
+
+#include "cublas/call.h"
+
+namespace blas {
+
+double Dot(const double* x, const double* y, size_t length);
+// c = alpha * a * b + beta * c. As in BLAS, what is multiplied by a zero alpha or beta is not read.
+Status MultiplyAndAdd(Call& call, double alpha, const Matrix& a, const Matrix& b, double beta,
+                      const Matrix& c);
+
+}  // namespace blas
