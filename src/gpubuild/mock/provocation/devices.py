@@ -10,6 +10,8 @@ import torch
 
 from gpubuild.mock import control
 
+__tracebackhide__ = True  # For pytest.
+
 _CONTEXTS = ("cuda.device", "cuda._DeviceGuard", "accelerator.device_index")
 _SETTERS = (
     *("_cuda_setDevice", "_cuda_setStream"),

@@ -15,6 +15,8 @@ import torch
 from gpubuild.env.imports import after_import
 from gpubuild.mock.provocation import devices
 
+__tracebackhide__ = True  # For pytest.
+
 # The types that pybind11, PyO3, nanobind and Cython give them.
 _FUNCTIONS = ("builtin_function_or_method", "nb_func", "cython_function_or_method")
 _METHODS = ("instancemethod", "nb_method")
