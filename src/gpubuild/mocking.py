@@ -6,13 +6,15 @@ from pathlib import Path
 
 from gpubuild.config import Settings
 from gpubuild.errors import GpubuildError
+from gpubuild.host.compilers import cxx_command
 from gpubuild.host.model import Host
 from gpubuild.host.toolkit import find_toolkit
 from gpubuild.mock.checks import Checks, read_suppressions
 from gpubuild.mock.profiles import profiles_named
+from gpubuild.mock.ptx.library import KernelLibraries
 from gpubuild.mock.selection import visible_among
 from gpubuild.mock.setup import mock_environ, require_mockable
-from gpubuild.mock.variables import WORKTREE
+from gpubuild.mock.variables import KERNEL_LINKS, WORKTREE
 
 _MASK = "CUDA_VISIBLE_DEVICES"
 
@@ -60,7 +62,9 @@ class Mocking:
             profiles=profiles_named(self._installed),
             cache_dir=settings.cache_dir,
         )
-        return mocked | self.checks(project_paths).variables() | {WORKTREE: str(self.worktree)}
+        kernels = KernelLibraries(settings.cache_dir, cxx_command(environ))
+        places = {WORKTREE: str(self.worktree), KERNEL_LINKS: str(kernels.links_folder())}
+        return mocked | self.checks(project_paths).variables() | places
 
     @property
     def _installed(self) -> tuple[str, ...]:

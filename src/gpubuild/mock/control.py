@@ -42,6 +42,10 @@ def may_be_unguarded(function: str) -> bool:
     return bool(_library().gpubuild_mock_may_be_unguarded(function.encode()))
 
 
+def add_project_library(path: str) -> None:
+    _library().gpubuild_mock_add_project_library(os.fsencode(path))
+
+
 def set_guard_provoked(provoked: bool) -> None:
     _library().gpubuild_mock_set_guard_provoked(provoked)
 

@@ -1,6 +1,7 @@
 """Which kernels the project's libraries hold, and which of them were launched."""
 
 import json
+import os
 import re
 import struct
 from collections.abc import Iterable, Iterator
@@ -24,13 +25,17 @@ class Launches:
     launched: set[str] = field(default_factory=set)
     provoked: set[str] = field(default_factory=set)
     """Launched in a call that began with another device current."""
+    libraries: set[Path] = field(default_factory=set)
+    """The project's, beyond those that were built for it."""
 
     def read(self, log: Path) -> None:
         for line in log.read_bytes().split(b"\n")[:-1]:
-            entry = json.loads(line.decode(errors="replace"))
-            self.launched.add(entry["kernel"])
-            if entry["provoked"]:
-                self.provoked.add(entry["kernel"])
+            entry = json.loads(os.fsdecode(line))
+            if "library" in entry:
+                self.libraries.add(Path(entry["library"]))
+            else:
+                (self.provoked if entry["provoked"] else self.launched).add(entry["kernel"])
+        self.launched |= self.provoked
 
 
 @dataclass
@@ -45,6 +50,7 @@ class KernelUse:
 
 def take_census(project_paths: Iterable[Path], launches: Launches) -> list[KernelUse]:
     libraries = [f for p in project_paths for f in (p.rglob("*.so") if p.is_dir() else [p])]
+    libraries += launches.libraries
     symbols = {s for library in libraries if library.is_file() for s in _kernels_in(library)}
     uses: dict[str, KernelUse] = {}
     for signature, symbol in sorted((demangled(symbol), symbol) for symbol in symbols):

@@ -1,5 +1,6 @@
 """Runs as each Python process starts under the mock, and prepares torch once it is imported."""
 
+import atexit
 import os
 from functools import cache
 from types import ModuleType
@@ -13,6 +14,7 @@ def install() -> None:
     # The variables are read now, because a program may clear them before it imports torch.
     bridge, torch_folder = os.environ[variables.BRIDGE], os.environ[variables.TORCH]
     strict, project = os.environ.get(variables.STRICT), os.environ.get(variables.PROJECT, "")
+    worktree = os.environ.get(variables.WORKTREE, os.devnull)
 
     def prepare(_: ModuleType) -> None:
         from gpubuild.mock import torch_setup
@@ -21,6 +23,15 @@ def install() -> None:
         if strict:
             from gpubuild.mock import provocation
 
-            provocation.install(bridge, project.splitlines())
+            provocation.install(bridge, project.splitlines(), worktree)
 
     after_import("torch", prepare)
+    if strict:
+        atexit.register(_report_leaks)
+
+
+def _report_leaks() -> None:
+    from gpubuild.mock import control
+
+    if control.is_loaded():
+        control.report_leaks(everything=True)

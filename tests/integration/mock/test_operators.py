@@ -21,7 +21,6 @@ NOT_PASSING = {
     "test_overrun_by_one[loaded]": OVERRUN,
     "test_missing_device_guard": "failure: .*on cuda:1, but the launch is on cuda:0",
     "test_graph": SKIPPED + "CUDA graphs",
-    "test_cublas": SKIPPED + "cuBLAS",
     "test_flash_attention": SKIPPED + ".*flash_attention",
     "test_type_that_the_cpu_lacks": SKIPPED + ".*Half",
     "test_sharing": SKIPPED + ".*shared between processes",

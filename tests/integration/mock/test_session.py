@@ -52,12 +52,21 @@ def strict(repo):
         ("test_result_on_current_device", "wrong-device", ""),
         ("test_default_stream", "default-stream", "buggy::on_default_stream(float*)"),
         ("test_overrun", "out-of-bounds", "buggy::overrun(float*)"),
+        ("test_kernel[racing]", "race", "buggy::racing(float*)"),
+        ("test_kernel[skipping_barrier]", "divergent-barrier", "buggy::skipping_barrier(float*)"),
+        ("test_kernel[endless]", "endless-loop", "buggy::endless(float*)"),
+        ("test_unwritten", "unwritten-read", "void buggy::add_one<float>(float*)"),
+        ("test_leak", "leak", ""),
+        ("test_child_leaks", "leak", ""),
+        ("test_compiled_at_run_time", "default-stream", "late(float*)"),
     ],
 )
 def test_each_mistake_fails_its_test_as_one_fault(strict, test, kind, kernel):
-    fault = strict.fault_in(f"test_wrong.py::{test}")
+    fault = strict.fault_in(f"::{test}")
     assert (fault["kind"], fault["kernel"]) == (kind, kernel)
-    assert {o for name, o in strict.outcomes.items() if name.split("[")[0] == test} == {"failure"}
+    assert {o for name, o in strict.outcomes.items() if test in (name, name.split("[")[0])} == {
+        "failure"
+    }
     assert strict.status == 1
 
 
@@ -67,21 +76,23 @@ def test_right_code_runs_clean(repo, strict):
     assert {test: strict.outcomes[test] for test in tests} == dict.fromkeys(tests, "passed")
 
 
-def test_a_fault_names_its_line(repo, strict):
+@pytest.mark.parametrize(("test", "mark"), [("test_overrun", "OVERRUN"), ("[racing]", "RACE")])
+def test_a_fault_names_its_line(repo, strict, test, mark):
     lines = (repo.folder / "kernels.cu").read_text().splitlines()
-    (number,) = [n for n, line in enumerate(lines, 1) if line.endswith("// OVERRUN")]
-    assert strict.fault_in("test_overrun")["location"] == f"{repo.folder}/kernels.cu:{number}"
+    (number,) = [n for n, line in enumerate(lines, 1) if line.endswith(mark)]
+    assert f"{repo.folder}/kernels.cu:{number}" in strict.fault_in(test)["message"]
 
 
 def test_a_fault_is_shown_once_with_its_tests(strict):
     assert len(strict.fault_in("test_operator_without_guard")["tests"]) == 4
     assert strict.summary.count("kernel buggy::unguarded(") == 1
-    assert "and 3 more with the same mock CUDA faults" in strict.output
+    assert strict.output.count("FAILED tests/test_wrong.py::test_operator_without_guard") == 1
     assert "in 4 tests: tests/test_wrong.py::test_operator_without_guard[1]" in strict.output
 
 
 def test_idle_kernels_are_listed(strict):
     assert "no test launched buggy::never_launched" in strict.summary
+    assert "no test launched late_and_idle" in strict.summary
     assert "no test launched 1 of the 2 instances of buggy::add_one" in strict.summary
     kernels = {use["name"]: use for use in strict.found["kernels"]}
     assert kernels["buggy::add_one"]["not_launched"] == ["void buggy::add_one<double>(double*)"]
@@ -98,7 +109,9 @@ def test_suppressed_faults_fail_nothing_and_are_listed(repo):
         *("wrong-device:unguarded*", "wrong-device: buggy::on_current_device", "default-stream"),
         *("out-of-bounds:buggy::overrun", "misaligned"),
     ]
-    run = run_session(repo, "test_mock", GPUBUILD_MOCK_SUPPRESS=",".join(entries))
+    run = run_session(
+        repo, "test_mock", "tests/test_wrong.py", GPUBUILD_MOCK_SUPPRESS=",".join(entries)
+    )
     assert run.status == 0, run.output
     assert "faults suppressed" in run.output.splitlines()[-1]
     hidden = {entry["entry"]: entry["faults"] for entry in run.found["suppressions"]}
@@ -139,3 +152,9 @@ def test_hard_coded_gencodes_get_ptx_and_yield_to_the_setting(repo, strict):
     commands = json.loads((repo.folder / ".gpubuild/compile_commands.json").read_text())
     (nvcc,) = [json.dumps(entry) for entry in commands if entry["file"].endswith(".cu")]
     assert re.findall(r"code=(?!arch)(\w+)", nvcc) == ["sm_90", "compute_90"]
+
+
+def test_a_kernel_that_has_run_before_needs_no_translator(repo, strict):
+    code = "import buggy, torch; print(buggy.ops.guarded(torch.zeros(1).cuda(), 'add_one').item())"
+    command = ["env", "_GPUBUILD_MOCK_TRANSLATOR=/bin/false", "python", "-c", code]
+    assert repo.run("run", "--", *command, GPUBUILD_GPU="mock").stdout == "1.0\n"

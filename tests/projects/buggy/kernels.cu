@@ -29,6 +29,17 @@ __global__ void racing(float* x) {
   x[threadIdx.x] += tile[0];  // RACE
 }
 
+__global__ void skipping_barrier(float* x) {
+  if (threadIdx.x < 16) __syncthreads();
+  x[threadIdx.x] += 1;
+  __syncthreads();
+}
+
+__global__ void endless(float* x) {
+  while (reinterpret_cast<volatile float*>(x)[0] == 0) {
+  }
+}
+
 __global__ void never_launched(float* x) { *x = 0; }
 
 }  // namespace buggy
@@ -43,7 +54,9 @@ void launch(const char* name, float* x, int count, cudaStream_t stream) {
                  {"unguarded_function", unguarded_function},
                  {"on_default_stream", on_default_stream},
                  {"overrun", overrun},
-                 {"racing", racing}};
+                 {"racing", racing},
+                 {"skipping_barrier", skipping_barrier},
+                 {"endless", endless}};
   for (const auto& known : kernels) {
     if (!strcmp(known.name, name)) known.kernel<<<1, count, 0, stream>>>(x);
   }

@@ -13,6 +13,8 @@ void gpubuild_mock_report_unsupported(const char* cause);
 // For a missing device guard that shows in what `function` returns or raises.
 void gpubuild_mock_report_unguarded(const char* function, const char* message);
 int gpubuild_mock_may_be_unguarded(const char* function);
+// For one that the build did not make. `path` has no symbolic links.
+void gpubuild_mock_add_project_library(const char* path);
 void gpubuild_mock_set_guard_provoked(int provoked);
 // `source` returns torch's current cudaStream_t for a device.
 void gpubuild_mock_watch_streams(struct CUstream_st* (*source)(int device));

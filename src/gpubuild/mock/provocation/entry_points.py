@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from typing import Any
 import torch
 
 from gpubuild.env.imports import after_import
+from gpubuild.mock import control
 from gpubuild.mock.provocation import devices
 
 __tracebackhide__ = True  # For pytest.
@@ -20,10 +22,12 @@ __tracebackhide__ = True  # For pytest.
 # The types that pybind11, PyO3, nanobind and Cython give them.
 _FUNCTIONS = ("builtin_function_or_method", "nb_func", "cython_function_or_method")
 _METHODS = ("instancemethod", "nb_method")
+# An env may lie in the worktree, and so may a checkout of torch.
+_INSTALLED = re.compile(r"(^|/)(site-packages|dist-packages|lib-dynload|torch)/")
 
 
-def wrap(project_paths: Sequence[str]) -> None:
-    project = _Project(project_paths)
+def wrap(project_paths: Sequence[str], worktree: str) -> None:
+    project = _Project(project_paths, worktree)
     create, execute = ExtensionFileLoader.create_module, ExtensionFileLoader.exec_module
     open_library = ctypes.CDLL.__init__
 
@@ -47,17 +51,40 @@ def wrap(project_paths: Sequence[str]) -> None:
         loader = getattr(module, "__dict__", {}).get("__loader__")
         if isinstance(loader, ExtensionFileLoader) and project.owns(loader.path):
             _wrap_module(module)
+    after_import("torch.utils.cpp_extension", project.watch_jit)
     # torch.compile should treat a wrapper as it does the native function: as opaque.
     after_import("torch._dynamo.trace_rules", lambda rules: rules.add(__package__))
 
 
 class _Project:
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self, paths: Sequence[str], worktree: str) -> None:
         self._paths = tuple(f"{path}/" for path in paths)
+        self._worktree = f"{os.path.realpath(worktree)}/"
         self._operators: set[str] = set()
 
     def owns(self, file: Any) -> bool:
-        return bool(file) and f"{os.path.realpath(os.fsdecode(file))}/".startswith(self._paths)
+        """What was built for it, and any other library among its sources, as from a Makefile."""
+        if not isinstance(file, str | bytes | os.PathLike) or not os.path.isfile(file):
+            return False
+        path = os.path.realpath(os.fsdecode(file))
+        if path.startswith(self._worktree) and not _INSTALLED.search(path[len(self._worktree) :]):
+            self._adopt(path)
+        return f"{path}/".startswith(self._paths)
+
+    def watch_jit(self, cpp_extension: Any) -> None:
+        """`load(build_directory=...)` can put a library anywhere."""
+        plain = cpp_extension._import_module_from_library
+
+        def import_library(name: str, folder: str, *args: Any, **kwargs: Any) -> Any:
+            self._adopt(os.path.realpath(os.path.join(folder, name + cpp_extension.LIB_EXT)))
+            return plain(name, folder, *args, **kwargs)
+
+        cpp_extension._import_module_from_library = import_library
+
+    def _adopt(self, path: str) -> None:
+        if not f"{path}/".startswith(self._paths):
+            self._paths += (f"{path}/",)
+            control.add_project_library(path)
 
     @contextmanager
     def loading(self, file: Any) -> Iterator[None]:

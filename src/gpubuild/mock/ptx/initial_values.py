@@ -6,6 +6,7 @@ from gpubuild.mock.ptx import cpp
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.fatbin import Image
 from gpubuild.mock.ptx.parser import parse
+from gpubuild.mock.ptx.program import function_address
 from gpubuild.mock.ptx.slicer import slice_kernel
 from gpubuild.mock.ptx.symbols import size_of, type_of
 from gpubuild.mock.ptx.syntax import Float, Integer, Module, Name
@@ -37,6 +38,8 @@ def _describe(module: Module, name: str) -> str:
         elif isinstance(value, Name) and scalar.bits == 64 and value.text in module.variables:
             size = size_of(module.variables[value.text])
             pointers.append(f"{len(initial)} {value.text} {size} {value.offset}")
+        elif isinstance(value, Name) and scalar.bits == 64 and value.text in module.functions:
+            bits = function_address(value.text)
         else:
             raise Unsupported(f"the host reads the initial value of {name}")
         initial += bits.to_bytes(scalar.bytes, "little")

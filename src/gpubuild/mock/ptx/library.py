@@ -6,6 +6,7 @@ import platform
 import shutil
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gpubuild import cache
@@ -114,6 +115,14 @@ class KernelLibraries:
 
         folder = cache.cached_folder(self._cache_dir, "kernel-support", self._support_key, fill)
         return folder / name
+
+    def links_folder(self) -> Path:
+        """For native/core/translator.cpp. Its links are good for this translator and compiler."""
+        self.support()
+        folder = self._cache_dir / "kernel-links" / self._key
+        with suppress(OSError):  # A cache that is read-only still serves, through the translator.
+            folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     def _is_gcc(self) -> bool:
         from gpubuild import process

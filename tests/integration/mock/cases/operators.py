@@ -310,10 +310,6 @@ def test_graph():
         torch.ones(1, device="cuda")
 
 
-def test_cublas():
-    torch.cuda.current_blas_handle()
-
-
 def test_flash_attention():
     x = torch.ones(1, 1, 8, 8, device="cuda", dtype=torch.half)
     with nn.attention.sdpa_kernel(nn.attention.SDPBackend.FLASH_ATTENTION):

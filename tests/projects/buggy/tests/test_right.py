@@ -47,6 +47,14 @@ def test_script(x):
     assert unit.f(x).sum() == 64
 
 
+def test_compiled(x):
+    def twice(x):
+        with torch.cuda.device(x.device):
+            return buggy._C.add_one_unguarded(x + 1) * 2
+
+    assert torch.compile(twice, backend="eager")(x).sum() == 256
+
+
 @pytest.mark.parametrize("size", [1, 2])
 def test_graph(size):
     with torch.cuda.graph(torch.cuda.CUDAGraph()):

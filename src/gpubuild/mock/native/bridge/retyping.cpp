@@ -83,7 +83,7 @@ Retyping::Retyping(const c10::FunctionSchema& schema, c10::IValue* arguments) {
   } else if (ComputesInFloat(op) || (op == "aten::round" && schema.overload_name() == "decimals")) {
     const c10::ScalarType type =
         TypeOf(*std::find_if(arguments, arguments + count - 1, IsDefinedTensor));
-    if (IsHalfOrBfloat(type) && AllFloatsAre(type, {arguments, count}))
+    if (IsHalfOrBfloat(type) && AllFloatsAre(type, c10::ArrayRef<c10::IValue>(arguments, count)))
       widen(type, c10::kFloat, schema.returns().size());
   }
 }

@@ -7,6 +7,7 @@
 #include "core/host_access.h"
 #include "core/leaks.h"
 #include "core/memory.h"
+#include "core/project.h"
 #include "core/provocation.h"
 #include "core/suppressions.h"
 #include "core/trace.h"
@@ -21,6 +22,11 @@ void gpubuild_mock_report_unguarded(const char* function, const char* message) {
 
 int gpubuild_mock_may_be_unguarded(const char* function) {
   return !mock::SuppressionFor({mock::Kind::kWrongDevice, "", function}).empty();
+}
+
+void gpubuild_mock_add_project_library(const char* path) {
+  mock::AddProjectLibrary(path);
+  mock::TraceProjectLibrary(path);
 }
 
 void gpubuild_mock_set_guard_provoked(int provoked) { mock::SetGuardIsProvoked(provoked); }

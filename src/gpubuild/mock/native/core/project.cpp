@@ -6,13 +6,30 @@
 #include <cstdlib>
 
 #include "core/settings.h"
+#include "core/support.h"
 
 namespace mock {
+namespace {
+
+struct ProjectPaths {
+  Mutex mutex;
+  std::vector<std::string> paths = GetSettings().project_paths;
+};
+
+}  // namespace
+
+void AddProjectLibrary(const std::string& path) {
+  auto& project = Immortal<ProjectPaths>();
+  Lock lock(project.mutex);
+  project.paths.push_back(path);
+}
 
 bool IsProjectLibrary(const std::string& path) {
   char real[PATH_MAX];
   const std::string file = realpath(path.c_str(), real) ? real : path;
-  for (const std::string& own : GetSettings().project_paths) {
+  auto& project = Immortal<ProjectPaths>();
+  Lock lock(project.mutex);
+  for (const std::string& own : project.paths) {
     if (file == own || file.starts_with(own + "/")) return true;
   }
   return false;

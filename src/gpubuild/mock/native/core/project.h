@@ -5,6 +5,7 @@
 
 namespace mock {
 
+void AddProjectLibrary(const std::string& path);
 bool IsProjectLibrary(const std::string& path);
 // A cached binary names the files of the worktree that compiled it, which may since have gone.
 std::string InThisWorktree(const std::string& location);

@@ -59,6 +59,10 @@ std::string TakeTrace() {
   return std::exchange(trace.lines, "");
 }
 
+void TraceProjectLibrary(const std::string& path) {
+  AppendToLog(GetSettings().launched_log, JsonObject().Add("library", path).Line());
+}
+
 void TraceLaunch(const Kernel& kernel, const LaunchShape& shape, int device) {
   LogFirstLaunch(kernel);
   if (!tracing) return;
