@@ -6,6 +6,7 @@ import gpubuild
 
 gpubuild.register()
 
+NATIVE_FOLDERS = ("src", "examples", "conformance", "benchmarks")
 NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".h", ".cu", ".cuh")
 
 
@@ -29,7 +30,7 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
     session.run("lint-imports")
-    listing = session.run("git", "ls-files", "src", "examples", silent=True, external=True)
+    listing = session.run("git", "ls-files", *NATIVE_FOLDERS, silent=True, external=True)
     native = [name for name in listing.splitlines() if name.endswith(NATIVE_SUFFIXES)]
     session.run("clang-format", "--dry-run", "--Werror", *native, log=False)
 

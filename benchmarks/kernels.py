@@ -83,11 +83,9 @@ def _rates(mocked: Arm, simulated: Arm, plain: Arm) -> list[str]:
 
 def _launches(mock: Mock, mocked: Arm) -> list[str]:
     def launch(arm: Arm) -> str:
-        return f"{arm.run('launch', 1024)[0]:.2f} s"
+        return f"{arm.run('launch', 1024)[0]:.3f} s"
 
-    figures = {"First launch ever, which also compiles what all kernels share": launch(mocked)}
-    mock.forget_kernels()
-    figures |= {
+    figures = {
         "First launch of a kernel": launch(mocked),
         "The same, in a new process": launch(mocked),
         "The same, compiled again at another path": launch(mock.build("second")),

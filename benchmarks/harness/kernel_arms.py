@@ -10,11 +10,13 @@ from pathlib import Path
 from gpubuild import cache, console, process
 from gpubuild.errors import GpubuildError
 from gpubuild.host import installers
+from gpubuild.host.compilers import cxx_command
 from gpubuild.host.model import Host
 from gpubuild.host.toolkit import find_toolkit
 from gpubuild.mock import variables
 from gpubuild.mock.checks import Checks
 from gpubuild.mock.profiles import profiles_named
+from gpubuild.mock.ptx.library import KernelLibraries
 from gpubuild.mock.setup import mock_environ, require_mockable
 
 _SOURCES = Path(__file__).parent.parent / "workloads"
@@ -46,6 +48,8 @@ class Mock:
         )
         self._environ |= Checks(True, (), 30, [scratch]).variables()
         self._environ[variables.TRANSLATOR] += f"\n--cache-dir\n{scratch / 'cache'}"
+        links = KernelLibraries(scratch / "cache", cxx_command(os.environ)).links_folder()
+        self._environ[variables.KERNEL_LINKS] = str(links)
 
     def build(self, worktree: str) -> Arm:
         folder, toolkit = self._scratch / worktree, self._toolkit
@@ -64,9 +68,6 @@ class Mock:
         flags += [f"-I{path}" for path in toolkit.include_dirs]
         _output([*command, *flags, f"-L{runtime.parent}", f"-l:{runtime.name}"], os.environ)
         return Arm("the mock", [folder / "mocked"], self._environ)
-
-    def forget_kernels(self) -> None:
-        cache.remove(self._scratch / "cache" / "kernels")
 
 
 def plain_c(scratch: Path) -> Arm:

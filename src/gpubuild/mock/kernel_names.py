@@ -1,6 +1,7 @@
 """The names of kernels, as people write them."""
 
 import ctypes
+import re
 from functools import cache
 
 
@@ -9,7 +10,7 @@ def demangled(symbol: str) -> str:
         return symbol
     buffer = _demangler()(symbol.encode(), None, None, None)
     if not buffer:
-        return symbol
+        return _abridged(symbol)
     name = ctypes.string_at(buffer).decode(errors="replace")
     ctypes.CDLL(None).free(ctypes.c_void_p(buffer))
     return name
@@ -23,6 +24,16 @@ def plain_name(signature: str) -> str:
         outside_brackets += character * (depth == 0)
         depth -= depth > 0 and character in ">)"
     return outside_brackets.rpartition(" ")[2]
+
+
+def _abridged(symbol: str) -> str:
+    """`ns::kernel<...>`, for a name that is too long to demangle, as CUTLASS's are."""
+    parts, rest = [], symbol[2:].removeprefix("N")
+    while length := re.match(r"[1-9]\d*", rest):
+        end = length.end() + int(length[0])
+        parts.append(rest[length.end() : end])
+        rest = rest[end:]
+    return "::".join(parts) + "<...>" if parts else symbol
 
 
 @cache

@@ -36,6 +36,7 @@ def test_a_bad_suppression_is_refused(entry):
         ("_Zbroken", "_Zbroken"),
         ("_ZN4demo4fillEPfif", "demo::fill"),
         ("_ZN2ns12_GLOBAL__N_15scaleISt4pairIifELi4EEEvPT_", "ns::scale"),
+        pytest.param("_ZN3lib4gemmI" + "i" * 2000 + "EEvv", "lib::gemm", id="very long"),
     ],
 )
 def test_plain_names(symbol, name):

@@ -8,6 +8,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 namespace mock {
 
@@ -33,11 +34,24 @@ std::vector<std::string> Split(const std::string& text, char separator) {
   return parts;
 }
 
+// "ns::kernel<...>", for a name that is too long to demangle, as CUTLASS's are.
+static std::string Abridged(const char* name) {
+  std::string text;
+  for (const char* at = name + 2 + (name[2] == 'N'); *at > '0' && *at <= '9';) {
+    char* part;
+    const size_t claimed = strtoul(at, &part, 10);
+    const size_t length = strnlen(part, claimed);
+    text += (text.empty() ? "" : "::") + std::string(part, length);
+    at = part + length;
+  }
+  return text.empty() ? name : text + "<...>";
+}
+
 std::string Demangle(const char* name) {
   // Without this test, an extern "C" kernel called `f` would come out as the type `float`.
   if (name[0] != '_' || name[1] != 'Z') return name;
   char* buffer = abi::__cxa_demangle(name, nullptr, nullptr, nullptr);
-  std::string text = buffer ? buffer : name;
+  std::string text = buffer ? buffer : Abridged(name);
   free(buffer);
   return text;
 }

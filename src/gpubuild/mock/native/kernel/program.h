@@ -13,7 +13,7 @@ enum class Access : u8 { kRead, kWrite, kAtomic };
 
 enum Traits : u8 {
   kStrong = 1,      // Threads may synchronize through it: an atomic, or the use of a flag.
-  kOverwrites = 2,  // An atomic whose new value does not depend on the old one.
+  kOverwrites = 2,  // An atomic that can give unwritten memory its first value.
   kSystemWide = 4,
 };
 

@@ -1,7 +1,6 @@
 """What libraries use to organize groups of threads."""
 
 from gpubuild.mock.ptx.frame import Frame
-from gpubuild.mock.ptx.instructions import steps
 from gpubuild.mock.ptx.scalars import PRED, U32, Scalar
 from gpubuild.mock.ptx.syntax import Declaration, Name
 from gpubuild.mock.ptx.table import Use, handles, two_results
@@ -18,14 +17,6 @@ def reserved_shared_address(frame: Frame, scalar: Scalar) -> str:
     address = frame.read(RESERVED_SHARED, scalar)
     program.static_shared_bytes = counted
     return address
-
-
-@handles("red and release cta T=b32")
-def clear_bits(use: Use) -> str:
-    """This is how those barriers are first set, bit by bit, so it may meet unwritten memory."""
-    code = steps.run(use.frame, "atom.and.release.cta.b32", Name("_"), *use.expect(2))
-    use.frame.program.sites[-1].traits.add("kOverwrites")
-    return code
 
 
 @handles("elect sync")

@@ -190,7 +190,8 @@ def _traits(use: Use, access: str) -> set[str]:
     """Whether a volatile load is strong depends on its use: see `flow.mark_flag_reads`."""
     traits = {
         "kStrong": _is_ordered(use, access) and (access, use["order"]) != ("Read", "volatile"),
-        "kOverwrites": use["exch"],
+        # Cooperative groups first set their barriers by clearing bits.
+        "kOverwrites": use["exch"] or use["and"],
         "kSystemWide": use["scope"] == "sys",
     }
     return {trait for trait, holds in traits.items() if holds}
