@@ -1,5 +1,6 @@
 """Where the values of one function go, from register to register."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,10 +8,11 @@ from typing import TypeVar
 
 from gpubuild.mock.ptx.constants import ConstantAddresses
 from gpubuild.mock.ptx.sites import Site
-from gpubuild.mock.ptx.syntax import Address, Instruction
+from gpubuild.mock.ptx.syntax import Address, Instruction, Name
 
 _Node = TypeVar("_Node")
 _FLOAT_ARITHMETIC = {"add", "sub", "mul", "fma", "div", "min", "max"}
+_ATOMIC_FUNCTION = re.compile(r"\datomic[A-Z]")
 
 
 @dataclass
@@ -35,15 +37,35 @@ class Effect:
     targets: list[str] = field(default_factory=list)
     """The labels that it may branch to."""
     has_sites: bool = False
+    waits: bool = False
+    """Whether other threads may run during it."""
     transfer: Transfer | None = None
     branch_site: int | None = None
 
     def __post_init__(self) -> None:
         self.name, *self.modifiers = self.instruction.opcode.split(".")
+        self.origin = self.instruction.origin
+
+    @property
+    def inputs(self) -> set[str]:
+        """All the registers that it depends on."""
+        address = self.transfer.address if self.transfer else None
+        return {register for register in (*self.reads, self.guard, address) if register}
 
     @property
     def has_floats(self) -> bool:
         return any(word.startswith(("f1", "f3", "f6", "bf", "tf")) for word in self.modifiers)
+
+
+def choices_of(effect: Effect) -> list[str | None]:
+    """The registers that a plain `selp` chooses between."""
+    sources = effect.instruction.operands[1:]
+    names = [source for source in sources if isinstance(source, Name) and not source.negated]
+    if effect.name != "selp" or effect.guard or len(names) != len(effect.reads):
+        return []
+    reads = iter(effect.reads)
+    *choices, condition = (next(reads) if source in names else None for source in sources)
+    return choices if condition else []
 
 
 def reachable(starts: Iterable[_Node | None], edges: Mapping[_Node, Sequence[_Node]]) -> set[_Node]:
@@ -88,15 +110,21 @@ def mark_flag_reads(effects: Sequence[Effect], constants: ConstantAddresses) -> 
     deciding, guessing = reachable(conditions, sources), reachable(guesses, sources)
 
     atomics_ahead: set[Address] = set()
+    calls_an_atomic = False  # Under -G they are not inlined, and their addresses are out of sight.
     for effect in reversed(effects):
         operands = effect.instruction.operands
         addresses = {constants.resolve(item) for item in operands if isinstance(item, Address)}
         if effect.name in ("bar", "barrier"):
             atomics_ahead.clear()
+            calls_an_atomic = False
+        elif effect.name == "call":
+            names = (item.text for item in operands if isinstance(item, Name))
+            calls_an_atomic |= any(map(_ATOMIC_FUNCTION.search, names))
         elif effect.name in ("atom", "red"):
             atomics_ahead |= addresses
         elif effect.name == "ld" and effect.transfer:
-            decides, peeks = not deciding.isdisjoint(effect.writes), addresses & atomics_ahead
+            decides = not deciding.isdisjoint(effect.writes)
+            peeks = calls_an_atomic or addresses & atomics_ahead
             if (decides and (peeks or "volatile" in effect.modifiers)) or (
                 atomics_ahead and not guessing.isdisjoint(effect.writes)
             ):

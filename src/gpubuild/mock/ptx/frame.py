@@ -145,7 +145,7 @@ class Frame:
 
     def waiting_site(self) -> int:
         """A site at which other threads may run."""
-        self.program.threads_interact = True
+        self.program.threads_interact = self.effects[-1].waits = True
         return self.site()
 
     def label(self, operand: Operand) -> str:

@@ -1,74 +1,108 @@
 """Finds where threads that skipped a __syncthreads() would join those that did not.
 
-A thread that exits is not waited for, and that is no fault. One that goes on to the same work as
-the others, having passed fewer barriers, has branched around one.
+A thread that exits is not waited for, and that is no fault. But where the paths around a barrier
+meet again, all threads must have passed as many barriers by their nth visit.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from gpubuild.mock.ptx.flow import Effect, reachable
-from gpubuild.mock.ptx.frame import Frame
-
-_ENDS = ("bra", "brx", "ret", "exit", "trap")
-_MOST_PLACES = 16
+from gpubuild.mock.ptx.graph import Fork, Graph
+from gpubuild.mock.ptx.syntax import Integer
 
 
-def rejoining_places(frame: Frame) -> list[Effect]:
-    """The first access after each label from which no barrier can be reached."""
-    effects = frame.effects
-    if not frame.function.is_kernel or not any(map(_is_barrier, effects)):
-        return []
-    starts = sorted({0, *frame.labels_passed.values()})
-    runs = {
-        start: effects[start:end]
-        for start, end in zip(starts, [*starts[1:], len(effects)], strict=True)
+@dataclass(frozen=True)
+class Join:
+    """It and its barriers are indices of instructions."""
+
+    place: int
+    barriers: list[int]
+    only_after_waiting: bool = False
+    """A thread that gets here without passing any of them may be leaving early."""
+
+
+def joins_in(graph: Graph) -> Iterator[Join]:
+    effects = graph.effects
+    barriers = {
+        block: found
+        for block, indices in graph.blocks.items()
+        if (found := [index for index in indices if _is_syncthreads(effects[index])])
     }
-    predecessors: dict[int, list[int]] = defaultdict(list)
-    for start, run in runs.items():
-        for successor in _successors(frame, start, run):
-            predecessors[successor].append(start)
-    with_barriers = (start for start, run in runs.items() if any(map(_may_wait, run)))
-    before_barriers = reachable(with_barriers, predecessors)
+    if not barriers:
+        return
+    forks_at: dict[int, list[Fork]] = defaultdict(list)
+    for fork in graph.forks:
+        if not fork.between.isdisjoint(barriers):
+            forks_at[fork.join].append(fork)
 
+    def barriers_of(forks: list[Fork]) -> list[int]:
+        blocks = {block for fork in forks for block in fork.between}
+        return sorted(index for block in blocks for index in barriers.get(block, ()))
+
+    before_barriers = reachable(barriers, graph.predecessors)
     merged = _depending_on_the_path(effects)
-    places = []
-    for start, run in runs.items():
-        accesses = [item for item in run if item.transfer and item.name != "shfl"]
-        if start in before_barriers or not accesses:
+    for place, forks in forks_at.items():
+        inside = {block for fork in forks for block in (fork.block, *fork.between)}
+        if not inside.issuperset(graph.predecessors[place]):
+            continue  # As at the top of a loop, which each thread may repeat as it likes.
+        skippable = barriers_of(forks)
+        if place in before_barriers:
+            yield Join(place, skippable)
             continue
-        # The compiler merges a thread's last stores before an early exit with those of the others.
-        # Their values or addresses then depend on the path, and prove nothing.
-        suspects = accesses[:1] if accesses[0].name == "ld" else accesses
-        if all(merged.isdisjoint(_inputs(item)) for item in suspects):
-            places.append(accesses[0])
-    return places[:_MOST_PLACES]
+        # What comes before a barrier in the source is an early exit from that barrier's loop.
+        work = [
+            effect
+            for effect in _work_from(graph, place)
+            if not any(_is_above(effect, effects[index]) for index in skippable)
+        ]
+        loop_tests = [fork for fork in forks if fork.block in fork.between]
+        if any(not _may_be_merged(effect, merged) for effect in work):
+            yield Join(place, skippable)
+        elif work and len({graph.effects_in(fork.block)[-1].origin for fork in loop_tests}) == 1:
+            yield Join(place, barriers_of(loop_tests), only_after_waiting=True)
 
 
-def _inputs(effect: Effect) -> list[str]:
-    address = effect.transfer and effect.transfer.address
-    return [*effect.reads, address] if address else effect.reads
+def _is_syncthreads(effect: Effect) -> bool:
+    if effect.name not in ("bar", "barrier") or "warp" in effect.modifiers:
+        return False
+    operands = effect.instruction.operands
+    return (operands[1:-1] if "red" in effect.modifiers else operands) == (Integer(0),)
 
 
-def _depending_on_the_path(effects: list[Effect]) -> set[str]:
+def _work_from(graph: Graph, block: int) -> Iterator[Effect]:
+    """The accesses and the choice that every thread makes from here."""
+    seen = set()
+    while block in graph.blocks and block not in seen:
+        seen.add(block)
+        for effect in graph.effects_in(block):
+            if effect.transfer or (effect.targets and effect.guard):
+                yield effect
+        block, *others = graph.successors[block]
+        if others:
+            return
+
+
+def _is_above(effect: Effect, other: Effect) -> bool:
+    for own, others in zip(reversed(effect.origin), reversed(other.origin), strict=False):
+        if own != others:
+            return own.file == others.file and own.line < others.line
+    return False
+
+
+def _may_be_merged(effect: Effect, merged: set[str]) -> bool:
+    """The compiler merges a thread's last accesses before an early exit with those of the others.
+
+    Their values or addresses then depend on the path.
+    """
+    return effect.name in ("ld", "st") and not merged.isdisjoint(effect.inputs)
+
+
+def _depending_on_the_path(effects: Sequence[Effect]) -> set[str]:
     writes = Counter(register for effect in effects for register in effect.writes)
     users: dict[str, list[str]] = defaultdict(list)
     for effect in effects:
-        for register in _inputs(effect):
+        for register in effect.inputs:
             users[register] += effect.writes
     return reachable((register for register, count in writes.items() if count > 1), users)
-
-
-def _is_barrier(effect: Effect) -> bool:
-    return effect.name in ("bar", "barrier") and "warp" not in effect.modifiers
-
-
-def _may_wait(effect: Effect) -> bool:
-    return _is_barrier(effect) or effect.name == "call"
-
-
-def _successors(frame: Frame, start: int, run: list[Effect]) -> Iterator[int]:
-    for effect in run:
-        yield from (frame.labels_passed[label] for label in effect.targets)
-    if not run or run[-1].name not in _ENDS or run[-1].guard:
-        yield start + len(run)

@@ -65,6 +65,8 @@ class Instruction:
     guard: Name | None
     origin: tuple[SourceLine, ...]
     """Its own line, then each call that it was inlined at."""
+    part_of: tuple[int, int] | None = None
+    """For a piece of a wider load, its offset in that load, and that load's size."""
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,20 @@
 """Translates a parsed kernel to C++: registers become variables and branches become gotos."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpubuild.mock.ptx import cpp, instructions  # noqa: F401 - importing them fills the table
+from gpubuild.mock.ptx.checks import checks_before
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.flow import Effect, mark_flag_reads, never_subnormal
 from gpubuild.mock.ptx.frame import Frame
+from gpubuild.mock.ptx.graph import Graph
 from gpubuild.mock.ptx.program import Program
-from gpubuild.mock.ptx.rejoining import rejoining_places
 from gpubuild.mock.ptx.scalars import PRED
+from gpubuild.mock.ptx.speculation import without_unused_elements
 from gpubuild.mock.ptx.symbols import align
 from gpubuild.mock.ptx.syntax import Block, Declaration, Function, Instruction, Label, Module
 from gpubuild.mock.ptx.table import translate_instruction
@@ -76,8 +79,7 @@ def _function(program: Program, function: Function, name: str) -> _Translated:
     frame = Frame(program, function)
     lines = list(_block(frame, function.body))
     mark_flag_reads(frame.effects, frame.constants)
-    lines = list(_counting_barriers(frame, lines))
-    code = _without_needless_flushes(frame, _following_taints(frame, lines))
+    code = _without_needless_flushes(frame, _with_checks(frame, lines))
     parameters = ["Thread& t"]
     prologue = [
         "const Grid& grid = *t.grid;",
@@ -104,7 +106,8 @@ def _block(frame: Frame, block: Block) -> Iterator[_Line]:
         for statement in block.statements:
             if isinstance(statement, Instruction):
                 if not statement.opcode.startswith(_NOT_INSTRUCTIONS):
-                    yield _instruction(frame, statement), frame.effects[-1]
+                    for piece in without_unused_elements(frame, statement):
+                        yield _instruction(frame, piece), frame.effects[-1]
             elif isinstance(statement, Declaration):
                 frame.declare(statement)
             elif isinstance(statement, Label):
@@ -113,19 +116,12 @@ def _block(frame: Frame, block: Block) -> Iterator[_Line]:
                 yield from _block(frame, statement)
 
 
-def _counting_barriers(frame: Frame, lines: list[_Line]) -> Iterator[_Line]:
-    places = {id(effect) for effect in rejoining_places(frame)}
-    for code, effect in lines:
-        if effect and id(effect) in places and frame.program.threads_interact:
-            site = frame.program.site(effect.instruction.origin)
-            yield f"rejoin(t, {site}); {code}", effect
-        else:
-            yield code, effect
-
-
-def _following_taints(frame: Frame, lines: list[_Line]) -> Iterator[str]:
+def _with_checks(frame: Frame, lines: list[_Line]) -> Iterator[str]:
     program, steps = frame.program, frame.program.steps
-    steps.start_function(frame.effects)
+    graph = Graph(frame.effects, frame.labels_passed)
+    checks = checks_before(frame, graph)
+    steps.start_function(graph)
+    indices = itertools.count()
     for code, effect in lines:
         if effect is None:
             yield steps.end_run() + code
@@ -133,7 +129,8 @@ def _following_taints(frame: Frame, lines: list[_Line]) -> Iterator[str]:
         branches = effect.name in ("bra", "brx")
         if branches and any(map(steps.may_be_tainted, [effect.guard, *effect.reads])):
             effect.branch_site = program.site(effect.instruction.origin)
-        code = steps.add(effect) + code
+        index = next(indices)
+        code = steps.add(index, effect) + checks.get(index, "") + code
         if effect.name == "call" or (effect.name == "ret" and not frame.function.is_kernel):
             yield FORGET + code
         else:

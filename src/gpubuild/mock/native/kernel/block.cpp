@@ -149,18 +149,19 @@ void Block::check_convergence(const Warp& warp, u32 present, u32 index) {
   });
 }
 
-void Block::rejoin(const Thread& thread, u32 site) {
+void Block::rejoin(const Thread& thread, u32 site, u32 visits, bool waited) {
   History& history = grid_.histories[site];
-  if (history.visiting_block == serial_ && history.visitor_barriers != syncthreads_passed_ &&
-      !grid_.has_diverged) {
+  if (history.visiting_block != serial_) history.leader = history.earlier_leader = {};
+  if (history.barriers_passed != syncthreads_passed_) history.earlier_leader = history.leader;
+  history.visiting_block = serial_;
+  history.barriers_passed = syncthreads_passed_;
+  if (visits > history.leader.visits) history.leader = {index_of(thread), visits};
+  if (waited && visits <= history.earlier_leader.visits && !grid_.has_diverged) {
     grid_.has_diverged = true;
-    fault(lanes_[history.visitor], last_syncthreads_, MOCK_DIVERGENT_BARRIER,
+    fault(lanes_[history.earlier_leader.thread], last_syncthreads_, MOCK_DIVERGENT_BARRIER,
           "a thread joins the others%s without having waited with them at the barrier",
           describe_place(grid_, site).text);
   }
-  history.visiting_block = serial_;
-  history.visitor = index_of(thread);
-  history.visitor_barriers = syncthreads_passed_;
 }
 
 void Block::order_by_barrier(u32 index) {

@@ -65,7 +65,7 @@ class Block {
   PTX_INLINE Outcome join(Lane& lane, u32 site, Collective collective);
   void wake(Warp& warp, u32 lanes);
   void arrive(Warp& warp, u32 present, u32 barrier, bool wait);
-  void rejoin(const Thread& thread, u32 site);
+  void rejoin(const Thread& thread, u32 site, u32 visits, bool waited);
   void yield(Lane& lane, u32 site);
   [[noreturn]] void exit(Lane& lane);
 

@@ -125,7 +125,7 @@ class Resolver {
     const bool is_watched = cache_.is_shared && grid_.races;
     u8* const at = remember(begin, bytes, reinterpret_cast<u64>(storage + region.offset) - begin,
                             is_watched ? grid_.shared_marks + region.offset : nullptr);
-    if (is_watched && !(access_.traits & kStrong)) cache_.plain_starts = cache_.starts;
+    if (is_watched && !(access_.traits & (kStrong | kHoisted))) cache_.plain_starts = cache_.starts;
     if (is_watched) cache_.starts = 0;
     return at;
   }
@@ -154,7 +154,11 @@ PTX_INLINE u8* inspect(const Thread& thread, u32 site, const Site& access, const
   const Grid& grid = *thread.grid;
   u8* const at = reinterpret_cast<u8*>(address + span.host_offset);
   if (!span.marks_offset && !thread.followed) return at;
-  if (span.is_shared) grid.races->note(thread, site, access, at - grid.shared);
+  if (span.is_shared && access.traits & kHoisted) {
+    grid.histories[site].hoisted_offset = at - grid.shared;
+  } else if (span.is_shared) {
+    grid.races->note(thread, site, access, at - grid.shared);
+  }
   u8* const marks = reinterpret_cast<u8*>(address + span.marks_offset);
   const auto is_written = [&] {
     for (u32 index = 0; index < access.bytes; ++index) {
@@ -237,6 +241,12 @@ void refuse_call(const Thread& thread, u32 site, u64 pointer) {
   }
   stop(thread, site, MOCK_TRAP, "a call through 0x%" PRIx64 ", which is no device function",
        pointer);
+}
+
+void note_use(const Thread& thread, u32 site) {
+  const Grid& grid = *thread.grid;
+  if (grid.histories[site].reported & (1 << MOCK_OUT_OF_BOUNDS | 1 << MOCK_MISALIGNED)) return;
+  grid.races->note(thread, site, grid.program->sites[site], grid.histories[site].hoisted_offset);
 }
 
 void note_fence(const Thread& thread) { thread.grid->races->ordering().fence(index_of(thread)); }

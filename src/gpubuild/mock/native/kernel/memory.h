@@ -86,6 +86,9 @@ PTX_INLINE u8* access_shared(const Thread& thread, u32 site, u32 address) {
 
 [[noreturn]] void refuse_call(const Thread& thread, u32 site, u64 pointer);
 
+// For a load that is kHoisted, once its value turns out to be needed.
+void note_use(const Thread& thread, u32 site);
+
 // What a thread did before its fence is ordered before what follows a read of its flag.
 void note_fence(const Thread& thread);
 void note_release(const Thread& thread, const void* flag);

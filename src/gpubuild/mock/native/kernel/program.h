@@ -15,6 +15,7 @@ enum Traits : u8 {
   kStrong = 1,      // Threads may synchronize through it: an atomic, or the use of a flag.
   kOverwrites = 2,  // An atomic that can give unwritten memory its first value.
   kSystemWide = 4,
+  kHoisted = 8,  // A load that counts only if `note_use` follows.
 };
 
 // An instruction that can stop the kernel. Code names it by its index in `Program::sites`.

@@ -43,7 +43,13 @@ inline void Races::write_cell(u32 index, Stamp stamp) {
   if (conflicts(cell.writes, stamp)) report(index, cell.writes, stamp);
   if (conflicts(cell.reads, stamp)) report(index, cell.reads, stamp);
   if (agreements_.get()) agreements_[index] = {};
-  add(cell.writes, stamp);
+  // An atomic cannot stand for the plain write before it, which races with others' atomics too.
+  const Stamp first = cell.writes.first;
+  if (stamp.strong() && !first.strong() && !ordering_.precedes_all(first.time())) {
+    cell.writes.second = stamp;
+  } else {
+    add(cell.writes, stamp);
+  }
 }
 
 void Races::settle_doubt() {

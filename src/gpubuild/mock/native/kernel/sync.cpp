@@ -40,16 +40,19 @@ void shuffle_taints(Unwritten& unwritten, Warp& warp, u32 present) {
 }
 
 void complete_shuffle(Block& block, Warp& warp, u32 present, const Collective&) {
-  if (Unwritten& unwritten = *block.grid().unwritten; unwritten.has_taints()) {
-    shuffle_taints(unwritten, warp, present);
-  }
   // What an absent lane sends is undefined. All ones is a NaN in every format, so a use of it
   // shows.
   constexpr u32 kUndefined = ~0u;
+  u32 sources = 0;
   for_each_bit(present, [&](u32 lane) {
     const u32 source = warp.lanes[lane].operand;
+    sources |= 1u << source;
     warp.lanes[lane].outcome.value = present >> source & 1 ? warp.lanes[source].value : kUndefined;
   });
+  const Grid& grid = block.grid();
+  if (grid.unwritten->has_taints() || (sources & ~present && grid.launch->strict)) {
+    shuffle_taints(*grid.unwritten, warp, present);
+  }
   block.wake(warp, present);
 }
 
@@ -188,8 +191,8 @@ u32 tally_at_barrier(Thread& thread, u32 site, Tally tally, u32 barrier, u32 thr
   return tally == Tally::popc ? ayes : tally == Tally::all ? unanimous : ayes != 0;
 }
 
-void rejoin(Thread& thread, u32 site) {
-  if (thread.grid->launch->strict) thread.grid->block->rejoin(thread, site);
+void rejoin(Thread& thread, u32 site, u32 visits, bool waited) {
+  if (thread.grid->launch->strict) thread.grid->block->rejoin(thread, site, visits, waited);
 }
 
 void exit_thread(Thread& thread) { thread.grid->block->exit(static_cast<Lane&>(thread)); }

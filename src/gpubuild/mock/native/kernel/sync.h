@@ -31,8 +31,8 @@ void sync_barrier(Thread& thread, u32 site, u32 barrier, u32 threads);
 void arrive_at_barrier(Thread& thread, u32 site, u32 barrier, u32 threads);
 u32 tally_at_barrier(Thread& thread, u32 site, Tally tally, u32 barrier, u32 threads, bool value);
 
-// Goes with code after the last barrier. Threads that get there must have passed the same ones.
-void rejoin(Thread& thread, u32 site);
+// Goes where the paths around some barriers meet. `waited` says whether this path had one.
+void rejoin(Thread& thread, u32 site, u32 visits, bool waited);
 
 [[noreturn]] void exit_thread(Thread& thread);
 

@@ -34,10 +34,15 @@ struct History {
   u64 forgiven_area;  // Where its last suppressed bad access was.
   u16 reported;       // A bit for each MockStatus.
   bool raced;
-  // Who came here last, for a site at which threads rejoin.
+  u32 hoisted_offset;  // Where in `Grid::shared` it read last.
+  // For a site at which threads rejoin: who has been here most often, by now and by the last
+  // barrier.
+  struct Visitor {
+    u32 thread;
+    u32 visits;
+  } leader, earlier_leader;
   u64 visiting_block;
-  u32 visitor;
-  u32 visitor_barriers;
+  u32 barriers_passed;
 };
 
 struct Grid {
@@ -126,6 +131,7 @@ __attribute__((cold)) void follow(Thread& thread, u32 end_step);
 // The same, at a select, whose taint depends on its choice.
 __attribute__((cold)) void follow_choice(Thread& thread, u32 step, bool first);
 __attribute__((cold)) void stop_following(Thread& thread);
+__attribute__((cold)) void use_unset_variable(const Thread& thread, u32 site);
 
 // Calls `visit` with the index of each set bit, lowest first.
 template <class Visit>

@@ -196,7 +196,8 @@ void Unwritten::send(Thread& thread, u32 site) {
 
 void Unwritten::receive(Thread& thread, u32 site, u32 source_lane, bool source_is_present) {
   const Site& shuffle = grid_.program->sites[site];
-  const Taint taint = source_is_present ? sent_[source_lane] : Taint{};
+  const Taint undefined{source_lane, site, u16(index_of(thread)), true, false, false};
+  const Taint taint = source_is_present ? sent_[source_lane] : undefined;
   if (shuffle.steps_begin == shuffle.steps_end || !(taint.present || thread.followed)) return;
   if (!thread.followed) start_following(thread, shuffle.steps_begin);
   set(thread, grid_.program->steps[shuffle.steps_begin].target, taint);
@@ -227,6 +228,12 @@ void Unwritten::report(const Use& use) {
   if (!is_news(grid_, taint.site, MOCK_UNWRITTEN_READ)) return;
   const Thread reader = thread_at(grid_, taint.thread);
   const Site& access = grid_.program->sites[taint.site];
+  if (access.bytes == 0) {
+    return fault(reader, taint.site, MOCK_UNWRITTEN_READ,
+                 "a value from lane %" PRIu64
+                 ", which has exited or is not in the mask, is used%s, after a shuffle",
+                 taint.address, describe_place(grid_, use.site).text);
+  }
   const Phrase memory =
       taint.in_shared ? describe_shared(grid_, taint.address) : Phrase{"global memory"};
   if (!taint.in_shared) grid_.stop->address = taint.address;
@@ -244,6 +251,13 @@ void follow(Thread& thread, u32 end) { thread.grid->unwritten->follow(thread, en
 
 void follow_choice(Thread& thread, u32 step, bool first) {
   thread.grid->unwritten->follow_choice(thread, step, first);
+}
+
+void use_unset_variable(const Thread& thread, u32 site) {
+  if (thread.grid->launch->strict && is_news(*thread.grid, site, MOCK_UNWRITTEN_READ)) {
+    fault(thread, site, MOCK_UNWRITTEN_READ,
+          "a variable is never given a first value, and a result of it is used");
+  }
 }
 
 void stop_following(Thread& thread) { thread.grid->unwritten->forget(thread); }

@@ -35,7 +35,7 @@ class Unwritten {
 
  private:
   struct Taint {
-    u64 address;  // For shared memory, the offset in `Grid::shared`.
+    u64 address;  // For shared memory, the offset in `Grid::shared`. For a shuffle, the lane.
     u32 site;
     u16 thread;
     bool present : 1;

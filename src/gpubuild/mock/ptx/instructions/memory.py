@@ -179,7 +179,17 @@ def _locate(
     address = f"u32({address})" if space in _WINDOWED else address
     function = "access_shared" if space == "shared" else "access"
     pointer = f"{function}<{size}, Access::k{access}>(t, {site}, {address})"
-    return f"{_give_way(use, access)}u8* const at = {pointer}; {_hand_off(use, access, acquires)}"
+    before = _give_way(use, access) + _check_whole_alignment(use, space, address)
+    return f"{before}u8* const at = {pointer}; {_hand_off(use, access, acquires)}"
+
+
+def _check_whole_alignment(use: Use, space: str, address: str) -> str:
+    if not (part_of := use.frame.effects[-1].instruction.part_of):
+        return ""
+    offset, size = part_of
+    site = use.frame.site(f"Space::k{space.title()}", "Access::kRead", str(size))
+    start = f"({address} - {offset})"
+    return f"if (!PTX_LIKELY({start} % {size} == 0)) resolve(t, {site}, {start}); "
 
 
 def _is_ordered(use: Use, access: str) -> bool:
