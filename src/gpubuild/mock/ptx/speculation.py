@@ -100,8 +100,13 @@ def _condition_of_use(effect: Effect, register: str) -> str | None:
     return None
 
 
+def _may_synchronize(effect: Effect) -> bool:
+    is_plain = effect.name in ("ld", "st", "bra") and "release" not in effect.modifiers
+    return effect.waits or effect.name == "call" or (effect.has_sites and not is_plain)
+
+
 def _after_a_wait(graph: Graph, load: int, own_block: range) -> Iterator[int]:
-    """The instructions before which other threads may have run since the load."""
+    """The instructions before which the thread may have synchronized since the load."""
     pending, seen = [(own_block.start, load + 1, False)], set()
     while pending:
         block, start, waited = pending.pop()
@@ -110,7 +115,7 @@ def _after_a_wait(graph: Graph, load: int, own_block: range) -> Iterator[int]:
                 break
             if waited:
                 yield index
-            waited |= graph.effects[index].waits or graph.effects[index].name == "call"
+            waited |= _may_synchronize(graph.effects[index])
         else:
             for successor in graph.successors[block]:
                 if successor in graph.blocks and (successor, waited) not in seen:

@@ -93,7 +93,7 @@ class Steps:
         """Returns any C++ that has to come before the instruction."""
         if self.may_be_tainted(choice := _choice_at(index)):
             chosen = sorted(self._selected[index])
-            self.rows += (self._row("Compute", item, item, choice) for item in chosen)
+            self.rows += (self._row("Decided", item, choice) for item in chosen)
             self.rows.append(self._row("Move", choice))
         targets = [register for register in effect.writes if self.may_be_tainted(register)]
         if effect.branch_site is not None and (choice := self._selects.get(index, "")):

@@ -148,6 +148,21 @@ KERNEL(rubbish_chooses_a_value) {
   out[TID] = value;
 }
 
+struct alignas(16) Padded {
+  int key;
+  long value;
+};
+
+KERNEL(chooses_a_padded_item) {
+  __shared__ Padded items[64];
+  items[TID].key = in[TID];
+  items[TID].value = TID;
+  __syncthreads();
+  int4 chosen{};
+  if (items[TID ^ 1].key > 0) chosen = reinterpret_cast<int4*>(items)[TID * n % 61];
+  if (TID < 32) reinterpret_cast<int4*>(out)[TID] = chosen;
+}
+
 KERNEL(three_floats_loaded_as_four) {
   __shared__ __align__(16) float three[3], four[4];
   if (TID < 3) three[TID] = four[TID] = in[TID];

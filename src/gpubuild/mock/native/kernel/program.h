@@ -40,6 +40,7 @@ struct Step {
     kMove,      // `target` is tainted if a, b and c all are.
     kCompute,   // `target` is tainted if any of them is.
     kSelect,    // `target` gets a or b, as c says.
+    kDecided,   // `target` is tainted if a is, and otherwise stays as it is.
     kBranch,    // Site b branches on a.
     // The rest belong to a site.
     kOperand,  // a is an address, or an operand of an atomic.

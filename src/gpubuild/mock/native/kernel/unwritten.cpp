@@ -80,6 +80,9 @@ void Unwritten::catch_up(Thread& thread, u32 end) {
         set(thread, step.target, result);
         break;
       }
+      case Step::kDecided:
+        if (a.present) set(thread, step.target, a);
+        break;
       case Step::kBranch:
         use(a, step.b);
         break;
