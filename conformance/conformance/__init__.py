@@ -17,7 +17,9 @@ def launch(kernel, grid, block, *arguments):
 
 def call(function, *arguments):
     """Runs a host function, which takes the stream last and returns a `cudaError_t`."""
-    _finish(getattr(_library, function)(*map(_by_value, arguments), _stream()))
+    tensors = [argument for argument in arguments if isinstance(argument, torch.Tensor)]
+    with torch.cuda.device(tensors[0].device if tensors else None):
+        _finish(getattr(_library, function)(*map(_by_value, arguments), _stream()))
 
 
 def _by_value(argument):

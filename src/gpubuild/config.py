@@ -57,6 +57,20 @@ def _words(value: object, base: Path) -> tuple[str, ...]:
     return tuple(filter(None, words))
 
 
+def _entries(value: object, base: Path) -> tuple[str, ...]:
+    """Commas and lines separate them, but not the commas in a C++ signature's brackets."""
+    if not isinstance(value, str) or value[:1] == "[":
+        return _words(value, base)
+    entries, depth = [""], 0
+    for character in value:
+        depth += (character in "<(") - (character in ">)")
+        if character == "\n" or (character == "," and depth <= 0):
+            entries.append("")
+        else:
+            entries[-1] += character
+    return _words(entries, base)
+
+
 def _flag(value: object, _: Path) -> bool:
     if str(value).lower() not in (*_YES, *_NO):
         raise ValueError("true or false")
@@ -118,7 +132,7 @@ class Settings:
     torch: str | None = field(default=None, metadata=_key("torch", _text))
     cache_bytes: int = field(default=10 * 2**30, metadata=_key("cache-size", _size))
     mock_gpus: tuple[str, ...] = field(default=("h100", "h100"), metadata=_key("mock.gpus", _words))
-    mock_suppress: tuple[str, ...] = field(default=(), metadata=_key("mock.suppress", _words))
+    mock_suppress: tuple[str, ...] = field(default=(), metadata=_key("mock.suppress", _entries))
     mock_timeout: int = field(default=30, metadata=_key("mock.timeout", _count))
     archs: tuple[str, ...] = field(default=(), metadata=_key("build.archs", _words))
     cuda: bool | None = field(default=None, metadata=_key("build.cuda", _flag))

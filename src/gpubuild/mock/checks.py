@@ -53,4 +53,9 @@ def _read_suppression(entry: str) -> str:
             f"{entry!r} in mock.suppress names no kernel",
             fix=f"write `{kind}:my_kernel`, or `{kind}` alone for every kernel",
         )
+    if colon and kind == "leak":
+        raise GpubuildError(
+            f"`{entry}` in mock.suppress would match nothing, as a leak belongs to no kernel",
+            fix="write `leak` alone",
+        )
     return kind + colon + kernel

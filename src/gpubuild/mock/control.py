@@ -50,6 +50,10 @@ def set_guard_provoked(provoked: bool) -> None:
     _library().gpubuild_mock_set_guard_provoked(provoked)
 
 
+def device_of_tensor_at(address: int) -> int:
+    return int(_library().gpubuild_mock_device_of_tensor_at(ctypes.c_uint64(address)))
+
+
 def set_tracing(on: bool) -> None:
     _library().gpubuild_mock_set_tracing(on)
 

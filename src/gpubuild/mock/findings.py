@@ -50,11 +50,15 @@ class Finding:
 class FindingLog:
     """A file to which a process and its children append."""
 
-    def __init__(self) -> None:
-        descriptor, name = tempfile.mkstemp(prefix="gpubuild-findings-")
+    def __init__(self, folder: Path | None = None) -> None:
+        descriptor, name = tempfile.mkstemp(prefix="gpubuild-findings-", dir=folder)
         self.path = Path(name)
         self._file = os.fdopen(descriptor, "rb", buffering=0)
         self._unfinished = b""
+
+    @property
+    def bytes_taken(self) -> int:
+        return self._file.tell() - len(self._unfinished)
 
     def take(self) -> list[Finding]:
         """The distinct findings that have arrived since the last call, oldest first."""
@@ -72,6 +76,12 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
     for finding in findings:
         first.setdefault((finding.identity, finding.suppressed_by), finding)
     return list(first.values())
+
+
+def left_in(log: Path, offset: int) -> list[Finding]:
+    """What a process that died did not get to take from its log."""
+    lines = log.read_bytes()[offset:].split(b"\n")[:-1] if log.exists() else []
+    return distinct(_parse(line.decode(errors="replace")) for line in lines)
 
 
 def pass_on(findings: Iterable[Finding], log: str) -> None:

@@ -78,8 +78,13 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 @pytest.fixture
-def mock_cuda_calls() -> Iterator[Calls]:
+def mock_cuda_calls(request: pytest.FixtureRequest) -> Iterator[Calls]:
     """The launches, copies and allocations on gpubuild's mock GPUs from now on."""
+    if request.config.getoption("gpubuild_lane") == "suite":  # On real GPUs it would never run.
+        pytest.fail(
+            "a test that gets mock_cuda_calls through getfixturevalue must be marked mock_cuda",
+            pytrace=False,
+        )
     if not pytest_plugins:
         pytest.skip(_ONLY_ON_MOCK)
     control.set_tracing(True)

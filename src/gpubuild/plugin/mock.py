@@ -19,7 +19,7 @@ from gpubuild.mock.findings import NEEDS_REAL_GPU, Finding, FindingLog, distinct
 from gpubuild.plugin.leaks import LeakChecker
 from gpubuild.plugin.recorder import FINDINGS_ON_REPORT
 from gpubuild.plugin.repeats import RepeatHider
-from gpubuild.plugin.stream import STREAM
+from gpubuild.plugin.stream import STREAM, EventStream
 from gpubuild.running import events
 
 _FAULTS_SHOWN = 5
@@ -39,7 +39,7 @@ def pytest_configure(config: pytest.Config) -> None:
         control.require_loaded()
     except GpubuildError as error:
         raise pytest.UsageError(str(error)) from error
-    judge = _Judge()
+    judge = _Judge(config.stash.get(STREAM, None))
     config.add_cleanup(judge.close)
     config.pluginmanager.register(judge, "gpubuild-mock-judge")
     config.pluginmanager.register(RepeatHider())
@@ -68,8 +68,11 @@ def pytest_runtest_call() -> None:
 
 
 class _Judge:
-    def __init__(self) -> None:
-        self._log = FindingLog()
+    def __init__(self, stream: EventStream | None) -> None:
+        self._stream = stream
+        self._log = FindingLog(stream.folder if stream else None)
+        self._announced: int | None = None
+        self._announce_log()
         self._outer_log = os.environ.get(variables.FINDINGS)
         os.environ[variables.FINDINGS] = str(self._log.path)
         control.log_to(self._log.path)
@@ -95,6 +98,9 @@ class _Judge:
             for node in item.listchain():
                 self._by_collector_without_tests.pop(node, None)
 
+    def pytest_runtest_logstart(self) -> None:
+        self._announce_log()
+
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
         self._read_log()
@@ -110,8 +116,12 @@ class _Judge:
 
     # The outermost wrapper, so that it has the last word after xfail.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, Any, None]:
         report = (yield).get_result()
+        if call.excinfo:
+            _explain_provocation(report, call.excinfo.value)
         findings = self._claim()
         if report.when != "teardown":
             # Each subtest makes a report too. What it met counts for the rest of the test.
@@ -128,7 +138,7 @@ class _Judge:
         self._stop_listening()
         unreported = chain(*self._by_collector_without_tests.values(), self._claim())
         findings, config = distinct(unreported), session.config
-        if stream := config.stash.get(STREAM, None):
+        if stream := self._stream:
             for finding in findings:
                 stream.write(events.Found("", asdict(finding)))
         if not (faults := _faults_in(findings)):
@@ -143,6 +153,12 @@ class _Judge:
             stream.write(events.Broken(message, "", fix=fix))
         elif terminal := config.pluginmanager.get_plugin("terminalreporter"):
             terminal.write_line(f"\n{message}", red=True)
+
+    def _announce_log(self) -> None:
+        """Many extensions call exit() on a CUDA error, and gpubuild must then read the log."""
+        if self._stream and self._announced != self._log.bytes_taken:
+            self._announced = self._log.bytes_taken
+            self._stream.write(events.Listening(str(self._log.path), self._announced))
 
     def _stop_listening(self) -> None:
         """Later findings go to the parent's log or, with none, fail this process at its exit."""
@@ -171,6 +187,13 @@ class _Judge:
             if fixture.argname in names:
                 findings += found
         return distinct(findings)
+
+
+def _explain_provocation(report: Any, error: BaseException) -> None:
+    provocation = sys.modules.get(_PROVOCATION)
+    explanation = provocation and provocation.devices.explanation_of(error)
+    if explanation and hasattr(report.longrepr, "addsection"):
+        report.longrepr.addsection("mock CUDA", explanation)
 
 
 def _overrule(report: Any, findings: Sequence[Finding], place: tuple[str, int]) -> None:

@@ -13,6 +13,7 @@ class EventStream:
     """Each event is flushed at once, so that a crash loses nothing that came before it."""
 
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         descriptor, _ = tempfile.mkstemp(suffix=".jsonl", dir=folder)
         self._file = open(descriptor, "wb")  # noqa: SIM115
         self._owner = getpid()

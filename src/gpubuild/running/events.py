@@ -74,6 +74,14 @@ class Found:
 
 
 @dataclass(frozen=True)
+class Listening:
+    """The mock's findings from `offset` on in the file `log` have not been passed on yet."""
+
+    log: str
+    offset: int
+
+
+@dataclass(frozen=True)
 class Retrying:
     """A plugin such as pytest-rerunfailures has discarded this attempt at the test."""
 
@@ -114,6 +122,7 @@ Event = (
     | Started
     | Reported
     | Found
+    | Listening
     | Retrying
     | Finished
     | Stopped

@@ -9,7 +9,7 @@ from gpubuild import console, process
 from gpubuild.errors import GpubuildError
 from gpubuild.mock import variables
 from gpubuild.mock.checks import Checks
-from gpubuild.mock.kernel_census import Launches, take_census
+from gpubuild.mock.kernel_census import KernelUse, Launches, take_census
 from gpubuild.running.events import Gpus, read_streams
 from gpubuild.running.mock_report import mock_report
 from gpubuild.running.reports import write_reports
@@ -107,6 +107,14 @@ def _run_pytest(run: TestRun, lane: Lane, record: LaneRecord, workers: int) -> N
             run.launches.read(launched)
 
 
+def _census(checks: Checks, launches: Launches) -> list[KernelUse] | None:
+    try:
+        return take_census(checks.project_paths, launches)
+    except (GpubuildError, OSError) as error:  # One unreadable library must not cost the reports.
+        console.warn(f"the project's kernels cannot be listed: {error}")
+        return None
+
+
 def _conclude(run: TestRun, suite: LaneRecord, checks: LaneRecord | None) -> Verdict:
     lanes = [suite]
     if checks is not None:
@@ -115,7 +123,7 @@ def _conclude(run: TestRun, suite: LaneRecord, checks: LaneRecord | None) -> Ver
             lanes.append(checks)
     verdict = judge(lanes, in_ci=run.in_ci)
     asked = run.mock_checks
-    kernels = take_census(asked.project_paths, run.launches) if asked and asked.strict else None
+    kernels = _census(asked, run.launches) if asked and asked.strict else None
     found = mock_report(lanes, asked.suppressions if asked else (), kernels)
     for label, _, entries in found.sections() if found else ():
         console.say(label, printable("\n".join(entries)))

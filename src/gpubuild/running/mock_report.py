@@ -10,6 +10,10 @@ from gpubuild.running.results import LaneRecord
 
 _TESTS_NAMED = 3
 _MOST_LISTED = 20
+_ADD_A_GUARD = (
+    "begin the host function with `const c10::cuda::CUDAGuard guard(x.device());`, "
+    "or call it inside `with torch.cuda.device(x.device):`"
+)
 _PARTICULARS = re.compile(r"( at .+?:\d+)?( \(kernel .*\))?$", re.DOTALL)
 
 
@@ -33,7 +37,7 @@ class MockReport:
         """A short label, a title and the entries of each part that has any."""
         kernels = self.kernels or []
         for label, title, entries in (
-            ("fault", "Faults", [f"{f.first}\n  in {_some(f.tests)}" for f in self.faults]),
+            ("fault", "Faults", list(map(_described, self.faults))),
             ("allowed", "Suppressions", list(self._suppressions())),
             ("no GPU", "Need a real GPU", list(self._causes())),
             ("unused", "Kernels that no test launched", list(_unlaunched(kernels))),
@@ -60,7 +64,9 @@ class MockReport:
     def _suppressions(self) -> Iterator[str]:
         for entry, faults in self.suppressed.items():
             hidden = [f"\n  {fault.first}\n    in {_some(fault.tests)}" for fault in faults]
-            yield f"`{entry}` suppressed" + ("".join(hidden) or " nothing")
+            unprovoked = entry.startswith("wrong-device") and self.kernels is not None
+            nothing = " nothing" + ", or kept calls from being provoked" * unprovoked
+            yield f"`{entry}` suppressed" + ("".join(hidden) or nothing)
 
     def _causes(self) -> Iterator[str]:
         for cause, tests in self.needs_real_gpu.items():
@@ -97,6 +103,15 @@ def _grouped(sightings: Iterable[tuple[str, Finding]]) -> list[Fault]:
         if test and test not in tests[-1:]:
             tests.append(test)
     return list(faults.values())
+
+
+def _described(fault: Fault) -> str:
+    text = f"{fault.first}\n  in {_some(fault.tests)}"
+    if fault.first.kind == "wrong-device":
+        return f"{text}\n  fix: {_ADD_A_GUARD}"
+    if fault.first.kind == "default-stream" and "thrust::" in fault.first.kernel:
+        return f"{text}\n  fix: give Thrust the policy `thrust::cuda::par.on(stream)`"
+    return text
 
 
 def _fault_json(fault: Fault) -> dict[str, object]:

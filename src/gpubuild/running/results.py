@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from gpubuild import process
 from gpubuild.errors import GpubuildError
-from gpubuild.mock.findings import Finding
+from gpubuild.mock.findings import Finding, left_in
 from gpubuild.running import events
 from gpubuild.running.events import Event, Gpus, LaneName, Outcome
 
@@ -78,6 +79,9 @@ def account_for(record: LaneRecord, streams: Sequence[Sequence[Event]], status: 
             case events.Ended(own_status) if own_status is not None:
                 statuses.append(own_status)
 
+    for stream in streams:
+        record.findings += [(_last_test(stream), found) for found in _last_findings(stream)]
+
     ran = [result for stream in streams for result in _results_in(stream)]
     missing = collected - Counter(result.id for result in ran)
     lost = [Result(node, "not_run", "collected, but never run") for node in missing.elements()]
@@ -146,24 +150,48 @@ def _combine(node: str, steps: Sequence[events.Reported], unfinished: str = "") 
 def _deaths(streams: Sequence[Sequence[Event]], status: int) -> list[GpubuildError]:
     """One problem for each place at which a process vanished."""
     ending = process.describe_status(status)
-    if not any(len(stream) > _count(stream, events.WantsJunit) for stream in streams):
+    preliminary = (events.WantsJunit, events.Listening)
+    if all(isinstance(event, preliminary) for stream in streams for event in stream):
         return [
             GpubuildError(f"pytest ended before it collected tests ({ending})", fix=_SEE_OUTPUT)
         ]
     # Under xdist the status is the controller's, and says nothing of how a worker died.
     how = f" ({ending})" if len(streams) == 1 else ""
-    places = (
-        _in_flight(stream) or "outside any test"
+    findings_by_place = {
+        _in_flight(stream) or "outside any test": _last_findings(stream)
         for stream in streams
         if not _count(stream, events.Ended)
-    )
+    }
     return [
-        GpubuildError(
-            f"a pytest process died {place}{how}",
-            fix="look above for a crash's stack; with none, suspect os._exit() or lack of memory",
-        )
-        for place in dict.fromkeys(places)
+        _death(f"a pytest process died {place}{how}", findings)
+        for place, findings in findings_by_place.items()
     ]
+
+
+def _death(message: str, findings: Sequence[Finding]) -> GpubuildError:
+    if not findings:
+        fix = "look above for a crash's stack; with none, suspect os._exit() or lack of memory"
+        return GpubuildError(message, fix=fix)
+    cause = next((found for found in findings if found.is_fault), findings[0])
+    fix = "mark the test real_gpu" if cause.stops_the_mock else "correct that fault"
+    return GpubuildError(
+        message,
+        details=[("after", str(cause))],
+        fix=f"{fix}: code that exits or aborts on a CUDA error takes pytest with it",
+    )
+
+
+def _last_findings(stream: Sequence[Event]) -> list[Finding]:
+    """What the mock found in a process between the start of its last test and its death."""
+    logs = [event for event in stream if isinstance(event, events.Listening)]
+    if not logs or _count(stream, events.Ended):
+        return []
+    return left_in(Path(logs[-1].log), logs[-1].offset)
+
+
+def _last_test(stream: Sequence[Event]) -> str:
+    marks = [event for event in stream if isinstance(event, events.Started | events.Finished)]
+    return marks[-1].id if marks and isinstance(marks[-1], events.Started) else ""
 
 
 def _early_stops(streams: Sequence[Sequence[Event]], stops: Sequence[str]) -> list[GpubuildError]:

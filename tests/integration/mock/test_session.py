@@ -49,6 +49,14 @@ def strict(repo):
         ("test_operator_without_guard", "wrong-device", "buggy::unguarded(float*)"),
         ("test_overload_without_guard", "wrong-device", "buggy::unguarded(float*)"),
         ("test_function_without_guard", "wrong-device", "buggy::unguarded_function(float*)"),
+        ("test_way_in_without_guard", "wrong-device", "buggy::unguarded_function(float*)"),
+        ("test_after_a_stream_without_guard", "wrong-device", "buggy::unguarded_function(float*)"),
+        (
+            "test_with_peer_access_without_guard",
+            "wrong-device",
+            "buggy::unguarded_function(float*)",
+        ),
+        ("test_declared_in_python_without_guard", "wrong-device", "buggy::unguarded(float*)"),
         ("test_result_on_current_device", "wrong-device", ""),
         ("test_default_stream", "default-stream", "buggy::on_default_stream(float*)"),
         ("test_overrun", "out-of-bounds", "buggy::overrun(float*)"),
@@ -84,10 +92,40 @@ def test_a_fault_names_its_line(repo, strict, test, mark):
 
 
 def test_a_fault_is_shown_once_with_its_tests(strict):
-    assert len(strict.fault_in("test_operator_without_guard")["tests"]) == 4
+    assert len(strict.fault_in("test_operator_without_guard")["tests"]) == 5
     assert strict.summary.count("kernel buggy::unguarded(") == 1
     assert strict.output.count("FAILED tests/test_wrong.py::test_operator_without_guard") == 1
-    assert "in 4 tests: tests/test_wrong.py::test_operator_without_guard[1]" in strict.output
+    assert "in 5 tests: tests/test_wrong.py::test_declared_in_python_without_guard" in strict.output
+
+
+def test_an_error_in_a_provoked_call_says_so(strict):
+    assert strict.outcomes["test_refusing"] == "failure"
+    assert "test_mock called buggy::refusing with cuda:1 current" in strict.output
+
+
+def test_calls_cannot_be_recorded_in_a_test_that_real_gpus_would_skip(strict):
+    assert strict.outcomes["test_late_request_for_calls"] == "failure"
+    assert "must be marked mock_cuda" in strict.output
+
+
+def test_a_fault_and_the_census_outlive_the_worker_that_it_ends(repo):
+    run = run_session(repo, "test_mock", "-n1", "tests/exiting.py")
+    assert {fault["kind"]: fault["tests"] for fault in run.found["faults"]} == {
+        "default-stream": ["tests/exiting.py::test_earlier_fault"],
+        "out-of-bounds": ["tests/exiting.py::test_exiting"],
+    }
+    assert re.search(r"died during .*test_exiting\n +after +out-of-bounds", run.output)
+    launched = [use["name"] for use in run.found["kernels"] if use["launched"]]
+    assert launched == ["buggy::on_default_stream", "buggy::overrun"]
+
+
+def test_a_fault_that_only_the_provoked_card_has_says_so(repo):
+    run = run_session(
+        repo, "test_mock", "-k", "function_without_guard", GPUBUILD_MOCK_GPUS="h100,t4"
+    )
+    fault = run.fault_in("function_without_guard")
+    assert fault["kind"] == "no-image"
+    assert "test_mock made cuda:1 the current device" in fault["message"]
 
 
 def test_idle_kernels_are_listed(strict):

@@ -1,7 +1,6 @@
 // Operators that add one in place, each with at most one mistake.
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/empty.h>
-#include <Python.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <torch/library.h>
 
@@ -36,20 +35,20 @@ at::Tensor leaking(const at::Tensor& x) {
   return run("add_one", x);
 }
 
-PyObject* add_one_unguarded(PyObject*, PyObject* tensor) {
-  const auto ask = [&](const char* method) {
-    PyObject* answer = PyObject_CallMethod(tensor, method, nullptr);
-    const long long number = PyLong_AsLongLong(answer);
-    Py_DECREF(answer);
-    return number;
-  };
-  launch("unguarded_function", reinterpret_cast<float*>(ask("data_ptr")), ask("numel"),
-         c10::cuda::getCurrentCUDAStream());
-  return Py_NewRef(tensor);
+at::Tensor made_on(const at::Tensor& x, at::Device device) {
+  return at::empty(x.sizes(), device).fill_(1);
 }
 
-PyMethodDef functions[] = {{"add_one_unguarded", add_one_unguarded, METH_O, nullptr}, {}};
-PyModuleDef module = {PyModuleDef_HEAD_INIT, "buggy._C", nullptr, -1, functions};
+at::Tensor refusing(const at::Tensor& x) {
+  TORCH_CHECK(x.get_device() == c10::cuda::current_device(), "x is on another GPU");
+  return run("add_one", x);
+}
+
+at::Tensor exiting(const at::Tensor& x) {
+  guarded(x, "overrun");
+  if (cudaDeviceSynchronize() != cudaSuccess) std::exit(1);
+  return x;
+}
 
 }  // namespace
 
@@ -59,6 +58,9 @@ TORCH_LIBRARY(buggy, library) {
   library.def("on_default_stream(Tensor(a!) x) -> Tensor(a!)", on_default_stream);
   library.def("on_current_device(Tensor x) -> Tensor", on_current_device);
   library.def("leaking(Tensor(a!) x) -> Tensor(a!)", leaking);
+  library.def("made_on(Tensor x, Device device) -> Tensor", made_on);
+  library.def("refusing(Tensor(a!) x) -> Tensor(a!)", refusing);
+  library.def("exiting(Tensor(a!) x) -> Tensor(a!)", exiting);
 }
 
-PyMODINIT_FUNC PyInit__C() { return PyModule_Create(&module); }
+TORCH_LIBRARY_IMPL(buggy_declared, CUDA, library) { library.impl("unguarded", unguarded); }

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from gpubuild.config import load_settings
 from gpubuild.errors import GpubuildError
 from gpubuild.mock import libraries
 from gpubuild.mock.checks import FAULT_KINDS, read_suppressions
@@ -23,7 +24,15 @@ def test_suppressions_are_tidied():
     assert read_suppressions(entries) == ("race", "out-of-bounds:ns::scan*")
 
 
-@pytest.mark.parametrize("entry", ["", "my_kernel", "race:", "race:a\nleak", "internal-error"])
+def test_a_variable_is_split_at_lines_and_at_commas_outside_a_signature(tmp_path):
+    entries = ("race:void f<int, 2>(int*, float)", "leak", "trap:g")
+    variables = {"GPUBUILD_MOCK_SUPPRESS": "{}, {}\r\n{},\n".format(*entries)}
+    assert load_settings(tmp_path, variables).mock_suppress == entries
+
+
+@pytest.mark.parametrize(
+    "entry", ["", "my_kernel", "race:", "race:a\nleak", "internal-error", "leak:f"]
+)
 def test_a_bad_suppression_is_refused(entry):
     with pytest.raises(GpubuildError, match=r"mock\.suppress"):
         read_suppressions([entry])

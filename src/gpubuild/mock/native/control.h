@@ -16,6 +16,8 @@ int gpubuild_mock_may_be_unguarded(const char* function);
 // For one that the build did not make. `path` has no symbolic links.
 void gpubuild_mock_add_project_library(const char* path);
 void gpubuild_mock_set_guard_provoked(int provoked);
+// The device of the tensor whose storage holds `address`, or -1.
+int gpubuild_mock_device_of_tensor_at(uint64_t address);
 // `source` returns torch's current cudaStream_t for a device.
 void gpubuild_mock_watch_streams(struct CUstream_st* (*source)(int device));
 

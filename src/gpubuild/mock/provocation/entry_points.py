@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -44,6 +44,8 @@ def wrap(project_paths: Sequence[str], worktree: str) -> None:
     def open_and_watch(library: ctypes.CDLL, name: Any, *args: Any, **kwargs: Any) -> None:
         with project.loading(name):
             open_library(library, name, *args, **kwargs)
+        if project.owns(name):
+            _wrap_foreign_functions(library._FuncPtr)
 
     _replace(ExtensionFileLoader, create_module=create_module, exec_module=exec_module)
     _replace(ctypes.CDLL, __init__=open_and_watch)
@@ -88,13 +90,13 @@ class _Project:
 
     @contextmanager
     def loading(self, file: Any) -> Iterator[None]:
-        """The operators that appear while one of its libraries loads are the project's."""
+        """The operators that one of its libraries declares or implements are the project's."""
         if not self.owns(file):
             yield
             return
-        before = set(torch._C._dispatch_get_all_op_names())
+        before = _registrations()
         yield
-        added = set(torch._C._dispatch_get_all_op_names()) - before
+        added = {name for name, _ in _registrations() - before if not name.startswith("aten::")}
         if added and not self._operators:
             self._wrap_operators(torch._ops.OpOverloadPacket, "_qualified_op_name")
             self._wrap_operators(torch._ops.OpOverload, "_name")
@@ -110,6 +112,23 @@ class _Project:
             return devices.call(name, plain, (operator, *args), kwargs)
 
         kind.__call__ = call
+
+
+def _registrations() -> set[tuple[str, str]]:
+    declared = torch._C._dispatch_get_all_op_names()
+    implemented = torch._C._dispatch_get_registrations_for_dispatch_key("CUDA")
+    return {(name, "declared") for name in declared} | {(name, "CUDA") for name in implemented}
+
+
+def _wrap_foreign_functions(kind: Any) -> None:
+    """ctypes makes a class for each library's functions."""
+    plain = kind.__call__
+
+    def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        name = getattr(function, "__name__", "a C function")
+        return devices.call(name, plain, (function, *args), kwargs)
+
+    kind.__call__ = call
 
 
 class _Function:
@@ -141,8 +160,18 @@ def _wrap_module(module: ModuleType) -> None:
 
 def _wrap_methods(kind: type) -> None:
     for name, value in list(vars(kind).items()):
-        if type(value).__name__ in _METHODS and (name == "__call__" or name[0] != "_"):
+        if name.startswith(("__", "_pybind11")) and name not in ("__init__", "__call__"):
+            continue
+        if type(value).__name__ in _METHODS:
             setattr(kind, name, _method(f"{kind.__name__}::{name}", getattr(kind, name)))
+        elif isinstance(value, staticmethod):
+            function = _Function(f"{kind.__name__}::{name}", value.__func__)
+            _set_if_mutable(kind, name, staticmethod(function))
+
+
+def _set_if_mutable(kind: type, name: str, value: object) -> None:
+    with suppress(TypeError):  # Types written in plain C or in Rust may be immutable.
+        setattr(kind, name, value)
 
 
 def _method(name: str, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,6 +1,8 @@
 import torch
 
-from buggy import _C
+torch.library.define("buggy_declared::unguarded", "(Tensor(a!) x) -> Tensor(a!)")
+
+from buggy import _C  # noqa: E402
 
 ops = torch.ops.buggy
 

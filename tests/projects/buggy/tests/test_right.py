@@ -24,6 +24,28 @@ def test_selected_in_python(x):
     assert buggy.selected_in_python(x).sum() == 64
 
 
+def test_selected_by_a_stream(x):
+    with torch.cuda.stream(torch.cuda.current_stream(x.device)):
+        buggy._C.add_one_unguarded(x)
+    with torch.cuda.current_stream(x.device):
+        assert buggy._C.add_one_unguarded(x).sum() == 128
+
+
+def test_result_on_a_device_that_was_asked_for(x):
+    for device in ("cuda", "cuda:1", torch.device("cuda"), torch.device("cuda:1")):
+        assert ops.made_on(x, device).device == torch.empty(0, device=device).device
+
+
+def test_subclass_of_a_native_class(x):
+    class Guarded(buggy._C.Adder):
+        def __init__(self, x):
+            with torch.cuda.device(x.device):
+                super().__init__(x)
+
+    Guarded(x)
+    assert x.sum() == 64
+
+
 def test_backward_needs_no_guard(x):
     buggy.AddOneToGradient.apply(x.requires_grad_()).sum().backward()
     assert x.grad.sum() == 128

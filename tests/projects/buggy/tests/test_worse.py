@@ -23,6 +23,14 @@ def test_leak():
     ops.leaking(torch.zeros(64, device="cuda"))
 
 
+def test_refusing():
+    ops.refusing(torch.zeros(64, device="cuda"))
+
+
+def test_late_request_for_calls(request):
+    request.getfixturevalue("mock_cuda_calls")
+
+
 def test_child_leaks():
     code = "import buggy, torch; buggy.ops.leaking(torch.zeros(1, device='cuda'))"
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -37,4 +45,5 @@ def test_compiled_at_run_time(tmp_path):
     )
     file = load("late", [str(source)], build_directory=str(tmp_path), is_python_module=False)
     x = torch.zeros(1, device="cuda")
-    ctypes.CDLL(file).run(ctypes.c_void_p(x.data_ptr()))
+    with torch.cuda.device(x.device):
+        ctypes.CDLL(file).run(ctypes.c_void_p(x.data_ptr()))

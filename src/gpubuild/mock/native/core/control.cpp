@@ -31,6 +31,11 @@ void gpubuild_mock_add_project_library(const char* path) {
 
 void gpubuild_mock_set_guard_provoked(int provoked) { mock::SetGuardIsProvoked(provoked); }
 
+int gpubuild_mock_device_of_tensor_at(uint64_t address) {
+  const auto allocation = mock::AllocationAt(address);
+  return allocation && allocation->kind == mock::MemoryKind::kTensor ? allocation->device : -1;
+}
+
 void gpubuild_mock_watch_streams(cudaStream_t (*source)(int device)) {
   mock::SetSourceOfTorchStream(source);
 }

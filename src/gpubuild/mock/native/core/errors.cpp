@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/devices.h"
+#include "core/provocation.h"
 #include "core/support.h"
 
 namespace mock {
@@ -58,9 +59,21 @@ constexpr struct {
     {"nccl", "NCCL"},
 };
 
+// The other card may have other limits, and lacks the attributes that were set on the tensors'.
+Finding WithProvocationNamed(Finding finding) {
+  const bool depends_on_card = finding.kind == Kind::kNoImage || finding.kind == Kind::kBadLaunch;
+  if (depends_on_card && IsOnProvokedDevice()) {
+    finding.message +=
+        Format("; test_mock made cuda:%d the current device for this call (is a guard missing?)",
+               CurrentDevice());
+  }
+  return finding;
+}
+
 }  // namespace
 
-cudaError_t Fail(cudaError_t error, const Finding& finding) {
+cudaError_t Fail(cudaError_t error, const Finding& cause) {
+  const Finding finding = WithProvocationNamed(cause);
   Report(finding);
   ++failure_count;
   auto& explanations = Immortal<Explanations>();

@@ -12,6 +12,7 @@
 #include "core/devices.h"
 #include "core/errors.h"
 #include "core/host_access.h"
+#include "core/provocation.h"
 #include "core/settings.h"
 #include "core/support.h"
 #include "core/trace.h"
@@ -168,6 +169,12 @@ std::vector<Range> RecordsOf(const Allocation& allocation) {
   const auto found = space.live.find(allocation.begin);
   if (found == space.live.end()) return {};
   return {RangeOf(allocation), RangeOf(found->first)};
+}
+
+bool Allocation::is_reachable(int from, uint64_t peers) const {
+  if (host_can_touch() || device == from || peers == kAllDevices) return true;
+  if (IsOnProvokedDevice()) return false;  // Peer access would hide the missing guard.
+  return (pool ? pool->peers >> from : peers >> device) & 1;
 }
 
 bool IsDeviceAddress(uint64_t address) {

@@ -46,10 +46,7 @@ struct Allocation {
            kind == MemoryKind::kRegistered;
   }
   // `peers` has a bit for each other device whose memory `from` may touch. A pool has its own say.
-  bool is_reachable(int from, uint64_t peers) const {
-    if (host_can_touch() || device == from || peers == kAllDevices) return true;
-    return (pool ? pool->peers >> from : peers >> device) & 1;
-  }
+  bool is_reachable(int from, uint64_t peers) const;
 
   MemoryKind kind;
   int device;

@@ -3,25 +3,30 @@
 #include <atomic>
 #include <utility>
 
+#include "core/devices.h"
 #include "core/streams.h"
 
 namespace mock {
 namespace {
 
-thread_local bool guard_is_provoked = false;
+constexpr int kNoDevice = -1;
+
+thread_local int provoked_device = kNoDevice;
 thread_local bool guard_is_missing = false;
 std::atomic<StreamSource> source_of_torch_stream{nullptr};
 
 }  // namespace
 
 void SetGuardIsProvoked(bool provoked) {
-  guard_is_provoked = provoked;
+  provoked_device = provoked ? CurrentDevice() : kNoDevice;
   guard_is_missing = false;
 }
 
 bool NoteMissingGuard() { return !std::exchange(guard_is_missing, true); }
 
-bool GuardIsProvoked() { return guard_is_provoked; }
+bool GuardIsProvoked() { return provoked_device != kNoDevice; }
+
+bool IsOnProvokedDevice() { return GuardIsProvoked() && provoked_device == CurrentDevice(); }
 
 void SetSourceOfTorchStream(StreamSource source) { source_of_torch_stream = source; }
 

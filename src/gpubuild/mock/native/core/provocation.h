@@ -1,4 +1,4 @@
-// The native half of strict mode's provocations, which provocation.py sets up.
+// The native half of strict mode's provocations, which provocation/ sets up.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -8,6 +8,8 @@ namespace mock {
 // Marks this thread as inside a call whose tensors were left on another device than the current.
 void SetGuardIsProvoked(bool provoked);
 bool GuardIsProvoked();
+// Whether that other device is still the current one, as no guard has replaced it.
+bool IsOnProvokedDevice();
 // False if this call's missing guard has been noted already.
 bool NoteMissingGuard();
 
