@@ -73,4 +73,6 @@ def test_the_mocks_free_gets_on_with_another_allocator(
     environ = environ_for(**strict_project, MALLOC_CHECK_="3")
     environ["LD_PRELOAD"] = order.format(mock=environ["LD_PRELOAD"], other="libc_malloc_debug.so.0")
     code = "import ctypes, os; ctypes.CDLL(os.environ['EXTENSION']).forget_a_list(9); import json"
-    assert subprocess.run([env_python, "-c", code], env=environ).returncode == 0
+    finished = subprocess.run([env_python, "-c", code], env=environ, capture_output=True, text=True)
+    assert finished.returncode == 1
+    assert "leak: 72 bytes, in 9 allocations" in finished.stderr

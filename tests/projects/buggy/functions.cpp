@@ -24,6 +24,15 @@ struct Adder {
   py::object add(py::object x) { return add_one(x); }
 };
 
+struct Counter {
+  virtual ~Counter() = default;
+  virtual int count() { return 1; }
+};
+
+struct OverridableCounter : Counter {
+  int count() override { PYBIND11_OVERRIDE(int, Counter, count); }
+};
+
 }  // namespace
 
 extern "C" __attribute__((visibility("default"))) void add_one_in_c(float* x, int count) {
@@ -40,4 +49,7 @@ PYBIND11_MODULE(_C, module) {
       .def("add", &Adder::add)
       .def("_add", &Adder::add)
       .def_static("add_statically", add_one);
+  py::class_<Counter, OverridableCounter>(module, "Counter")
+      .def(py::init<>())
+      .def("count", &Counter::count);
 }

@@ -25,6 +25,8 @@ _METHODS = ("instancemethod", "nb_method")
 # An env may lie in the worktree, and so may a checkout of torch.
 _INSTALLED = re.compile(r"(^|/)(site-packages|dist-packages|lib-dynload|torch)/")
 
+_native_classes: set[type] = set()
+
 
 def wrap(project_paths: Sequence[str], worktree: str) -> None:
     project = _Project(project_paths, worktree)
@@ -141,11 +143,25 @@ class _Function:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return devices.call(self._name, self._function, args, kwargs)
 
-    def __reduce__(self) -> str:
-        return self._function.__name__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        is_global = "::" not in self._name
+        return self._function.__name__ if is_global else self._function.__reduce__()
 
     def __repr__(self) -> str:
         return repr(self._function)
+
+
+class _Method:
+    """Python subclasses get the native method: pybind11 would take a wrapper for an override."""
+
+    def __init__(self, name: str, method: Any) -> None:
+        self._name, self._method = name, method
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        bound = self._method.__get__(instance, owner)
+        if instance is None or type(instance) not in _native_classes:
+            return bound
+        return _Function(self._name, bound)
 
 
 def _wrap_module(module: ModuleType) -> None:
@@ -159,11 +175,12 @@ def _wrap_module(module: ModuleType) -> None:
 
 
 def _wrap_methods(kind: type) -> None:
+    _native_classes.add(kind)
     for name, value in list(vars(kind).items()):
         if name.startswith(("__", "_pybind11")) and name not in ("__init__", "__call__"):
             continue
         if type(value).__name__ in _METHODS:
-            setattr(kind, name, _method(f"{kind.__name__}::{name}", getattr(kind, name)))
+            setattr(kind, name, _Method(f"{kind.__name__}::{name}", value))
         elif isinstance(value, staticmethod):
             function = _Function(f"{kind.__name__}::{name}", value.__func__)
             _set_if_mutable(kind, name, staticmethod(function))
@@ -172,10 +189,6 @@ def _wrap_methods(kind: type) -> None:
 def _set_if_mutable(kind: type, name: str, value: object) -> None:
     with suppress(TypeError):  # Types written in plain C or in Rust may be immutable.
         setattr(kind, name, value)
-
-
-def _method(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    return functools.wraps(function)(lambda *args, **kw: devices.call(name, function, args, kw))
 
 
 def _replace(kind: type, **methods: Callable[..., Any]) -> None:

@@ -36,14 +36,15 @@ def test_result_on_a_device_that_was_asked_for(x):
         assert ops.made_on(x, device).device == torch.empty(0, device=device).device
 
 
-def test_subclass_of_a_native_class(x):
-    class Guarded(buggy._C.Adder):
-        def __init__(self, x):
-            with torch.cuda.device(x.device):
-                super().__init__(x)
+def test_subclasses_of_a_native_class():
+    class Inheriting(buggy._C.Counter):
+        pass
 
-    Guarded(x)
-    assert x.sum() == 64
+    class Overriding(buggy._C.Counter):
+        def count(self):
+            return super().count() + 1
+
+    assert [kind().count() for kind in (buggy._C.Counter, Inheriting, Overriding)] == [1, 1, 2]
 
 
 def test_backward_needs_no_guard(x):
