@@ -50,6 +50,14 @@ def set_guard_provoked(provoked: bool) -> None:
     _library().gpubuild_mock_set_guard_provoked(provoked)
 
 
+def has_context(device: int) -> bool:
+    return bool(_library().gpubuild_mock_has_context(device))
+
+
+def forget_context(device: int) -> None:
+    _library().gpubuild_mock_forget_context(device)
+
+
 def device_of_tensor_at(address: int) -> int:
     return int(_library().gpubuild_mock_device_of_tensor_at(ctypes.c_uint64(address)))
 

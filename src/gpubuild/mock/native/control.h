@@ -16,6 +16,9 @@ int gpubuild_mock_may_be_unguarded(const char* function);
 // For one that the build did not make. `path` has no symbolic links.
 void gpubuild_mock_add_project_library(const char* path);
 void gpubuild_mock_set_guard_provoked(int provoked);
+// So that a provocation can hide having used a device.
+int gpubuild_mock_has_context(int device);
+void gpubuild_mock_forget_context(int device);
 // The device of the tensor whose storage holds `address`, or -1.
 int gpubuild_mock_device_of_tensor_at(uint64_t address);
 // `source` returns torch's current cudaStream_t for a device.

@@ -63,14 +63,18 @@ def forget_selection() -> None:
 
 @contextmanager
 def entered(device: int) -> Iterator[None]:
-    """Make `device` current. Nothing inside is provoked, or counts as a selection afterwards."""
-    before = torch._C._cuda_exchangeDevice(device)
+    """Make `device` current. Nothing inside is provoked, or leaves a selection or a context."""
+    before = torch._C._cuda_getDevice()
+    unused = [index for index in (device, before) if not control.has_context(index)]
+    torch._C._cuda_exchangeDevice(device)
     _selection.open_context(_selection.was_set)
     try:
         yield
     finally:
         torch._C._cuda_exchangeDevice(before)
         _selection.close_context()
+        for index in unused:
+            control.forget_context(index)
 
 
 def call(

@@ -84,6 +84,12 @@ def test_graph(size):
         pytest.fail("must not be reached")
 
 
+@pytest.mark.mock_cuda
+def test_no_context_on_an_idle_gpu(x):
+    assert ops.guarded(x, "add_one").sum() == 64
+    assert [torch._C._cuda_hasPrimaryContext(index) for index in (0, 1)] == [True, False]
+
+
 def test_calls(mock_cuda_calls):
     x = torch.zeros(5).cuda()
     ops.guarded(x, "add_one").cpu()

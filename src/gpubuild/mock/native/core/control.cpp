@@ -31,6 +31,10 @@ void gpubuild_mock_add_project_library(const char* path) {
 
 void gpubuild_mock_set_guard_provoked(int provoked) { mock::SetGuardIsProvoked(provoked); }
 
+int gpubuild_mock_has_context(int device) { return mock::GpuAt(device).has_context; }
+
+void gpubuild_mock_forget_context(int device) { mock::GpuAt(device).has_context = false; }
+
 int gpubuild_mock_device_of_tensor_at(uint64_t address) {
   const auto allocation = mock::AllocationAt(address);
   return allocation && allocation->kind == mock::MemoryKind::kTensor ? allocation->device : -1;
