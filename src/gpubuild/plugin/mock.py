@@ -120,9 +120,9 @@ class _Judge:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        if call.excinfo:
-            _explain_provocation(report, call.excinfo.value)
         findings = self._claim()
+        if call.excinfo and not _faults_in(findings):  # A fault explains the error better.
+            _explain_provocation(report, call.excinfo.value)
         if report.when != "teardown":
             # Each subtest makes a report too. What it met counts for the rest of the test.
             item.stash.setdefault(_FINDINGS, []).extend(findings)
