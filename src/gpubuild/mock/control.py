@@ -23,72 +23,72 @@ def require_loaded() -> None:
 
 
 def activity() -> int:
-    return int(_library().gpubuild_mock_activity())
+    return int(library().gpubuild_mock_activity())
 
 
 def log_to(path: Path | str | None) -> None:
-    _library().gpubuild_mock_log_to(os.fsencode(path) if path else None)
+    library().gpubuild_mock_log_to(os.fsencode(path) if path else None)
 
 
 def report_unsupported(cause: str) -> None:
-    _library().gpubuild_mock_report_unsupported(cause.encode())
+    library().gpubuild_mock_report_unsupported(cause.encode())
 
 
 def report_unguarded(function: str, message: str) -> None:
-    _library().gpubuild_mock_report_unguarded(function.encode(), message.encode())
+    library().gpubuild_mock_report_unguarded(function.encode(), message.encode())
 
 
 def may_be_unguarded(function: str) -> bool:
-    return bool(_library().gpubuild_mock_may_be_unguarded(function.encode()))
+    return bool(library().gpubuild_mock_may_be_unguarded(function.encode()))
 
 
 def add_project_library(path: str) -> None:
-    _library().gpubuild_mock_add_project_library(os.fsencode(path))
+    library().gpubuild_mock_add_project_library(os.fsencode(path))
 
 
 def set_guard_provoked(provoked: bool) -> None:
-    _library().gpubuild_mock_set_guard_provoked(provoked)
+    library().gpubuild_mock_set_guard_provoked(provoked)
 
 
 def has_context(device: int) -> bool:
-    return bool(_library().gpubuild_mock_has_context(device))
+    return bool(library().gpubuild_mock_has_context(device))
 
 
 def forget_context(device: int) -> None:
-    _library().gpubuild_mock_forget_context(device)
+    library().gpubuild_mock_forget_context(device)
 
 
 def device_of_tensor_at(address: int) -> int:
-    return int(_library().gpubuild_mock_device_of_tensor_at(ctypes.c_uint64(address)))
+    return int(library().gpubuild_mock_device_of_tensor_at(ctypes.c_uint64(address)))
 
 
 def set_tracing(on: bool) -> None:
-    _library().gpubuild_mock_set_tracing(on)
+    library().gpubuild_mock_set_tracing(on)
 
 
 def take_trace() -> str:
-    return bytes(_library().gpubuild_mock_take_trace()).decode(errors="replace")
+    return bytes(library().gpubuild_mock_take_trace()).decode(errors="replace")
 
 
 def recover() -> None:
-    _library().gpubuild_mock_recover()
+    library().gpubuild_mock_recover()
 
 
 def report_leaks(*, everything: bool) -> None:
     """Look at all the project's allocations, or at this period's and their predecessors."""
-    if _library().gpubuild_mock_may_have_leaked(everything):
+    if library().gpubuild_mock_may_have_leaked(everything):
         gc.collect()
-        _library().gpubuild_mock_report_leaks(everything)
+        library().gpubuild_mock_report_leaks(everything)
 
 
 def end_leak_period() -> None:
-    _library().gpubuild_mock_end_leak_period()
+    library().gpubuild_mock_end_leak_period()
 
 
 @cache
-def _library() -> ctypes.CDLL:
+def library() -> ctypes.CDLL:
     require_loaded()
-    library = ctypes.CDLL(None)
-    library.gpubuild_mock_activity.restype = ctypes.c_uint64
-    library.gpubuild_mock_take_trace.restype = ctypes.c_char_p
-    return library
+    loaded = ctypes.CDLL(None)
+    loaded.gpubuild_mock_activity.restype = ctypes.c_uint64
+    loaded.gpubuild_mock_take_trace.restype = ctypes.c_char_p
+    return loaded

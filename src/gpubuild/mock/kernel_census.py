@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +10,6 @@ from pathlib import Path
 from gpubuild.mock.kernel_names import demangled, plain_name
 from gpubuild.mock.ptx import fatbin
 
-_CONTAINER = struct.Struct("<4s2xHQ")  # magic, header size, size of the entries
-_MAGIC = bytes.fromhex("50ed55ba")
 _ENTRY = re.compile(rb"\.entry\s+([\w$]+)\s*\(")
 # Their headers put kernels into whatever includes them.
 _LIBRARY_NAMESPACES = ("cub::", "thrust::", "cuda::", "at::", "c10::")
@@ -80,9 +77,5 @@ def _containers_in(library: Path) -> Iterator[int]:
             section = ELFFile(stream).get_section_by_name(".nv_fatbin")
         except ELFError:
             return
-        content = section.data() if section else b""
-    position = 0
-    while section and (position := content.find(_MAGIC, position)) >= 0:
-        _, header_bytes, entry_bytes = _CONTAINER.unpack_from(content, position)
-        yield section["sh_offset"] + position
-        position += max(header_bytes + entry_bytes, len(_MAGIC))
+        if section:
+            yield from (section["sh_offset"] + at for at in fatbin.offsets_in(section.data()))

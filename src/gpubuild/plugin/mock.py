@@ -176,7 +176,7 @@ class _Judge:
     def _claim(self) -> list[Finding]:
         self._read_log()
         findings, self._unclaimed = self._unclaimed, []
-        return findings
+        return distinct(findings)
 
     def _findings_behind(self, item: pytest.Item) -> list[Finding]:
         """The test's own, and those of the modules and fixtures whose values it may be using."""
@@ -197,7 +197,7 @@ def _explain_provocation(report: Any, error: BaseException) -> None:
 
 
 def _overrule(report: Any, findings: Sequence[Finding], place: tuple[str, int]) -> None:
-    setattr(report, FINDINGS_ON_REPORT, list(map(asdict, distinct(findings))))
+    setattr(report, FINDINGS_ON_REPORT, list(map(asdict, findings)))
     findings = [finding for finding in findings if not finding.suppressed_by]
     if not findings:
         return
@@ -212,7 +212,7 @@ def _overrule(report: Any, findings: Sequence[Finding], place: tuple[str, int]) 
 
 
 def _faults_in(findings: Sequence[Finding]) -> list[Finding]:
-    return distinct(finding for finding in findings if finding.is_fault)
+    return [finding for finding in findings if finding.is_fault]
 
 
 def _caveat(findings: Sequence[Finding]) -> str:

@@ -87,6 +87,15 @@ def read_images(file: Path, offset: int) -> list[Image]:
         raise Malformed(f"cannot read {file}: {error.strerror}") from error
 
 
+def offsets_in(section: bytes) -> Iterator[int]:
+    """Where the containers start in a library's .nv_fatbin."""
+    magic, position = _MAGIC.to_bytes(4, "little"), 0
+    while (position := section.find(magic, position)) >= 0:
+        _, header_bytes, entry_bytes = _HEADER.unpack_from(section, position)
+        yield position
+        position += max(header_bytes + entry_bytes, len(magic))
+
+
 def _images(entries: bytes) -> Iterator[Image]:
     position = 0
     while position < len(entries):

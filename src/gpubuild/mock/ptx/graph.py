@@ -1,6 +1,6 @@
 """The basic blocks of one function. Each goes by the index of its first instruction."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -58,12 +58,8 @@ class Graph:
             yield end
 
     def _between(self, block: int, join: int) -> frozenset[int]:
-        found, pending = {join}, [block]
-        while pending:
-            new = set(self.successors.get(pending.pop(), ())) - found
-            found |= new
-            pending += new
-        return frozenset(found - {join})
+        ending_there = ChainMap[int, list[int]]({join: []}, self.successors)
+        return frozenset(reachable(self.successors[block], ending_there) - {join})
 
     def _nearest_post_dominators(self) -> dict[int, int]:
         ending = sorted(reachable([self._exit], self.predecessors), reverse=True)

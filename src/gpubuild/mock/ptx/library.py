@@ -63,7 +63,7 @@ class KernelLibraries:
         alias = self._cache_dir / "kernel-aliases" / cache.digest(self._key, hashes, kernel)
         known = cache.load_state(alias, _ALIAS_FORMAT)
         if known and (library := self._cache_dir / str(known.get("library"))).is_file():
-            self.support()  # In case only that part of the cache was removed.
+            self._support()  # In case only that part of the cache was removed.
             return library
 
         from gpubuild.mock.ptx.call_targets import slice_with_call_targets
@@ -77,7 +77,7 @@ class KernelLibraries:
         raise Unsupported(f"the extension's PTX for {images[0].target} has no kernel {kernel}")
 
     def from_ptx(self, ptx: str, kernel: str) -> Path:
-        support = self.support()
+        support = self._support()
         ptx, kernel = without_private_names(ptx, kernel)
         ptx, paths = without_paths(ptx)
 
@@ -102,7 +102,7 @@ class KernelLibraries:
             draft.replace(library)
         return library
 
-    def support(self) -> Path:
+    def _support(self) -> Path:
         """The code that is the same for every kernel, compiled once and loaded once."""
         name = f"libgpubuild-kernel-{self._support_key}.so"
 
@@ -118,7 +118,7 @@ class KernelLibraries:
 
     def links_folder(self) -> Path:
         """For native/core/translator.cpp. Its links are good for this translator and compiler."""
-        self.support()
+        self._support()
         folder = self._cache_dir / "kernel-links" / self._key
         with suppress(OSError):  # A cache that is read-only still serves, through the translator.
             folder.mkdir(parents=True, exist_ok=True)

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from gpubuild.mock import stand_ins, variables
+from gpubuild.mock.profiles import Limits
 from gpubuild.mock.refusal import refuse
 from gpubuild.mock.triton_kernels import front_end, language, small_floats
 from gpubuild.mock.triton_kernels.builder import Builder, Stopped
 from gpubuild.mock.triton_kernels.interpreter import Handle, interpreter, tl
-
-_LARGEST_GRID = (2**31 - 1, 65535, 65535)
 
 _language_lock = threading.RLock()  # While a kernel is interpreted, none can be compiled.
 
@@ -45,8 +44,8 @@ def run(
 
 def _shape_of(grid: Sequence[Any], kernel: str) -> tuple[int, ...]:
     shape = tuple(range(size).stop for size in (*grid, 1, 1)[:3])  # Refuses what is no integer.
-    if not all(0 <= size <= most for size, most in zip(shape, _LARGEST_GRID, strict=True)):
-        what = f"the grid {shape} is outside the limit of {_LARGEST_GRID}"
+    if not all(0 <= size <= most for size, most in zip(shape, Limits.grid, strict=True)):
+        what = f"the grid {shape} is outside the limit of {Limits.grid}"
         stand_ins.report_bad_launch(stand_ins.place(kernel), what)
         raise RuntimeError("Triton Error [CUDA]: invalid argument")
     return shape

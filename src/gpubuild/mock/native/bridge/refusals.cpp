@@ -2,13 +2,14 @@
 
 #include <map>
 
+#include "bridge/retyping.h"
+
 namespace bridge {
 namespace {
 
 using Predicate = bool (*)(c10::ScalarType);
 
 bool IsIntegral(c10::ScalarType type) { return c10::isIntegralType(type, /*includeBool=*/true); }
-bool IsReduced(c10::ScalarType type) { return type == c10::kHalf || type == c10::kBFloat16; }
 bool IsNotFloat(c10::ScalarType type) { return !c10::isFloatingType(type); }
 bool IsBool(c10::ScalarType type) { return type == c10::kBool; }
 bool IsComplexHalf(c10::ScalarType type) { return type == c10::kComplexHalf; }
@@ -41,11 +42,11 @@ const std::map<std::string, Refusal>& Refusals() {
       {"aten::bmm", {IsIntegral, "baddbmm_cuda"}},
       {"aten::convolution", {IsIntegral, "convolution_cuda"}},
       {"aten::dot", {IsIntegral, "dot"}},
-      {"aten::histc", {IsReduced, "histc"}},
-      {"aten::igamma", {IsReduced, "igamma_cuda"}},
-      {"aten::igamma_", {IsReduced, "igamma_cuda"}},
-      {"aten::igammac", {IsReduced, "igammac_cuda"}},
-      {"aten::igammac_", {IsReduced, "igammac_cuda"}},
+      {"aten::histc", {IsHalfOrBfloat, "histc"}},
+      {"aten::igamma", {IsHalfOrBfloat, "igamma_cuda"}},
+      {"aten::igamma_", {IsHalfOrBfloat, "igamma_cuda"}},
+      {"aten::igammac", {IsHalfOrBfloat, "igammac_cuda"}},
+      {"aten::igammac_", {IsHalfOrBfloat, "igammac_cuda"}},
       {"aten::linalg_vector_norm", {IsComplexHalf, "norm_cuda"}},
       {"aten::max_pool2d_with_indices", {IsIntegral, "max_pool2d_with_indices_out_cuda_frame"}},
       {"aten::max_pool3d_with_indices", {IsIntegral, "max_pool3d_with_indices_out_frame"}},

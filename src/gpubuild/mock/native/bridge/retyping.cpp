@@ -11,8 +11,6 @@ bool IsDefinedTensor(const c10::IValue& value) {
   return value.isTensor() && value.toTensor().defined();
 }
 
-bool IsHalfOrBfloat(c10::ScalarType type) { return type == c10::kHalf || type == c10::kBFloat16; }
-
 // CUDA computes these in float and rounds once. In small types the CPU's kernels are missing, or
 // round along the way, or are many times slower.
 bool ComputesInFloat(const std::string& op) {

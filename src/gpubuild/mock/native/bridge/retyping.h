@@ -5,6 +5,10 @@
 
 namespace bridge {
 
+inline bool IsHalfOrBfloat(c10::ScalarType type) {
+  return type == c10::kHalf || type == c10::kBFloat16;
+}
+
 class Retyping {
  public:
   // Widens those of the operator's arguments that need it.

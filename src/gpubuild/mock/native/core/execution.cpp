@@ -31,10 +31,6 @@ struct Fault {
   Finding finding;
 };
 
-bool IsTheProjects(const Kernel& kernel) {
-  return IsProjectLibrary(PathOfLibraryAt(kernel.module->fatbin_wrapper));
-}
-
 Fault FaultOf(const RunningKernel& running, MockStatus status, const MockStop& stop) {
   const std::string name = Demangle(running.kernel.mangled_name);
   const std::string location = *stop.location ? InThisWorktree(stop.location) : "";
@@ -70,7 +66,7 @@ Fault FaultOf(const RunningKernel& running, MockStatus status, const MockStop& s
       return fault(cudaSuccess, Kind::kDivergentBarrier);
     case MOCK_UNWRITTEN_READ: {
       if (!stop.address) return fault(cudaSuccess, Kind::kUnwrittenRead);
-      const Finding place = ExplainBadAddress(stop.address, running.device, ~uint64_t{0});
+      const Finding place = ExplainBadAddress(stop.address, running.device, kAllDevices);
       return {cudaSuccess, {Kind::kUnwrittenRead, message + ": " + place.message, name, location}};
     }
   }
@@ -104,8 +100,9 @@ int GoesOnAfter(void* context, MockStatus status, const MockStop* stop) {
   auto& running = *static_cast<RunningKernel*>(context);
   if (running.refusal) return 0;
   const auto [error, finding] = FaultOf(running, status, *stop);
-  if (finding.kind == Kind::kWrongDevice && GoesOnWithoutGuard(running.kernel, finding)) {
-    running.other_devices = ~uint64_t{0};
+  if (finding.kind == Kind::kWrongDevice &&
+      GoesOnWithoutGuard(finding, IsTheProjects(running.kernel))) {
+    running.other_devices = kAllDevices;
     return 1;
   }
   if (error && SuppressionFor(finding).empty()) return 0;
@@ -126,16 +123,8 @@ void CheckStreamIsTorchs(const RunningKernel& running, cudaStream_t stream) {
 
 }  // namespace
 
-bool GoesOnWithoutGuard(const Kernel& kernel, Finding finding) {
-  if (GuardIsProvoked()) {
-    if (!IsTheProjects(kernel)) return true;
-    NoteMissingGuard();
-    finding.message += "; test_mock made that device the current one for this call";
-  } else if (SuppressionFor(finding).empty()) {
-    return false;
-  }
-  Report(finding);
-  return true;
+bool IsTheProjects(const Kernel& kernel) {
+  return IsProjectLibrary(PathOfLibraryAt(kernel.module->fatbin_wrapper));
 }
 
 cudaError_t Execute(const Kernel& kernel, const MockKernel& code, const LaunchShape& shape,

@@ -11,8 +11,6 @@ namespace mock {
 cudaError_t Execute(const Kernel& kernel, const MockKernel& code, const LaunchShape& shape,
                     void** arguments);
 
-// Reports a finding that shows a missing device guard. True if the launch should go on all the
-// same: it is suppressed, or the test's own call would have been right.
-bool GoesOnWithoutGuard(const Kernel& kernel, Finding finding);
+bool IsTheProjects(const Kernel& kernel);
 
 }  // namespace mock

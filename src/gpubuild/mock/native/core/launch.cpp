@@ -5,6 +5,7 @@
 #include "core/execution.h"
 #include "core/launch_limits.h"
 #include "core/modules.h"
+#include "core/provocation.h"
 #include "core/streams.h"
 #include "core/support.h"
 #include "core/trace.h"
@@ -48,7 +49,7 @@ cudaError_t CheckLaunch(Kernel& kernel, const LaunchShape& shape) {
             "its stream is on cuda:%d, but the launch is on cuda:%d (is a device guard missing?)",
             stream.device, CurrentDevice()),
         Demangle(kernel.mangled_name)};
-    if (!GoesOnWithoutGuard(kernel, unguarded))
+    if (!GoesOnWithoutGuard(unguarded, IsTheProjects(kernel)))
       return Fail(cudaErrorInvalidResourceHandle, unguarded);
   }
   std::string problem = CheckGeometry(card, shape.grid, shape.block);

@@ -5,6 +5,7 @@
 
 #include "core/devices.h"
 #include "core/streams.h"
+#include "core/suppressions.h"
 
 namespace mock {
 namespace {
@@ -27,6 +28,18 @@ bool NoteMissingGuard() { return !std::exchange(guard_is_missing, true); }
 bool GuardIsProvoked() { return provoked_device != kNoDevice; }
 
 bool IsOnProvokedDevice() { return GuardIsProvoked() && provoked_device == CurrentDevice(); }
+
+bool GoesOnWithoutGuard(Finding finding, bool in_project) {
+  if (GuardIsProvoked()) {
+    if (!in_project) return true;
+    NoteMissingGuard();
+    finding.message += "; test_mock made that device the current one for this call";
+  } else if (SuppressionFor(finding).empty()) {
+    return false;
+  }
+  Report(finding);
+  return true;
+}
 
 void SetSourceOfTorchStream(StreamSource source) { source_of_torch_stream = source; }
 

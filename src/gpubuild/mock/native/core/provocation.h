@@ -3,6 +3,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include "core/findings.h"
+
 namespace mock {
 
 // Marks this thread as inside a call whose tensors were left on another device than the current.
@@ -12,6 +14,9 @@ bool GuardIsProvoked();
 bool IsOnProvokedDevice();
 // False if this call's missing guard has been noted already.
 bool NoteMissingGuard();
+// Reports a finding that shows a missing device guard. True if the work should go on all the same:
+// it is suppressed, or the test's own call would have been right.
+bool GoesOnWithoutGuard(Finding finding, bool in_project);
 
 using StreamSource = cudaStream_t (*)(int device);
 void SetSourceOfTorchStream(StreamSource source);

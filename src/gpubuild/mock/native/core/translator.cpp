@@ -23,10 +23,10 @@ struct TranslatorLock {
 struct Answer {
   std::optional<Finding> failure;
   std::string output = "";
-  int ptx_arch = 0;
 };
 
-Answer AskTranslator(const Module& module, int arch, const char* option, const std::string& name) {
+Answer AskTranslator(const Module& module, const std::optional<Fatbin>& fatbin, int arch,
+                     const char* option, const std::string& name) {
   const auto failure = [](Kind kind, const std::string& message) {
     return Answer{Finding{kind, message}};
   };
@@ -34,7 +34,6 @@ Answer AskTranslator(const Module& module, int arch, const char* option, const s
   if (library.starts_with("libtorch_cuda") || library.starts_with("libtorch_nvshmem")) {
     return failure(Kind::kUnsupported, "torch launches it outside any operator that the mock runs");
   }
-  const std::optional<Fatbin> fatbin = FatbinOf(module.fatbin_wrapper);
   if (!fatbin) {
     return failure(Kind::kUnsupported,
                    "the device code in " + library + " is in an unknown format");
@@ -55,7 +54,7 @@ Answer AskTranslator(const Module& module, int arch, const char* option, const s
   if (finished.status != 0) {
     return failure(Kind::kInternal, "gpubuild's PTX translator failed:\n" + finished.errors);
   }
-  return {std::nullopt, finished.output, fatbin->PtxArchFor(arch)};
+  return {std::nullopt, finished.output};
 }
 
 const MockKernel* Load(const std::string& library) {
@@ -88,13 +87,14 @@ Translation TranslateAfresh(const Kernel& kernel, int arch) {
   const std::string link = linkable ? LinkFor(*fatbin, kernel, arch) : "";
   if (const MockKernel* code = LoadLinked(link)) return {code, {}, fatbin->PtxArchFor(arch)};
 
-  const Answer answer = AskTranslator(*kernel.module, arch, "--kernel", kernel.mangled_name);
+  const Answer answer =
+      AskTranslator(*kernel.module, fatbin, arch, "--kernel", kernel.mangled_name);
   if (answer.failure) return failure(answer.failure->kind, answer.failure->message);
   const MockKernel* code = Load(answer.output);
   if (!code) return failure(Kind::kInternal, Format("cannot load its translation: %s", dlerror()));
   // If this fails, the next process only has to ask the translator again.
   [[maybe_unused]] const int failed = symlink(answer.output.c_str(), link.c_str());
-  return {code, {}, answer.ptx_arch};
+  return {code, {}, fatbin->PtxArchFor(arch)};
 }
 
 }  // namespace
@@ -108,7 +108,8 @@ const Translation& Translate(Kernel& kernel, int arch) {
 
 cudaError_t DescribeVariable(const Module& module, const std::string& name, int arch,
                              std::string* description) {
-  const Answer answer = AskTranslator(module, arch, "--variable", name);
+  const Answer answer =
+      AskTranslator(module, FatbinOf(module.fatbin_wrapper), arch, "--variable", name);
   *description = answer.output;
   return answer.failure ? ReportUntranslated(*answer.failure) : cudaSuccess;
 }

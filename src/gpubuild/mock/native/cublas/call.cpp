@@ -195,17 +195,9 @@ Status Call::Fault(cudaError_t error, Kind kind, const std::string& message) con
 }
 
 Status Call::GoOnWithoutGuard(const std::string& message) {
-  mock::Finding finding{Kind::kWrongDevice, message, function_};
-  if (mock::GuardIsProvoked()) {
-    finding.message += "; test_mock made that device the current one for this call";
-    if (!mock::ProjectCallers().empty()) {
-      mock::NoteMissingGuard();
-      mock::Report(finding);
-    }
-  } else if (mock::SuppressionFor(finding).empty()) {
+  const bool in_project = !mock::ProjectCallers().empty();
+  if (!mock::GoesOnWithoutGuard({Kind::kWrongDevice, message, function_}, in_project)) {
     return Fault(cudaErrorIllegalAddress, Kind::kWrongDevice, message);
-  } else {
-    mock::Report(finding);
   }
   peers_ = mock::kAllDevices;
   return kSuccess;
