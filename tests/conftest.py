@@ -1,4 +1,5 @@
 import shutil
+import signal
 
 import pytest
 
@@ -9,6 +10,11 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail, instead of skipping, a test whose tool (cargo, conda, ...) is missing",
     )
+
+
+def pytest_configure():
+    # A shell starts `pytest &` with SIGINT ignored, and the tests of Ctrl-C would wait forever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
