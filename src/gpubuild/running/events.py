@@ -11,7 +11,10 @@ from typing import Literal, get_args
 
 Gpus = Literal["real", "mock", "none"]
 LaneName = Literal["suite", "checks"]
-Outcome = Literal["passed", "failed", "error", "not_run", "needs_real_gpu", "skipped", "xfailed"]
+Outcome = Literal[
+    "passed", "flaky", "failed", "error", "not_run", "needs_real_gpu", "skipped", "xfailed"
+]
+Cause = Literal["", "crash", "timeout", "cuda-error"]
 
 INTERNAL_ERROR = "pytest had an internal error"
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gpubuild.running.results import LaneRecord, Result
+from gpubuild.running.records import LaneRecord, Result
 from gpubuild.running.text import printable
 from gpubuild.running.verdict import Verdict, describe_gpus
 

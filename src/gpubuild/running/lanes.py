@@ -12,8 +12,9 @@ from gpubuild.mock.checks import Checks
 from gpubuild.mock.kernel_census import KernelUse, Launches, take_census
 from gpubuild.running.events import Gpus, read_streams
 from gpubuild.running.mock_report import mock_report
+from gpubuild.running.records import LaneRecord
 from gpubuild.running.reports import write_reports
-from gpubuild.running.results import LaneRecord, account_for
+from gpubuild.running.results import account_for
 from gpubuild.running.text import printable
 from gpubuild.running.verdict import Verdict, describe_gpus, judge, may_have_checks, reconciled
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gpubuild.running.mock_report import MockReport
-from gpubuild.running.results import FAILING, LaneRecord, Result
+from gpubuild.running.records import FAILING, LaneRecord, Result
 from gpubuild.running.text import printable
 from gpubuild.running.verdict import OUTCOME_WORDS, Verdict
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 
 from gpubuild.mock.findings import NEEDS_REAL_GPU, Finding
 from gpubuild.mock.kernel_census import KernelUse
-from gpubuild.running.results import LaneRecord
+from gpubuild.running.records import LaneRecord
 
 _TESTS_NAMED = 3
 _MOST_LISTED = 20

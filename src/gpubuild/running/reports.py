@@ -9,7 +9,7 @@ from gpubuild.errors import GpubuildError
 from gpubuild.running.junit import junit_xml
 from gpubuild.running.markdown import summary_markdown
 from gpubuild.running.mock_report import MockReport
-from gpubuild.running.results import LaneRecord
+from gpubuild.running.records import LaneRecord
 from gpubuild.running.verdict import Verdict
 
 _JUNIT, _JSON, _SUMMARY = "junit.xml", "report.json", "summary.md"

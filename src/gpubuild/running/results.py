@@ -2,53 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpubuild import process
 from gpubuild.errors import GpubuildError
 from gpubuild.mock.findings import Finding, left_in
 from gpubuild.running import events
-from gpubuild.running.events import Event, Gpus, LaneName, Outcome
-
-FAILING: tuple[Outcome, ...] = ("failed", "error", "not_run")
+from gpubuild.running.events import Event, Outcome
+from gpubuild.running.records import FAILING, LaneRecord, Result
 
 _WORST_FIRST: tuple[Outcome, ...] = (*FAILING, "needs_real_gpu", "skipped", "xfailed", "passed")
 _TESTS_FAILED, _NO_TESTS = 1, 5  # pytest's exit statuses
 _SEE_OUTPUT = "see pytest's output above"
-
-
-@dataclass(frozen=True)
-class Result:
-    id: str
-    outcome: Outcome
-    message: str = ""
-    details: str = ""
-    output: str = ""
-    seconds: float = 0.0
-    used_gpu: bool = False
-    properties: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass
-class LaneRecord:
-    """All that is known of a lane. `problems` fail the run, whatever the results are."""
-
-    name: LaneName
-    gpus: Gpus
-    gpu_names: tuple[str, ...]
-    tests: list[Result] = field(default_factory=list)
-    uncollected: list[Result] = field(default_factory=list)
-    problems: list[GpubuildError] = field(default_factory=list)
-    checks: set[str] = field(default_factory=set)
-    junit_paths: set[str] = field(default_factory=set)
-    findings: list[tuple[str, Finding]] = field(default_factory=list)
-    by_hand: bool = False
-    cut_short: bool = False
-
-    @property
-    def results(self) -> list[Result]:
-        return [*self.uncollected, *self.tests]
 
 
 def account_for(record: LaneRecord, streams: Sequence[Sequence[Event]], status: int | None) -> None:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 from gpubuild.errors import GpubuildError
 from gpubuild.running.events import Outcome
-from gpubuild.running.results import FAILING, LaneRecord, Result
+from gpubuild.running.records import FAILING, LaneRecord, Result
 
 OUTCOME_WORDS: dict[Outcome, str] = {
     "failed": "failed",
     "error": "errored",
     "not_run": "not run",
     "passed": "passed",
+    "flaky": "flaky",
     "skipped": "skipped",
     "xfailed": "xfailed",
     "needs_real_gpu": "need a real GPU",

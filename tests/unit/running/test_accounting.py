@@ -1,7 +1,8 @@
 """Cases that are awkward to provoke in a real pytest. tests/plugin has the rest."""
 
 from gpubuild.running import events
-from gpubuild.running.results import LaneRecord, Result, account_for
+from gpubuild.running.records import LaneRecord, Result
+from gpubuild.running.results import account_for
 from gpubuild.running.verdict import judge, reconciled
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from gpubuild.errors import GpubuildError
 from gpubuild.running.junit import junit_names
+from gpubuild.running.records import LaneRecord, Result
 from gpubuild.running.reports import clear_reports, write_reports
-from gpubuild.running.results import LaneRecord, Result
 from gpubuild.running.verdict import judge
 
 AWKWARD = '<b>&"]]> é \x00 \x1b[31mred\x1b[0m \udc80\n````\n# heading'

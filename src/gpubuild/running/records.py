@@ -1,0 +1,68 @@
+"""What is known of a run's tests. The verdict and every report are made from this."""
+
+from dataclasses import dataclass, field
+
+from gpubuild.errors import GpubuildError
+from gpubuild.mock.findings import Finding
+from gpubuild.running.events import Cause, Gpus, Outcome
+
+FAILING: tuple[Outcome, ...] = ("failed", "error", "not_run")
+PASSING: tuple[Outcome, ...] = ("passed", "flaky")
+SUITE, CHECKS, ALONE, SCRIPTS = "suite", "checks", "alone", "scripts"
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a test ran. Each part is empty if there is nothing to tell."""
+
+    shard: str = ""
+    worker: str = ""
+    """xdist's name for the process, as in gw0, or `main`."""
+    device: str = ""
+    """As the caller numbers them: `cuda:1`, or `cuda:0,cuda:1` if it was given both."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    id: str
+    """pytest's node id. In the scripts lane, the entry of the setting."""
+    outcome: Outcome
+    message: str = ""
+    details: str = ""
+    output: str = ""
+    seconds: float = 0.0
+    used_gpu: bool = False
+    properties: dict[str, str] = field(default_factory=dict)
+    started: float | None = None
+    """Seconds since the epoch."""
+    place: Place = Place()
+    cause: Cause = ""
+    """What ended the test's process, if anything did."""
+    earlier: tuple["Result", ...] = ()
+    """The failed attempts that came before, if the test was retried."""
+
+
+@dataclass
+class LaneRecord:
+    """All that is known of a lane. `problems` fail the run, whatever the results are."""
+
+    name: str
+    """One of the four above, or `gpus(n)`."""
+    gpus: Gpus
+    gpu_names: tuple[str, ...]
+    tests: list[Result] = field(default_factory=list)
+    uncollected: list[Result] = field(default_factory=list)
+    problems: list[GpubuildError] = field(default_factory=list)
+    checks: set[str] = field(default_factory=set)
+    junit_paths: set[str] = field(default_factory=set)
+    findings: list[tuple[str, Finding]] = field(default_factory=list)
+    opted_out: dict[str, str] = field(default_factory=dict)
+    """The files that keep out of test_multi_gpu, each with its reason."""
+    rootdir: str = ""
+    """The folder that node ids start from."""
+    by_hand: bool = False
+    cut_short: bool = False
+
+    @property
+    def results(self) -> list[Result]:
+        return [*self.uncollected, *self.tests]
