@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ def capture(
     # Files, not pipes: a daemon that the command leaves behind cannot keep us waiting.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         with _session(command, env, cwd, stdout=stdout, stderr=stderr) as child:
-            if not _watch(child).wait(timeout):
+            if not ends_within(child, timeout):
                 raise CommandTimeout(
                     f"no answer after {timeout:g} s from {quoted(command)}",
                     fix="run that command yourself to see where it hangs",
@@ -108,6 +108,55 @@ def attached(command: Command, *, env: Environ, cwd: Path) -> int:
         return child.wait()
 
 
+@contextmanager
+def running(
+    command: Command, *, env: Environ, cwd: Path, output: Path | None = None
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """Start a command. Leaving the block ends all that it started, even daemons and orphans.
+
+    It has gpubuild's own stdin, stdout and stderr, unless its output is appended to `output`.
+    """
+    mark = f"_GPUBUILD_FAMILY_{os.urandom(8).hex()}"
+    with ExitStack() as files:
+        streams: dict[str, Any] = {}
+        if output:
+            output.parent.mkdir(parents=True, exist_ok=True)
+            sink = files.enter_context(output.open("ab"))
+            streams = {"stdin": subprocess.DEVNULL, "stdout": sink, "stderr": sink}
+        child = _start(command, {**env, mark: "1"}, cwd, start_new_session=True, **streams)
+    try:
+        reaper.watch_family(child.pid, mark)
+        yield child
+    except KeyboardInterrupt:
+        _interrupt(child)
+        raise
+    finally:
+        left = reaper.end_family(child.pid, mark)
+        reaper.forget_family(child.pid, mark)
+        if left:
+            pids = ", ".join(map(str, sorted(left)))
+            console.warn(f"could not end every process of {command[0]}: still running are {pids}")
+        if child.pid not in left:
+            child.wait()
+
+
+def ends_within(child: "subprocess.Popen[bytes]", seconds: float | None) -> bool:
+    return _watch(child).wait(seconds)
+
+
+@contextmanager
+def signals_as_interrupts() -> Iterator[None]:
+    """Treat SIGTERM and SIGHUP as Ctrl-C, so that reports are written and clean-ups run."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    with ExitStack() as restoring:
+        for number in (signal.SIGTERM, signal.SIGHUP) if in_main_thread else ():
+            # None is a handler that was not set from Python, and so could not be put back.
+            if (before := signal.getsignal(number)) not in (signal.SIG_IGN, None):
+                restoring.callback(signal.signal, number, before)
+                signal.signal(number, signal.default_int_handler)
+        yield
+
+
 def step(command: Command, *, cwd: Path, env: Environ | None = None, **streams: Any) -> int:
     """Run as a part of this process's own work: in its session, which is ended as a whole."""
     with _start(command, env, cwd, **streams) as child:
@@ -135,12 +184,16 @@ def _session(
         try:
             yield child
         except KeyboardInterrupt:
-            with suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGINT)
-            _watch(child).wait(_INTERRUPT_GRACE_SECONDS)
+            _interrupt(child)
             raise
         finally:
             reaper.end(child.pid)
+
+
+def _interrupt(child: "subprocess.Popen[bytes]") -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGINT)
+    ends_within(child, _INTERRUPT_GRACE_SECONDS)
 
 
 def _start(

@@ -1,14 +1,20 @@
 """Ending everything that a command started, even if gpubuild itself is killed with -9.
 
 Each command has a session of its own. A process group would not do, as ninja gives each compiler
-one. Run as a script, this file ends the sessions that it was told of once its stdin closes.
+one. Where even a daemon must end, the command also has a mark: a variable of a unique name, which
+its descendants inherit. Run as a script, this file ends the sessions and marks that it was told of
+once its stdin closes.
 """
 
 import os
+import signal
 import sys
+import time
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from functools import cache
 
-_KILL = 9
+_DYING_SECONDS = 10  # A process that holds much GPU memory is slow to go.
 
 
 def watch(session: int) -> None:
@@ -16,23 +22,128 @@ def watch(session: int) -> None:
 
 
 def end(session: int) -> None:
+    """Kill the processes of a session. One that has left it, such as sccache's server, stays."""
     _kill_all_in({session})
     _tell(f"-{session}")
+
+
+def watch_family(pid: int, mark: str) -> None:
+    """If this process dies before `forget_family`, the script does what `end_family` would."""
+    _tell(f"+{mark} {pid}")
+
+
+def forget_family(pid: int, mark: str) -> None:
+    _tell(f"-{mark} {pid}")
+
+
+def end_family(pid: int, mark: str) -> set[int]:
+    """Kill `pid`, any session that it led, whatever has the variable `mark`, and their descendants.
+
+    Waits for them to go, so that their ports and GPU memory are free. Returns those that did not.
+    """
+    return _wait_for(_kill_family({pid}, {mark}), _DYING_SECONDS)
+
+
+def terminate(pid: int, grace_seconds: float) -> None:
+    """Send TERM to `pid`, its session and their descendants, and kill what outlasts the grace."""
+    family = _family({pid}, ())
+    try:
+        _send(signal.SIGTERM, family)
+        family = _wait_for(family, grace_seconds)
+    finally:
+        _wait_for(_kill_family(family, ()), _DYING_SECONDS)
 
 
 def _kill_all_in(sessions: set[int]) -> None:
     killed: set[int] = set()
     while sessions:
         before = len(killed)
-        for pid in {int(name) for name in os.listdir("/proc") if name.isdigit()} - killed:
+        for pid in _all_pids() - killed:
             try:
                 if os.getsid(pid) in sessions:
-                    os.kill(pid, _KILL)
+                    os.kill(pid, signal.SIGKILL)
                     killed.add(pid)
             except OSError:
                 continue
         if len(killed) == before:
             return
+
+
+def _kill_family(heads: set[int], marks: Collection[str]) -> set[int]:
+    # All are stopped before any is killed: a child whose parent has died cannot be traced to it.
+    family: set[int] = set()
+    try:
+        while found := _family(heads | family, marks) - family:
+            family |= found
+            if not _send(signal.SIGSTOP, found):
+                break  # Another user's processes, which could go on forking for ever.
+    finally:
+        _send(signal.SIGKILL, family)
+    return family
+
+
+def _family(heads: set[int], marks: Collection[str]) -> set[int]:
+    if not heads and not marks:
+        return set()
+    entries = [os.fsencode(f"\0{mark}=") for mark in marks]
+    children: dict[int, list[int]] = {}
+    found = []
+    for pid in _all_pids() - {os.getpid()}:
+        if status := _status(pid):
+            _, parent, _, session = status[:4]
+            children.setdefault(int(parent), []).append(pid)
+            if pid in heads or int(session) in heads or _has_any(pid, entries):
+                found.append(pid)
+    for pid in found:
+        found.extend(children.pop(pid, ()))
+    return set(found)
+
+
+def _has_any(pid: int, entries: list[bytes]) -> bool:
+    environ = b"\0" + _read(pid, "environ") if entries else b""
+    return any(entry in environ for entry in entries)
+
+
+def _wait_for(pids: set[int], seconds: float) -> set[int]:
+    """Returns those that are still there after `seconds`."""
+    deadline = time.monotonic() + seconds
+    while (pids := set(filter(_is_alive, pids))) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return pids
+
+
+def _is_alive(pid: int) -> bool:
+    status = _status(pid)
+    # A process shows as a zombie once its first thread has gone, while others still hold its files.
+    return bool(status) and (status[0] not in b"ZX" or int(status[17]) > 1)
+
+
+def _send(number: int, pids: Iterable[int]) -> bool:
+    """False if it was allowed for none of them."""
+    allowed = False
+    for pid in pids:
+        with suppress(PermissionError):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+            allowed = True
+    return allowed
+
+
+def _all_pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+
+
+def _status(pid: int) -> list[bytes]:
+    """The fields of /proc/PID/stat from the state on, or none if the process has gone."""
+    return _read(pid, "stat").rpartition(b")")[2].split()
+
+
+def _read(pid: int, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
 
 
 def _tell(line: str) -> None:
@@ -59,8 +170,16 @@ def _pipe_to_script() -> int:
     return writing
 
 
+def _main() -> None:
+    """A line names a session, or a mark and the pid of its command."""
+    watched: set[str] = set()
+    for line in sys.stdin:
+        (watched.add if line[0] == "+" else watched.discard)(line[1:].strip())
+    sessions = {int(entry) for entry in watched if entry.isdigit()}
+    marked = [entry.split() for entry in watched if not entry.isdigit()]
+    _kill_family({int(pid) for _, pid in marked}, {mark for mark, _ in marked})
+    _kill_all_in(sessions)
+
+
 if __name__ == "__main__":
-    watched: set[int] = set()
-    for message in sys.stdin:
-        (watched.add if message[0] == "+" else watched.discard)(int(message[1:]))
-    _kill_all_in(watched)
+    _main()
