@@ -13,7 +13,7 @@ from gpubuild.mock.kernel_census import KernelUse, Launches, take_census
 from gpubuild.running.events import Gpus, read_streams
 from gpubuild.running.mock_report import mock_report
 from gpubuild.running.records import LaneRecord
-from gpubuild.running.reports import write_reports
+from gpubuild.running.reports import Reported, write_reports
 from gpubuild.running.results import account_for
 from gpubuild.running.text import printable
 from gpubuild.running.verdict import Verdict, describe_gpus, judge, may_have_checks, reconciled
@@ -132,6 +132,7 @@ def _conclude(run: TestRun, suite: LaneRecord, checks: LaneRecord | None) -> Ver
         console.warn(warning)
     for problem in verdict.problems:
         console.show_error(problem)
-    write_reports(run.reports, run.session, lanes, verdict, found)
+    reported = Reported(run.session, run.project, run.project, {})
+    write_reports(run.reports, reported, lanes, verdict, found)
     console.say("reports", str(run.reports))
     return verdict

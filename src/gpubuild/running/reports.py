@@ -10,7 +10,11 @@ from gpubuild.running.junit import junit_xml
 from gpubuild.running.markdown import summary_markdown
 from gpubuild.running.mock_report import MockReport
 from gpubuild.running.records import LaneRecord
+from gpubuild.running.reproduce import Reported
+from gpubuild.running.totals import terminal_table
 from gpubuild.running.verdict import Verdict
+
+__all__ = ["Reported", "clear_reports", "terminal_table", "write_reports"]
 
 _JUNIT, _JSON, _SUMMARY = "junit.xml", "report.json", "summary.md"
 _JSON_FORMAT = 1
@@ -24,11 +28,12 @@ def clear_reports(reports: Path) -> None:
 
 def write_reports(
     reports: Path,
-    session: str,
+    run: Reported,
     lanes: Sequence[LaneRecord],
     verdict: Verdict,
     found: MockReport | None = None,
 ) -> None:
+    session = run.session
     junit = junit_xml(session, lanes, verdict)
     files = {
         reports / _JUNIT: junit,

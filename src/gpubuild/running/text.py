@@ -4,9 +4,29 @@ import re
 
 from gpubuild import console
 
-# What XML 1.0 forbids, which includes the lone surrogates that UTF-8 cannot hold.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
+_UNPRINTABLE = re.compile(
+    "["
+    "\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff"  # XML 1.0 or UTF-8 cannot hold these.
+    "\r\x7f-\x9f\u2028\u2029"  # These move a terminal's cursor, or may end a line.
+    "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # These reorder the text around them.
+    "]"
+)
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], console.without_colour(text))
+    if text.isprintable():
+        return text
+    text = console.without_colour(text).replace("\r\n", "\n")
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def shortened(text: str, longest: int) -> str:
+    """Both ends are kept: a traceback names its error last."""
+    if len(text) <= longest:
+        return text
+    half = longest // 2
+    return f"{text[:half]} [{len(text) - 2 * half} characters left out] {text[-half:]}"

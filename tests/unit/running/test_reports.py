@@ -6,7 +6,7 @@ import pytest
 from gpubuild.errors import GpubuildError
 from gpubuild.running.junit import junit_names
 from gpubuild.running.records import LaneRecord, Result
-from gpubuild.running.reports import clear_reports, write_reports
+from gpubuild.running.reports import Reported, clear_reports, write_reports
 from gpubuild.running.verdict import judge
 
 AWKWARD = '<b>&"]]> é \x00 \x1b[31mred\x1b[0m \udc80\n````\n# heading'
@@ -14,7 +14,9 @@ AWKWARD = '<b>&"]]> é \x00 \x1b[31mred\x1b[0m \udc80\n````\n# heading'
 
 def write(folder, *results, **fields):
     lanes = [LaneRecord("suite", "mock", ("H100",), list(results), **fields)]
-    write_reports(folder, "test_gpu", lanes, judge(lanes, in_ci=False))
+    write_reports(
+        folder, Reported("test_gpu", folder, folder, {}), lanes, judge(lanes, in_ci=False)
+    )
 
 
 def test_the_json_format_is_fixed(tmp_path):
