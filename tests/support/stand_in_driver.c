@@ -1,5 +1,6 @@
 // A stand-in for libnvidia-ml and libcuda, with three cards. Variables steer it:
 //   STAND_IN_CARDS   "mixed" (big, small, big by bus; CUDA puts both big ones first) or "sliced"
+//                    (cards 0 and 2 have two MIG slices each, and card 1 has none)
 //   STAND_IN_FAULT   "hang", "crash", "no-memory", "forbidden", or the status that init returns
 //   STAND_IN_CUINIT  the status that cuInit returns
 #include <signal.h>
@@ -9,7 +10,17 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { kNotSupported = 3, kNoPermission = 4, kCards = 3, kSlice = 9 };
+enum { kNotSupported = 3, kNoPermission = 4, kNotFound = 6, kInsufficientSize = 7 };
+enum { kCards = 3, kSlice = 0x10 };  // A slice's number is kSlice * (card + 1) + its place.
+
+struct Memory {
+  unsigned long long total, free, used;
+};
+struct Process {
+  unsigned pid;
+  unsigned long long bytes;
+  unsigned gpu_instance, compute_instance;
+};
 
 static int is(const char* name, const char* value) {
   return getenv(name) && strcmp(getenv(name), value) == 0;
@@ -17,6 +28,7 @@ static int is(const char* name, const char* value) {
 static int number(const char* name) { return getenv(name) ? atoi(getenv(name)) : 0; }
 static int small(int card) { return card == 1 && is("STAND_IN_CARDS", "mixed"); }
 static const char* name_of(int card) { return small(card) ? "Small" : "Big"; }
+static size_t bytes_of(int card) { return (card < kSlice ? 80ULL : 10ULL) << 30; }
 static int card_of(void* handle) { return (int)(intptr_t)handle - 1; }
 
 int nvmlInitWithFlags(unsigned flags) {
@@ -34,7 +46,8 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned card, void** handle) {
   return card == 0 && is("STAND_IN_FAULT", "forbidden") ? kNoPermission : 0;
 }
 int nvmlDeviceGetUUID(void* handle, char* text, unsigned size) {
-  snprintf(text, size, "GPU-%02x000000-0000-0000-0000-000000000000", card_of(handle));
+  const char* kind = card_of(handle) < kSlice ? "GPU" : "MIG";
+  snprintf(text, size, "%s-%02x000000-0000-0000-0000-000000000000", kind, card_of(handle));
   return 0;
 }
 int nvmlDeviceGetName(void* handle, char* text, unsigned size) {
@@ -46,23 +59,53 @@ int nvmlDeviceGetCudaComputeCapability(void* handle, int* major, int* minor) {
   *minor = small(card_of(handle)) ? 5 : 0;
   return 0;
 }
-int nvmlDeviceGetMemoryInfo(void* handle, unsigned long long* total) {
-  *total = 80ULL << 30;
+int nvmlDeviceGetMemoryInfo(void* handle, struct Memory* memory) {
+  memory->total = bytes_of(card_of(handle));
+  memory->used = card_of(handle) == 2 ? 79ULL << 30 : 0;
+  memory->free = memory->total - memory->used;
   return is("STAND_IN_FAULT", "no-memory") ? kNotSupported : 0;
+}
+// Card 2 is nearly filled by whoever asks, and by a process that cannot be seen from here.
+int nvmlDeviceGetComputeRunningProcesses_v3(void* handle, unsigned* count, struct Process* list) {
+  if (is("STAND_IN_FAULT", "no-memory")) return kNotSupported;
+  *count = card_of(handle) == 2 ? 2 : 0;
+  if (*count == 0) return 0;
+  if (!list) return kInsufficientSize;
+  list[0] = (struct Process){getppid(), 70ULL << 30};
+  list[1] = (struct Process){1U << 30, ~0ULL};
+  return 0;
 }
 int nvmlDeviceGetMigMode(void* handle, unsigned* current, unsigned* pending) {
   *current = *pending = 1;
   return is("STAND_IN_CARDS", "sliced") ? 0 : kNotSupported;
 }
+int nvmlDeviceGetMaxMigDeviceCount(void* handle, unsigned* count) {
+  *count = 7;
+  return 0;
+}
+int nvmlDeviceGetMigDeviceHandleByIndex(void* handle, unsigned place, void** slice) {
+  *slice = (void*)(intptr_t)(kSlice * (card_of(handle) + 1) + place + 1);
+  if (card_of(handle) == 1 || (place != 0 && place != 3)) return kNotFound;
+  return is("STAND_IN_FAULT", "forbidden") ? kNoPermission : 0;
+}
+int nvmlDeviceGetGpuInstanceId(void* handle, unsigned* id) {
+  *id = card_of(handle) % kSlice + 1;
+  return 0;
+}
+int nvmlDeviceGetComputeInstanceId(void* handle, unsigned* id) {
+  *id = 0;
+  return 0;
+}
 
 int cuInit(unsigned flags) { return number("STAND_IN_CUINIT"); }
 int cuDeviceGetCount(int* count) {
-  *count = 1;
+  *count = getenv("CUDA_VISIBLE_DEVICES") || is("STAND_IN_CARDS", "sliced") ? 1 : kCards;
   return 0;
 }
 int cuDeviceGet(int* card, int index) {
   static const int fastest_first[kCards] = {0, 2, 1};
-  *card = is("STAND_IN_CARDS", "sliced") ? kSlice : fastest_first[number("CUDA_VISIBLE_DEVICES")];
+  index += number("CUDA_VISIBLE_DEVICES");
+  *card = is("STAND_IN_CARDS", "sliced") ? kSlice : fastest_first[index];
   return 0;
 }
 int cuDeviceGetName(char* text, int size, int card) {
@@ -79,6 +122,6 @@ int cuDeviceGetAttribute(int* value, int attribute, int card) {
   return 0;
 }
 int cuDeviceTotalMem_v2(size_t* bytes, int card) {
-  *bytes = (card == kSlice ? 10ULL : 80ULL) << 30;
+  *bytes = bytes_of(card);
   return 0;
 }

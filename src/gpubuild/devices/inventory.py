@@ -5,9 +5,9 @@ import json
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpubuild import process
 from gpubuild.devices.visibility import mask_entries, select_by_mask
@@ -26,37 +26,96 @@ class DriverError(GpubuildError):
     """There is a driver, but it does not work. That is not the same as having no GPU."""
 
 
+class User(NamedTuple):
+    """A process that holds memory on a GPU."""
+
+    pid: int
+    name: str
+    bytes: int | None
+
+
 @dataclass(frozen=True)
 class Gpu:
     uuid: str
     name: str
     capability: tuple[int, int]
     memory_bytes: int | None
+    index: int | None = field(default=None, compare=False)
+    """The machine's own number, whatever the mask. A MIG slice has none."""
+    free_bytes: int | None = field(default=None, compare=False)
+    users: tuple[User, ...] = field(default=(), compare=False)
+    rocr_id: str | None = field(default=None, compare=False)
+    """What ROCR_VISIBLE_DEVICES calls an AMD GPU. An NVIDIA one has none."""
+
+    @property
+    def is_slice(self) -> bool:
+        return self.uuid.startswith("MIG-")
 
 
-def visible_gpus(environ: Mapping[str, str]) -> tuple[Gpu, ...]:
-    """The GPUs that CUDA_VISIBLE_DEVICES selects, in its order. With no mask, in bus order."""
+def visible_gpus(environ: Mapping[str, str], *, in_cuda_order: bool = False) -> tuple[Gpu, ...]:
+    """The GPUs that CUDA_VISIBLE_DEVICES selects, in its order.
+
+    With no mask they are in bus order, unless `in_cuda_order`, which is slower on mixed cards.
+    Every MIG slice is listed, although most drivers show a process only one of them.
+    """
     mask = environ.get("CUDA_VISIBLE_DEVICES")
     if sys.platform != "linux" or (mask is not None and not mask_entries(mask)):
         return ()
     cards = _ask_driver(environ, "nvml", _pynvml_folder())
-    if not cards:
+    gpus = [gpu for card in cards for gpu in _usable_parts(card)]
+    if not gpus:
         return ()
-    gpus = [_gpu(card) for card in cards]
     # CUDA numbers the fastest card first, by a rule of its own, and breaks ties by bus order.
     alike = len({(gpu.name, gpu.capability) for gpu in gpus}) == 1
-    in_cuda_order = alike or environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
-    selected = select_by_mask(mask, [gpu.uuid for gpu in gpus], in_cuda_order=in_cuda_order)
-    if selected is None or any(card["sliced"] for card in cards):
-        whole_cards = {gpu.uuid for gpu in gpus}
-        seen = (_gpu(card) for card in _ask_driver(environ, "cuda"))
-        return tuple(gpu if gpu.uuid in whole_cards else _as_slice(gpu) for gpu in seen)
+    by_bus = alike or environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    order_is_known = by_bus and all(card["slices"] is None for card in cards)
+    if mask is None:
+        if in_cuda_order and not order_is_known:
+            shown = _shown_by_cuda(environ, gpus)
+            return (*shown, *(gpu for gpu in gpus if gpu.is_slice and gpu not in shown))
+        return tuple(gpus)
+    uuids = [gpu.uuid for gpu in gpus]
+    selected = select_by_mask(_naming_slices(mask, cards), uuids, in_cuda_order=order_is_known)
+    if selected is None:
+        return _shown_by_cuda(environ, gpus)
     return tuple(gpus[position] for position in selected)
 
 
-def _gpu(card: Mapping[str, Any]) -> Gpu:
-    major, minor = card["capability"]
-    return Gpu(card["uuid"], card["name"], (major, minor), card["memory_bytes"])
+def _usable_parts(card: Mapping[str, Any]) -> list[Gpu]:
+    return [_gpu(card)] if card["slices"] is None else [_gpu(part) for part in card["slices"]]
+
+
+def _gpu(answer: Mapping[str, Any]) -> Gpu:
+    major, minor = answer["capability"]
+    return Gpu(
+        answer["uuid"],
+        answer["name"],
+        (major, minor),
+        answer["memory_bytes"],
+        index=answer.get("index"),
+        free_bytes=answer.get("free_bytes"),
+        users=tuple(User(*user) for user in answer.get("users", ())),
+    )
+
+
+def _naming_slices(mask: str, cards: list[dict[str, Any]]) -> str:
+    """The mask with slices' UUIDs for their older names and for the UUIDs of their cards."""
+    renamed = {part["path"]: part["uuid"] for card in cards for part in card["slices"] or ()}
+    entries = []
+    for entry in map(str, mask_entries(mask)):
+        named = [card for card in cards if card["uuid"].lower().startswith(entry.lower())]
+        if len(named) == 1:
+            entries += [gpu.uuid for gpu in _usable_parts(named[0])]
+        else:
+            entries.append(renamed.get(entry, entry))
+    return ",".join(entries)
+
+
+def _shown_by_cuda(environ: Mapping[str, str], gpus: list[Gpu]) -> tuple[Gpu, ...]:
+    """What CUDA itself shows, as NVML describes it. CUDA's UUIDs do not tell a slice apart."""
+    known = {gpu.uuid.replace("MIG-", "GPU-"): gpu for gpu in gpus}
+    shown = map(_gpu, _ask_driver(environ, "cuda"))
+    return tuple(known.get(gpu.uuid) or _as_slice(gpu) for gpu in shown)
 
 
 def _as_slice(gpu: Gpu) -> Gpu:

@@ -45,21 +45,52 @@ def _nvml_gpu(nvml: Any, index: int) -> Answer | None:
         handle = nvml.nvmlDeviceGetHandleByIndex(index)
     except nvml.NVMLError_NoPermission:
         return None  # Another job's GPU, which CUDA does not count either.
-    try:
-        memory_bytes = nvml.nvmlDeviceGetMemoryInfo(handle).total
-    except (nvml.NVMLError_NotSupported, nvml.NVMLError_NoPermission):
-        memory_bytes = None
+    card = _nvml_device(nvml, handle, nvml.nvmlDeviceGetCudaComputeCapability(handle))
     try:
         sliced = nvml.nvmlDeviceGetMigMode(handle)[0] == nvml.NVML_DEVICE_MIG_ENABLE
     except (nvml.NVMLError_NotSupported, nvml.NVMLError_FunctionNotFound):
         sliced = False
+    return {**card, "index": index, "slices": _nvml_slices(nvml, handle, card) if sliced else None}
+
+
+def _nvml_slices(nvml: Any, card_handle: Any, card: Answer) -> list[Answer]:
+    slices = []
+    for place in range(nvml.nvmlDeviceGetMaxMigDeviceCount(card_handle)):
+        try:
+            handle = nvml.nvmlDeviceGetMigDeviceHandleByIndex(card_handle, place)
+        except (nvml.NVMLError_NotFound, nvml.NVMLError_NoPermission):
+            continue  # An empty place, or another job's slice.
+        instance = nvml.nvmlDeviceGetGpuInstanceId(handle)
+        path = f"MIG-{card['uuid']}/{instance}/{nvml.nvmlDeviceGetComputeInstanceId(handle)}"
+        slices.append({**_nvml_device(nvml, handle, card["capability"]), "path": path})
+    return slices
+
+
+def _nvml_device(nvml: Any, handle: Any, capability: tuple[int, int]) -> Answer:
+    try:
+        memory = nvml.nvmlDeviceGetMemoryInfo(handle)
+    except (nvml.NVMLError_NotSupported, nvml.NVMLError_NoPermission):
+        memory = None
+    try:
+        processes = nvml.nvmlDeviceGetComputeRunningProcesses(handle)
+    except nvml.NVMLError:
+        processes = []  # They only explain a full GPU.
     return {
         "uuid": nvml.nvmlDeviceGetUUID(handle),
         "name": nvml.nvmlDeviceGetName(handle),
-        "capability": nvml.nvmlDeviceGetCudaComputeCapability(handle),
-        "memory_bytes": memory_bytes,
-        "sliced": sliced,
+        "capability": capability,
+        "memory_bytes": memory.total if memory else None,
+        "free_bytes": memory.free if memory else None,
+        "users": [(one.pid, _process_name(one.pid), one.usedGpuMemory) for one in processes],
     }
+
+
+def _process_name(pid: int) -> str:
+    try:
+        with open(f"/proc/{pid}/comm", errors="replace") as name:
+            return name.read().strip()
+    except OSError:
+        return "unknown"  # Such as one outside this container.
 
 
 def ask_cuda() -> Answer:

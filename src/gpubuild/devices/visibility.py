@@ -2,19 +2,44 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 # CUDA reads an index as strtoul does, and so ignores whatever follows the digits.
 _INDEX = re.compile(r"\+?[0-9]+")
 
 
-def with_gpus_hidden(environ: Mapping[str, str]) -> dict[str, str]:
-    # HIP takes an empty mask for no mask, so it gets an index that no GPU has.
+class Named(Protocol):
+    """The names of a GPU that masks use."""
+
+    @property
+    def uuid(self) -> str: ...
+    @property
+    def rocr_id(self) -> str | None: ...
+
+
+def showing(gpus: Sequence[Named]) -> dict[str, str]:
+    """The variables that make a process see these GPUs, in this order, whatever it saw before."""
+    if not gpus:
+        # HIP takes an empty mask for no mask, so it gets an index that no GPU has.
+        return {
+            "CUDA_VISIBLE_DEVICES": "",
+            "HIP_VISIBLE_DEVICES": "-1",
+            "ROCR_VISIBLE_DEVICES": "-1",
+        }
+    rocr_ids = [gpu.rocr_id for gpu in gpus if gpu.rocr_id is not None]
+    if not rocr_ids:
+        return {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in gpus)}
+    # ROCR's mask chooses among the machine's GPUs, and the others among those that it leaves.
+    all_that_are_left = ",".join(map(str, range(len(rocr_ids))))
     return {
-        **environ,
-        "CUDA_VISIBLE_DEVICES": "",
-        "HIP_VISIBLE_DEVICES": "-1",
-        "ROCR_VISIBLE_DEVICES": "-1",
+        "ROCR_VISIBLE_DEVICES": ",".join(rocr_ids),
+        "HIP_VISIBLE_DEVICES": all_that_are_left,
+        "CUDA_VISIBLE_DEVICES": all_that_are_left,
     }
+
+
+def with_gpus_hidden(environ: Mapping[str, str]) -> dict[str, str]:
+    return {**environ, **showing(())}
 
 
 def mask_entries(mask: str) -> list[int | str]:
@@ -45,11 +70,11 @@ def select_by_mask(
             if not in_cuda_order:
                 return None
             matches = [entry] if entry < len(uuids) else []
-        elif entry.startswith("MIG-"):
-            return None
         else:
             prefix = entry.lower()
             matches = [at for at, uuid in enumerate(uuids) if uuid.lower().startswith(prefix)]
+            if entry.startswith("MIG-") and len(matches) != 1:
+                return None
         if len(matches) != 1:
             break
         if matches[0] in selected:

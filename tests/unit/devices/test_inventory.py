@@ -1,6 +1,7 @@
 """The real pynvml and the real probe, over a stand-in for the driver's libraries."""
 
 import ctypes.util
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,9 +10,11 @@ import pytest
 
 from gpubuild.devices import inventory
 from gpubuild.devices.inventory import DriverError, Gpu, visible_gpus
+from gpubuild.devices.visibility import showing
 
 SOURCE = Path(__file__).parents[2] / "support" / "stand_in_driver.c"
 DRIVER_NOT_LOADED, VERSION_MISMATCH = "9", "18"
+NEEDS_CUDA = {"STAND_IN_CARDS": "mixed", "CUDA_VISIBLE_DEVICES": "1"}
 
 
 def uuid(card, kind="GPU"):
@@ -60,17 +63,59 @@ def test_an_index_among_mixed_cards_means_what_it_means_to_cuda(ask):
     )
 
 
-@pytest.mark.parametrize("mask", [{}, {"CUDA_VISIBLE_DEVICES": f"MIG-{uuid(0)}/1/0"}])
-def test_a_mig_slice_is_reported_rather_than_its_card(ask, mask):
-    assert ask(STAND_IN_CARDS="sliced", **mask) == (Gpu(uuid(9, "MIG"), "Big", (9, 0), 10 << 30),)
+def test_mixed_cards_come_in_cudas_order_when_that_is_asked_for(driver):
+    mixed = {"LD_LIBRARY_PATH": str(driver), "STAND_IN_CARDS": "mixed"}
+    assert [gpu.index for gpu in visible_gpus(mixed)] == [0, 1, 2]
+    assert [gpu.index for gpu in visible_gpus(mixed, in_cuda_order=True)] == [0, 2, 1]
 
 
-def test_sliced_cards_with_no_slice_are_no_gpu(ask):
-    assert ask(STAND_IN_CARDS="sliced", STAND_IN_CUINIT="100") == ()
+def test_cuda_is_left_alone_when_the_cards_are_alike(driver):
+    alike = {"LD_LIBRARY_PATH": str(driver), "STAND_IN_CUINIT": "999"}
+    assert [gpu.index for gpu in visible_gpus(alike, in_cuda_order=True)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("mask", "slices"),
+    [
+        (None, [0x10, 0x13, 0x30, 0x33]),
+        (f"{uuid(0x33, 'MIG')},MIG-10", [0x33, 0x10]),
+        (f"MIG-{uuid(2)}/4/0,MIG-{uuid(0)}/1/0", [0x33, 0x10]),
+        (uuid(2), [0x30, 0x33]),
+        (uuid(1), []),
+        ("0", [0x10]),
+    ],
+)
+@pytest.mark.parametrize("in_cuda_order", [False, True])
+def test_every_mig_slice_in_the_mask_is_listed_and_no_card(driver, mask, slices, in_cuda_order):
+    environ = {"LD_LIBRARY_PATH": str(driver), "STAND_IN_CARDS": "sliced"}
+    environ |= {"CUDA_VISIBLE_DEVICES": mask} if mask else {}
+    gpus = visible_gpus(environ, in_cuda_order=in_cuda_order)
+    assert gpus == tuple(Gpu(uuid(number, "MIG"), "Big", (9, 0), 10 << 30) for number in slices)
+    assert all(gpu.is_slice and (gpu.index, gpu.free_bytes) == (None, 10 << 30) for gpu in gpus)
+
+
+def test_the_slices_of_other_jobs_are_no_gpu(ask):
+    assert ask(STAND_IN_CARDS="sliced", STAND_IN_FAULT="forbidden") == ()
+
+
+def test_free_memory_comes_with_those_who_hold_the_rest(ask):
+    busy, idle = ask(CUDA_VISIBLE_DEVICES="2,0")
+    assert (idle.index, idle.free_bytes, idle.users) == (0, 80 << 30, ())
+    assert (busy.index, busy.free_bytes) == (2, 1 << 30)
+    own_name = Path("/proc/self/comm").read_text().strip()
+    assert busy.users == ((os.getpid(), own_name, 70 << 30), (1 << 30, "unknown", None))
 
 
 def test_unknown_memory_is_not_an_error(ask):
-    assert [gpu.memory_bytes for gpu in ask(STAND_IN_FAULT="no-memory")] == [None] * 3
+    gpus = ask(STAND_IN_FAULT="no-memory")
+    assert [(gpu.memory_bytes, gpu.free_bytes, gpu.users) for gpu in gpus] == [(None, None, ())] * 3
+
+
+@pytest.mark.parametrize("cards", ["alike", "mixed", "sliced"])
+def test_a_process_sees_the_gpus_that_it_is_shown(ask, cards):
+    chosen = ask(STAND_IN_CARDS=cards)[:0:-1]
+    assert ask(STAND_IN_CARDS=cards, **showing(chosen)) == chosen
+    assert ask(STAND_IN_CARDS=cards, **showing(chosen) | showing(chosen[1:2])) == chosen[1:2]
 
 
 def test_a_card_of_another_job_takes_no_index(ask):
@@ -119,4 +164,4 @@ def test_a_link_time_stub_is_named_as_the_cause(ask, driver, tmp_path):
     stubs.mkdir()
     shutil.copy(driver / "libcuda.so.1", stubs)
     with pytest.raises(DriverError, match=f"take {stubs} off LD_LIBRARY_PATH"):
-        ask(LD_LIBRARY_PATH=f"{stubs}:{driver}", STAND_IN_CARDS="sliced", STAND_IN_CUINIT="34")
+        ask(LD_LIBRARY_PATH=f"{stubs}:{driver}", STAND_IN_CUINIT="34", **NEEDS_CUDA)
