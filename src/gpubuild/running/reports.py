@@ -1,14 +1,16 @@
 """The files that a run leaves in the reports folder."""
 
-import json
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from gpubuild import cache
 from gpubuild.errors import GpubuildError
+from gpubuild.running.json_report import report_json
 from gpubuild.running.junit import junit_xml
 from gpubuild.running.markdown import summary_markdown
 from gpubuild.running.mock_report import MockReport
+from gpubuild.running.page import report_html
 from gpubuild.running.records import LaneRecord
 from gpubuild.running.reproduce import Reported
 from gpubuild.running.totals import terminal_table
@@ -16,13 +18,12 @@ from gpubuild.running.verdict import Verdict
 
 __all__ = ["Reported", "clear_reports", "terminal_table", "write_reports"]
 
-_JUNIT, _JSON, _SUMMARY = "junit.xml", "report.json", "summary.md"
-_JSON_FORMAT = 1
+_JUNIT, _JSON, _SUMMARY, _PAGE = "junit.xml", "report.json", "summary.md", "report.html"
 
 
 def clear_reports(reports: Path) -> None:
     """Remove the last run's reports, so that a run that dies early leaves none to be believed."""
-    for name in (_JUNIT, _JSON, _SUMMARY):
+    for name in (_JUNIT, _JSON, _SUMMARY, _PAGE):
         cache.remove(reports / name)
 
 
@@ -33,19 +34,18 @@ def write_reports(
     verdict: Verdict,
     found: MockReport | None = None,
 ) -> None:
-    session = run.session
-    junit = junit_xml(session, lanes, verdict)
     files = {
-        reports / _JUNIT: junit,
-        reports / _JSON: _report_json(session, lanes, verdict, found),
-        reports / _SUMMARY: summary_markdown(session, lanes, verdict, found),
+        reports / _JUNIT: junit_xml(run.session, lanes, verdict),
+        reports / _JSON: report_json(run, lanes, verdict, found),
+        reports / _SUMMARY: summary_markdown(run, lanes, verdict, found),
+        reports / _PAGE: report_html(run, lanes, verdict, found),
     }
     try:
-        for path, text in files.items():
-            cache.write_atomically(path, text)
+        for path, parts in files.items():
+            _write_atomically(path, parts)
         for path in {Path(name) for lane in lanes for name in lane.junit_paths}:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(junit, encoding="utf-8")  # In place: it may be a link or /dev/stdout.
+            # In place: it may be a link or /dev/stdout.
+            _write(path, junit_xml(run.session, lanes, verdict))
     except OSError as error:
         raise GpubuildError(
             f"cannot write the report {path}: {error.strerror}",
@@ -53,33 +53,16 @@ def write_reports(
         ) from error
 
 
-def _report_json(
-    session: str, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
-) -> str:
-    report = {
-        "format": _JSON_FORMAT,
-        "session": session,
-        "passed": verdict.passed,
-        "summary": verdict.summary,
-        "problems": [problem.message for problem in verdict.problems],
-        "lanes": [
-            {
-                "name": lane.name,
-                "gpus": lane.gpus,
-                "gpu_names": lane.gpu_names,
-                "tests": [
-                    {
-                        "id": result.id,
-                        "outcome": result.outcome,
-                        "message": result.message,
-                        "seconds": round(result.seconds, 3),
-                        "used_gpu": result.used_gpu,
-                    }
-                    for result in lane.results
-                ],
-            }
-            for lane in lanes
-        ],
-        "mock": found and found.as_json(),
-    }
-    return json.dumps(report, indent=1) + "\n"
+def _write_atomically(path: Path, parts: Iterable[str]) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        _write(draft, parts)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write(path: Path, parts: Iterable[str]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(parts)

@@ -12,6 +12,7 @@ from gpubuild.running.records import SCRIPTS, LaneRecord, Result
 
 # What xdist's `--dist loadgroup` adds to an id, and pytest then cannot find.
 _GROUP = re.compile(r"@[^\[\]]*\Z")
+_LONGEST_NAME = 2000
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def _test(run: Reported, lane: LaneRecord, node_id: str) -> list[str]:
     if not file:
         return []
     names = _GROUP.sub("", names)
-    if "\0" in names:  # No argument can hold one, so take all of the function's variants.
+    if "\0" in names or len(names) > _LONGEST_NAME:
+        # No argument can hold that, so take all of the function's variants.
         names = names.partition("[")[0]
     path = os.path.normpath(os.path.join(lane.rootdir or run.project, file))
     relative = os.path.relpath(path, run.called_from)

@@ -1,9 +1,11 @@
 """Makes whatever a test printed, or was named, safe to put in a report."""
 
+import html
 import re
 
 from gpubuild import console
 
+_LONGEST_LINE = 300
 _UNPRINTABLE = re.compile(
     "["
     "\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff"  # XML 1.0 or UTF-8 cannot hold these.
@@ -20,8 +22,9 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def one_line(text: str) -> str:
-    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+def brief(text: str) -> str:
+    """For a name or a reason that must keep to one line."""
+    return printable(shortened(text, _LONGEST_LINE)).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def shortened(text: str, longest: int) -> str:
@@ -30,3 +33,7 @@ def shortened(text: str, longest: int) -> str:
         return text
     half = longest // 2
     return f"{text[:half]} [{len(text) - 2 * half} characters left out] {text[-half:]}"
+
+
+def html_text(text: str) -> str:
+    return html.escape(printable(text))

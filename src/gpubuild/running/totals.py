@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from gpubuild.running.events import Outcome
 from gpubuild.running.records import LaneRecord
-from gpubuild.running.text import one_line
+from gpubuild.running.text import brief
 from gpubuild.running.verdict import OUTCOME_WORDS
 
 _MOST_TERMINAL_ROWS = 12
@@ -49,7 +49,7 @@ def totals_table(lanes: Sequence[LaneRecord], most_rows: int) -> Table:
         if outcome in ("passed", "failed") or any(total.counts[outcome] for _, _, total in totals)
     }
     columns["seconds"] = [f"{total.seconds:.1f}" for _, _, total in totals]
-    rows = [[one_line(cell) or "-" for cell in row] for row in zip(*columns.values(), strict=True)]
+    rows = [[brief(cell) or "-" for cell in row] for row in zip(*columns.values(), strict=True)]
     return Table(list(columns), rows, len(labels))
 
 
