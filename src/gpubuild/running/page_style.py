@@ -42,7 +42,7 @@ header p { margin: 4px 0 0; }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
 th, td { padding: 5px 12px; border-bottom: 1px solid var(--line); text-align: left; }
 th:first-child, td:first-child { padding-left: 0; }
-th { color: var(--faint); font-weight: 600; }
+th { color: var(--faint); font-weight: 600; white-space: nowrap; }
 .number { text-align: right; }
 .zero { color: var(--faint); }
 
@@ -52,7 +52,7 @@ th { color: var(--faint); font-weight: 600; }
 .legend i { font: bold 10px/16px system-ui, sans-serif; text-align: center; }
 .legend i.skipped { height: 9px; }
 .timeline { display: grid; grid-template-columns: fit-content(30%) 1fr max-content; }
-.timeline { min-width: 640px; column-gap: 16px; align-items: end; }
+.timeline { min-width: 440px; column-gap: 16px; align-items: end; }
 .timeline h3 { margin: 0 0 3px; font-size: 14px; }
 .timeline svg { width: 100%; height: 32px; overflow: visible; }
 .timeline .axis { margin-top: 10px; border-bottom: 1px solid var(--line); }
