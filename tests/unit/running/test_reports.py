@@ -5,7 +5,9 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from gpubuild.errors import GpubuildError
+from gpubuild.mock.findings import Finding
 from gpubuild.running.junit import junit_names
+from gpubuild.running.mock_report import mock_report
 from gpubuild.running.records import LaneRecord, Place, Result
 from gpubuild.running.reports import Reported, clear_reports, terminal_table, write_reports
 from gpubuild.running.verdict import Verdict, judge
@@ -207,3 +209,16 @@ def test_the_terminal_table_stays_short():
         "suite  real  32 shards  cuda:0       0      32      0.0",
         "suite  real  32 shards  cuda:1       0      32      0.0",
     ]
+
+
+def test_a_mock_fault_is_told_once_and_its_tests_still_get_commands(tmp_path):
+    fault = Finding("out-of-bounds", "wrote past the end", "scale")
+    hit = [Result(f"t.py::hit{n}", "failed", str(fault)) for n in range(30)]
+    other = Result("t.py::other", "failed", "assert 1 == 2")
+    lanes = [LaneRecord("suite", "mock", (), [*hit, other], findings=[(r.id, fault) for r in hit])]
+    run = Reported("test_mock", tmp_path, tmp_path, {})
+    write_reports(tmp_path, run, lanes, judge(lanes, in_ci=False), mock_report(lanes, (), None))
+    summary = (tmp_path / "summary.md").read_text()
+    assert summary.count("wrote past the end") == summary.count("assert 1 == 2") == 1
+    assert summary.count("gpubuild test_mock -- ") == 31
+    assert "<h2>Faults</h2>" in (tmp_path / "report.html").read_text()
