@@ -2,13 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from gpubuild import console, values
 from gpubuild.errors import GpubuildError
+from gpubuild.service_settings import Service, read_services
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _PREFIX = "GPUBUILD_"
 _MERGED_TABLES = ("build_env", "test_env", "gpu_env")
+_ROOT_MARKS = ("noxfile.py", "pyproject.toml", "setup.py", ".git")
 
 
 def _key(key: str, read: values.Reader) -> dict[str, object]:
@@ -72,6 +74,7 @@ class Settings:
     alone: tuple[str, ...] = field(default=(), metadata=_key("test.alone", values.read_words))
     scripts: tuple[str, ...] = field(default=(), metadata=_key("test.scripts", values.read_words))
     every_shard: bool = field(default=False, metadata=_key("test.every-shard", values.read_flag))
+    services: tuple[Service, ...] = field(default=(), metadata=_key("services", read_services))
 
     @property
     def store(self) -> "Store":
@@ -86,6 +89,24 @@ KEYS = tuple(_FIELDS)
 
 def variable_for(key: str) -> str:
     return _PREFIX + re.sub(r"[.-]", "_", key).upper()
+
+
+def unknown_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """Those that look like settings and are not, each with a hint."""
+    known = [variable_for(key) for key in KEYS]
+    return {
+        name: values.suggestion(name, known)
+        for name in environ
+        if name.startswith(_PREFIX) and name not in known
+    }
+
+
+def root_above(here: Path) -> Path:
+    """The worktree that the `gpubuild` command works on, when it is called from `here`."""
+    for folder in (here, *here.parents):
+        if any((folder / name).exists() for name in _ROOT_MARKS):
+            return folder
+    return here
 
 
 def in_ci(environ: Mapping[str, str]) -> bool:
@@ -146,7 +167,7 @@ def _from_file(folder: Path) -> dict[str, Any]:
         if key not in _FIELDS:
             raise GpubuildError(
                 f"{file} has an unknown setting `{key}` in [tool.gpubuild]",
-                fix=_suggestion(key, KEYS),
+                fix=values.suggestion(key, KEYS),
             )
         found[_FIELDS[key].name] = _read(key, value, folder, f"`{key}` in {file}")
     return found
@@ -163,24 +184,19 @@ def _flatten(table: Mapping[str, object], prefix: str) -> Iterator[tuple[str, ob
 
 def _from_variables(environ: Mapping[str, str]) -> dict[str, Any]:
     keys = {variable_for(key): key for key in KEYS}
+    for name, hint in unknown_variables(environ).items():
+        console.warn(f"{name} is not a setting, and has no effect: {hint}")
     found = {}
     for name, value in environ.items():
         if name in keys and value.strip():
             found[_FIELDS[keys[name]].name] = _read(keys[name], value.strip(), Path.cwd(), name)
-        elif name.startswith(_PREFIX) and name not in keys:
-            console.warn(f"{name} is not a setting, and has no effect: {_suggestion(name, keys)}")
     return found
 
 
 def _read(key: str, value: object, base: Path, source: str) -> object:
     try:
         return _FIELDS[key].metadata["read"](value, base)
+    except values.BadPart as error:
+        raise GpubuildError(f"{source} {error.problem}", fix=error.fix) from error
     except ValueError as error:
         raise GpubuildError(f"{source} cannot be {value!r}", fix=f"make it {error}") from error
-
-
-def _suggestion(name: str, known: Iterable[str]) -> str:
-    import difflib
-
-    close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
-    return f"did you mean `{close[0]}`?" if close else f"the settings are {', '.join(known)}"

@@ -19,7 +19,9 @@ Command = Sequence[str | Path]
 Environ = Mapping[str, str]
 
 _INTERRUPT_GRACE_SECONDS = 5
+_LIMIT_GRACE_SECONDS = 20  # Enough for a gpubuild to end its own commands and write its reports.
 _TAIL_LINES = 15
+_TAIL_BYTES = 8192
 
 
 class CommandTimeout(GpubuildError):
@@ -41,8 +43,17 @@ class Finished:
     @property
     def tail(self) -> str:
         """The end of the output, for an error message."""
-        lines = console.without_colour(f"{self.stdout.rstrip()}\n{self.stderr}").strip().split("\n")
-        return "\n".join(lines[-_TAIL_LINES:]) or describe_status(self.status)
+        return _last_lines(f"{self.stdout.rstrip()}\n{self.stderr}") or describe_status(self.status)
+
+
+def log_tail(log: Path) -> str:
+    """The end of a log of any size, for an error message."""
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            return _last_lines("\n".join(_decode(file.read()).splitlines()))
+    except OSError as error:
+        return f"(cannot be read: {error.strerror})"
 
 
 def describe_status(status: int) -> str:
@@ -102,6 +113,18 @@ def logged(
     return Finished(child.returncode, "\n".join([*lines, _decode(unfinished)]))
 
 
+def limited(
+    command: Command, log: Path, *, env: Environ, cwd: Path, seconds: float | None = None
+) -> int | None:
+    """Append the output to `log`, and return the status: None if it was stopped after `seconds`."""
+    with log.open("ab") as sink, _session(command, env, cwd, stdout=sink, stderr=sink) as child:
+        if ends_within(child, seconds):
+            return child.returncode
+        child.terminate()
+        ends_within(child, _LIMIT_GRACE_SECONDS)
+        return None
+
+
 def attached(command: Command, *, env: Environ, cwd: Path) -> int:
     """Run with gpubuild's own stdin, stdout and stderr, and return the status."""
     with _session(command, env, cwd, stdin=None) as child:
@@ -138,6 +161,16 @@ def running(
             console.warn(f"could not end every process of {command[0]}: still running are {pids}")
         if child.pid not in left:
             child.wait()
+
+
+def status_of(child: "subprocess.Popen[bytes]") -> int | None:
+    """Like `poll`, but the child stays a zombie, so no stranger gets its pid before we kill it."""
+    if child.returncode is not None:
+        return child.returncode
+    ended = os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    if ended is None:
+        return None
+    return ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
 
 
 def ends_within(child: "subprocess.Popen[bytes]", seconds: float | None) -> bool:
@@ -218,6 +251,10 @@ def _watch(child: "subprocess.Popen[bytes]") -> threading.Event:
 
     threading.Thread(target=wait, daemon=True).start()
     return ended
+
+
+def _last_lines(output: str) -> str:
+    return "\n".join(console.without_colour(output).strip().split("\n")[-_TAIL_LINES:])
 
 
 def _decode(output: bytes) -> str:

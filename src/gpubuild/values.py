@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 if sys.version_info >= (3, 11):
@@ -19,6 +19,22 @@ _YES = ("1", "true", "yes", "on")
 # A reader takes a value as it was written, and the folder that relative paths start from.
 # It raises ValueError with the kind of value that it expected.
 Reader = Callable[[object, Path], object]
+
+
+class BadPart(Exception):
+    """What is wrong with one part of a table, worded to follow the setting's name."""
+
+    def __init__(self, problem: str, fix: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.fix = fix
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
+    return f"did you mean `{close[0]}`?" if close else f"the settings are {', '.join(known)}"
 
 
 def read_text(value: object, _: Path) -> str:
@@ -41,7 +57,7 @@ def read_words(value: object, base: Path) -> tuple[str, ...]:
     if isinstance(value, str):
         # A comma in `numpy>=1,<3` or in `pkg[a,b]` does not start a new word.
         value = (
-            _toml_value(value) if value[:1] == "[" else re.split(r",(?!\s*[<>=!~]|[^[]*])", value)
+            toml_value(value) if value[:1] == "[" else re.split(r",(?!\s*[<>=!~]|[^[]*])", value)
         )
     try:
         words = [read_text(word, base) for word in (value if isinstance(value, list) else [value])]
@@ -92,7 +108,7 @@ def read_gpu_mode(value: object, _: Path) -> str:
 def read_variables(value: object, base: Path) -> dict[str, str]:
     expected = ValueError('a table of variables, as in { BUILD_OPS = "1" }, or NAME=value words')
     if isinstance(value, str) and value[:1] == "{":
-        value = _toml_value(value)
+        value = toml_value(value)
     if not isinstance(value, dict):
         words = read_words(value, base)
         if not all("=" in word for word in words):
@@ -105,7 +121,7 @@ def read_variables(value: object, base: Path) -> dict[str, str]:
     }
 
 
-def _toml_value(text: str) -> object:
+def toml_value(text: str) -> object:
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
@@ -130,8 +146,11 @@ def read_seconds(value: object, _: Path) -> float:
 
 def read_arguments(value: object, base: Path) -> tuple[str, ...]:
     """A list of arguments, or a line that is split as a shell would, with nothing expanded."""
-    if not isinstance(value, str) or value[:1] == "[":
-        return read_words(value, base)
+    if isinstance(value, str) and value[:1] == "[":
+        value = toml_value(value)
+    if not isinstance(value, str):
+        read_words(value, base)  # To check them only: an argument may be empty, or end in a space.
+        return tuple(map(str, value if isinstance(value, list) else [value]))
     try:
         return tuple(shlex.split(read_text(value, base)))
     except ValueError:

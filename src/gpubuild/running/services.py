@@ -1,0 +1,129 @@
+"""Starts the servers that the tests need, and stops them afterwards."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from gpubuild import cache, console, process, reaper
+from gpubuild.config import extending
+from gpubuild.errors import GpubuildError
+from gpubuild.running.services_readiness import Readiness
+from gpubuild.running.text import printable
+from gpubuild.service_settings import Service
+
+_GRACE_SECONDS = 3
+_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class _Started:
+    """All that the waiting knows of a service, however it was started."""
+
+    service: Service
+    log: Path
+    status: Callable[[], int | None]
+    """None while it runs."""
+
+    def error(self, what: str, fix: str, *details: tuple[str, str]) -> GpubuildError:
+        return GpubuildError(
+            f"the service `{self.service.name}` {what}",
+            details=[
+                ("command", process.quoted(self.service.command)),
+                *details,
+                ("output", printable(process.log_tail(self.log)) or "(none)"),
+                ("log", str(self.log)),
+            ],
+            fix=fix,
+        )
+
+    def death(self, when: str) -> GpubuildError | None:
+        status = self.status()
+        if status is None:
+            return None
+        return self.error(
+            f"ended {when}: {process.describe_status(status)}",
+            "see its log" if status else "make its command stay in the foreground until stopped",
+        )
+
+
+class RunningServices:
+    def __init__(self) -> None:
+        self._started: list[_Started] = []
+
+    def problems(self) -> list[GpubuildError]:
+        """One for each service that has died since it was ready. Being stopped is not dying."""
+        return [death for one in self._started if (death := one.death("after it was ready"))]
+
+    def _add_when_ready(self, started: _Started, readiness: Readiness) -> None:
+        service, began = started.service, time.monotonic()
+        console.say("service", f"waiting for {service.name}; its log is {started.log}")
+        with readiness.watched():
+            while True:
+                is_ready = readiness.wait(_POLL_SECONDS)
+                for death in filter(None, [started.death("before it was ready"), *self.problems()]):
+                    raise death
+                seconds = time.monotonic() - began
+                if is_ready:
+                    break
+                if 0 < service.timeout < seconds:
+                    raise started.error(
+                        f"was not ready after {service.timeout:g} s",
+                        f"correct `services.{service.name}.ready`, or raise its `timeout`",
+                        ("check", readiness.last_answer),
+                    )
+        console.say("service", f"{service.name} is ready after {seconds:.1f} s")
+        self._started.append(started)
+
+    def _freeze(self) -> None:
+        statuses = [(one, one.status()) for one in self._started]
+        self._started = [
+            replace(one, status=partial(int, status))
+            for one, status in statuses
+            if status is not None
+        ]
+
+
+@contextmanager
+def running_services(
+    services: Sequence[Service], *, environ: Mapping[str, str], cwd: Path, logs: Path
+) -> Iterator[RunningServices]:
+    """Each starts once the one before it is ready, and they stop in the reverse order."""
+    running = RunningServices()
+    with ExitStack() as stopping:
+        for service in services:
+            # Python holds back what it prints to a file, which would hide it from the log.
+            env = {"PYTHONUNBUFFERED": "1", **environ, **extending(service.env, environ)}
+            log = logs / f"{service.name}.log"
+            cache.remove(log)
+            readiness = Readiness(service, env, cwd, log)
+            readiness.require_not_ready_yet()
+            started = stopping.enter_context(_as_process(service, env, cwd, log))
+            running._add_when_ready(started, readiness)
+        stopping.callback(running._freeze)
+        yield running
+
+
+@contextmanager
+def _as_process(
+    service: Service, env: Mapping[str, str], cwd: Path, log: Path
+) -> Iterator[_Started]:
+    with ExitStack() as ending:
+        try:
+            child = ending.enter_context(
+                process.running(service.command, env=env, cwd=cwd, output=log)
+            )
+        except GpubuildError as error:
+            raise GpubuildError(
+                f"the service `{service.name}` did not start: {error.message}", fix=error.fix
+            ) from error
+        try:
+            yield _Started(service, log, partial(process.status_of, child))
+        finally:
+            try:
+                with ending.pop_all():
+                    reaper.terminate(child.pid, _GRACE_SECONDS)
+            except OSError as error:
+                console.warn(f"could not clean up after the service `{service.name}`: {error}")

@@ -1,0 +1,131 @@
+"""The `services` setting: the servers that the tests need."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gpubuild import values
+
+_READY_FORMS = (
+    'a URL, "host:port" or a port, as in "http://localhost:8000/health", '
+    'or { command = "..." }, or { log = "a regex" }'
+)
+
+
+@dataclass(frozen=True)
+class Ready:
+    """How to tell that a service is ready. One field is set, but a URL has its address too."""
+
+    address: tuple[str, int] | None = None
+    url: str = ""
+    command: tuple[str, ...] = ()
+    log: re.Pattern[str] | None = None
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    command: tuple[str, ...]
+    ready: Ready
+    timeout: float = 300
+    env: dict[str, str] = field(default_factory=dict)
+
+
+def read_services(value: object, base: Path) -> tuple[Service, ...]:
+    if isinstance(value, str):
+        value = values.toml_value(value)
+    if not isinstance(value, dict):
+        raise ValueError('a table, as in { NAME = { command = "...", ready = 8000 } }')
+    return tuple(_read_service(name, table, base) for name, table in value.items())
+
+
+def _read_service(name: str, table: object, base: Path) -> Service:
+    if not re.fullmatch(r"\w[\w.-]{0,59}", name):  # It names a file.
+        raise values.BadPart(
+            f"has a service named {name!r}", "name it with up to 60 letters, digits, `_` and `-`"
+        )
+    if not isinstance(table, dict):
+        raise values.BadPart(
+            f"has `{name}`, which is not a service's table",
+            "put each service's settings under [tool.gpubuild.services.NAME]",
+        )
+    readers: dict[str, values.Reader] = {
+        "command": _read_command,
+        "ready": lambda value, base: _read_ready(name, value, base),
+        "timeout": values.read_seconds,
+        "env": values.read_variables,
+    }
+    found = _read_table(name, table, readers, base)
+    for key, example in (("command", '"python -m server"'), ("ready", _READY_FORMS)):
+        if key not in found:
+            raise values.BadPart(f"has no `{name}.{key}`", f"set it to {example}")
+    return Service(name, **found)
+
+
+def _read_table(
+    name: str, table: dict[str, object], readers: dict[str, values.Reader], base: Path
+) -> dict[str, Any]:
+    found = {}
+    for written, value in table.items():
+        key = written.lower()
+        if key not in readers:
+            raise values.BadPart(
+                f"has an unknown setting `{name}.{written}`", values.suggestion(key, readers)
+            )
+        try:
+            found[key] = readers[key](value, base)
+        except ValueError as error:
+            raise values.BadPart(f"has `{name}.{key}` = {value!r}", f"make it {error}") from error
+    return found
+
+
+def _read_command(value: object, base: Path) -> tuple[str, ...]:
+    command = values.read_arguments(value, base)
+    if not command or not command[0]:
+        raise ValueError("a program and its arguments")
+    return command
+
+
+def _read_pattern(value: object, _: Path) -> re.Pattern[str]:
+    if not isinstance(value, str):
+        raise ValueError("a regex")
+    try:
+        pattern = re.compile(value)
+    except re.error as error:
+        raise ValueError(f"a valid regex: {error}") from None
+    if pattern.search(""):
+        raise ValueError("a regex that does not match an empty line")
+    return pattern
+
+
+def _read_ready(name: str, value: object, base: Path) -> Ready:
+    if isinstance(value, dict):
+        readers: dict[str, values.Reader] = {"command": _read_command, "log": _read_pattern}
+        found = _read_table(f"{name}.ready", value, readers, base)
+        if len(found) != 1:
+            raise ValueError("a table with either `command` or `log`")
+        return Ready(**found)
+    try:
+        return _read_endpoint(values.read_text(value, base))
+    except ValueError:
+        raise ValueError(_READY_FORMS) from None
+
+
+def _read_endpoint(text: str) -> Ready:
+    from urllib.parse import urlsplit
+
+    is_url = "://" in text
+    parts = urlsplit(text if is_url else f"//localhost:{text}" if text.isdecimal() else f"//{text}")
+    port = parts.port
+    if is_url:
+        if parts.scheme not in ("http", "https"):
+            raise ValueError
+        if port is None:
+            port = 443 if parts.scheme == "https" else 80
+    elif parts.path or parts.query:
+        raise ValueError
+    if not port or not parts.hostname or re.search(r"[@\s]", parts.netloc):
+        raise ValueError
+    parts.hostname.encode("idna")  # As a socket will. It raises a ValueError.
+    return Ready(address=(parts.hostname, port), url=text if is_url else "")
