@@ -15,6 +15,7 @@ from gpubuild.building.record import Record
 from gpubuild.building.surroundings import with_surroundings
 from gpubuild.building.toolchain import Toolchain, choose_toolchain, cuda_variables
 from gpubuild.config import Settings
+from gpubuild.devices.rocm import what_decides_archs
 from gpubuild.env import declared
 from gpubuild.env.overlay import Overlay
 from gpubuild.env.packages import Packages
@@ -155,6 +156,8 @@ def make_plan(
         ],
         "a build requirement": [releases.get(entry.name or "") for entry in for_build.wanted],
     }
+    if host.torch.hip:
+        context["the list of archs"] = what_decides_archs(toolchain.environ)
     digests = {name: cache.digest(value) for name, value in context.items()}
     return Plan(
         settings=settings,

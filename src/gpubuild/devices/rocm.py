@@ -1,7 +1,10 @@
 """The AMD GPUs that the host's torch sees."""
 
 import json
+import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,8 @@ from gpubuild.devices.inventory import DriverError, Gpu
 
 # Includes a first import of torch, which is slow on a network file system.
 TIMEOUT_SECONDS = 120.0
+KFD_DEVICE = Path("/dev/kfd")
+KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 
 _ROCR, _HIP, _CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
 # As a script it would have its own folder on sys.path, and with -c the current one.
@@ -32,6 +37,8 @@ def rocm_gpus(host_python: Path, environ: Mapping[str, str]) -> tuple[Gpu, ...]:
             f"{_ROCR}={environ[_ROCR]} leaves, and so hides some of them: unset {hip_variable}"
         )
     answers = _ask_torch(host_python, environ)
+    if not answers and KFD_DEVICE.exists() and not os.access(KFD_DEVICE, os.R_OK | os.W_OK):
+        raise _driver_error(f"you may not open {KFD_DEVICE}, which to torch looks like no GPU")
     identities = ["-".join(["AMD", *answer["identity"]]) for answer in answers]
     gpus = []
     for device, (answer, identity) in enumerate(zip(answers, identities, strict=True)):
@@ -51,6 +58,18 @@ def rocm_gpus(host_python: Path, environ: Mapping[str, str]) -> tuple[Gpu, ...]:
             )
         )
     return tuple(gpus)
+
+
+def what_decides_archs(environ: Mapping[str, str]) -> list[str]:
+    """Changes whenever torch would compile for other archs. It is quick, as it asks no torch."""
+    if chosen := environ.get("PYTORCH_ROCM_ARCH"):
+        return [chosen]
+    archs = set()
+    for node in KFD_NODES.glob("*/properties"):
+        with suppress(OSError):  # Another job's GPU.
+            archs.update(re.findall(r"gfx_target_version ([1-9]\d*)", node.read_text()))
+    masks = [environ.get(name, "") for name in (_ROCR, _HIP, _CUDA)]
+    return sorted(archs) + (masks if len(archs) > 1 else [])
 
 
 def _entries(mask: str | None) -> list[str]:
@@ -81,7 +100,8 @@ def _ask_torch(host_python: Path, environ: Mapping[str, str]) -> list[dict[str, 
         # Whatever the host prints as it starts comes first.
         answer = json.loads(finished.stdout.rpartition("\n")[2])
     except ValueError:
-        raise _driver_error(finished.tail) from None
+        ending = process.describe_status(finished.status)
+        raise _driver_error("\n".join(dict.fromkeys([finished.tail, ending]))) from None
     if "error" in answer:
         raise _driver_error(answer["error"])
     return list(answer["gpus"])

@@ -13,6 +13,7 @@ from gpubuild.files import file_digest
 
 _CACHES = ("ccache", "sccache")  # The launcher adds these itself, with what makes them safe.
 _NINJA_COMPILER = re.compile(rf"^(cxx|nvcc) = (?:{LAUNCHER} |(?:\S*/)?s?ccache )*", re.MULTILINE)
+_RULE_WITHOUT_DEPFILE = re.compile(r"^rule cuda_compile\n(?!(  .*\n)*  depfile =)", re.MULTILINE)
 
 
 def intercept_commands(objects: str, observed: Observed) -> None:
@@ -39,6 +40,10 @@ def _adapted(command: list[str], cwd: str, inside: str, observed: Observed) -> l
     rules = Path(cwd, "build.ninja")
     if command[:1] == ["ninja"] and f"{cwd}/".startswith(inside) and rules.exists():
         rules.write_text(_NINJA_COMPILER.sub(rf"\1 = {LAUNCHER} ", rules.read_text()))
+        if _RULE_WITHOUT_DEPFILE.search(rules.read_text()):
+            # As torch's for hipcc. ninja would miss a header that hipify has just rewritten.
+            # With no log it starts every compile, and the launcher skips those that are current.
+            Path(cwd, ".ninja_log").unlink(missing_ok=True)
     if "-o" not in command[:-1]:
         return command
     output = command[command.index("-o") + 1]
