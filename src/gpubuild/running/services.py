@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -77,13 +77,8 @@ class RunningServices:
         console.say("service", f"{service.name} is ready after {seconds:.1f} s")
         self._started.append(started)
 
-    def _freeze(self) -> None:
-        statuses = [(one, one.status()) for one in self._started]
-        self._started = [
-            replace(one, status=partial(int, status))
-            for one, status in statuses
-            if status is not None
-        ]
+    def _forget_the_living(self) -> None:
+        self._started = [one for one in self._started if one.status() is not None]
 
 
 @contextmanager
@@ -102,7 +97,7 @@ def running_services(
             readiness.require_not_ready_yet()
             started = stopping.enter_context(_as_process(service, env, cwd, log))
             running._add_when_ready(started, readiness)
-        stopping.callback(running._freeze)
+        stopping.callback(running._forget_the_living)
         yield running
 
 

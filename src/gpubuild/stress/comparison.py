@@ -47,6 +47,10 @@ class Comparison:
         return _p(self.a, self.b)
 
     @property
+    def p_hung(self) -> float:
+        return fisher_exact(self.a.hung, self.a.runs, self.b.hung, self.b.runs)
+
+    @property
     def differing_tests(self) -> list[TestRow]:
         return [row for row in self.tests if row.p_holm < LEVEL]
 
@@ -62,6 +66,9 @@ class Comparison:
         if self.p < LEVEL:
             worse = "a" if self.a.bad * self.b.runs > self.b.bad * self.a.runs else "b"
             return f"enough runs to tell the arms apart: {worse} is worse (p = {self.p:.2g})"
+        if self.p_hung < LEVEL:
+            worse = "a" if self.a.hung * self.b.runs > self.b.hung * self.a.runs else "b"
+            return f"only hangs tell the arms apart: {worse} has more (p = {self.p_hung:.2g})"
         if rows := self.differing_tests:
             more = f" and {len(rows) - 1} more" if rows[1:] else ""
             return (

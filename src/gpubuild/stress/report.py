@@ -10,7 +10,6 @@ from gpubuild.running.text import printable
 from gpubuild.stress.comparison import Comparison, Counts, compare
 from gpubuild.stress.options import Options
 from gpubuild.stress.outcomes import Trial
-from gpubuild.stress.significance import LEVEL
 
 _FORMAT = 1
 _TESTS_SHOWN = 20
@@ -75,7 +74,7 @@ class Report:
                 for arm, counts in (("a", comparison.a), ("b", comparison.b))
             },
             "p": comparison.p,
-            "arms_differ": comparison.p < LEVEL,
+            "p_hung": comparison.p_hung,
             "runs_needed": comparison.runs_needed,
             "tests": [
                 {
