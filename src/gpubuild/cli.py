@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from gpubuild import console
+from gpubuild.config import root_above
 from gpubuild.workflow import SESSIONS, Invocation
 
-_ROOT_MARKS = ("noxfile.py", "pyproject.toml", "setup.py", ".git")
 _INTERRUPTED = 130
 
 
@@ -16,7 +16,7 @@ def main() -> int:
     split = words.index("--") if "--" in words else len(words)
     names = _parser().parse_args(words[:split]).sessions
     here = Path.cwd()
-    invocation = Invocation(_root_above(here), here)
+    invocation = Invocation(root_above(here), here)
     status = 0
     try:
         for name in names:
@@ -34,17 +34,10 @@ def _parser() -> argparse.ArgumentParser:
         prog="gpubuild",
         usage="gpubuild SESSION... [-- arguments for pytest, or the command to run]",
         description="Build and test PyTorch extensions, with or without a GPU.",
-        epilog="\n".join(f"  {name:<10}{work.__doc__}" for name, work in SESSIONS.items()),
+        epilog="\n".join(f"  {name:<16}{work.__doc__}" for name, work in SESSIONS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
         "sessions", nargs="+", choices=SESSIONS, metavar="SESSION", help="see below"
     )
     return parser
-
-
-def _root_above(here: Path) -> Path:
-    for folder in (here, *here.parents):
-        if any((folder / name).exists() for name in _ROOT_MARKS):
-            return folder
-    return here

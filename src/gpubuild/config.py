@@ -117,7 +117,7 @@ def load_settings(root: Path, environ: Mapping[str, str]) -> Settings:
     """Variables win over the root's pyproject.toml, which wins over the project's own."""
     import platformdirs
 
-    layers = [_from_file(root), _from_variables(environ)]
+    layers = [settings_from_file(root), settings_from_variables(environ)]
     settings = Settings(
         project=root,
         cache_dir=platformdirs.user_cache_path("gpubuild"),
@@ -129,7 +129,7 @@ def load_settings(root: Path, environ: Mapping[str, str]) -> Settings:
             f"the project folder {project} does not exist", fix="correct the `project` setting"
         )
     if project != root:
-        layers.insert(0, _from_file(project))
+        layers.insert(0, settings_from_file(project))
     for layer in layers:
         merged = {name: getattr(settings, name) | layer.get(name, {}) for name in _MERGED_TABLES}
         settings = replace(settings, **layer | merged | {"project": project})
@@ -156,7 +156,7 @@ def read_pyproject(folder: Path) -> dict[str, Any]:
         ) from error
 
 
-def _from_file(folder: Path) -> dict[str, Any]:
+def settings_from_file(folder: Path) -> dict[str, Any]:
     file = folder / "pyproject.toml"
     found = {}
     tools = read_pyproject(folder).get("tool")
@@ -182,7 +182,7 @@ def _flatten(table: Mapping[str, object], prefix: str) -> Iterator[tuple[str, ob
             yield key, value
 
 
-def _from_variables(environ: Mapping[str, str]) -> dict[str, Any]:
+def settings_from_variables(environ: Mapping[str, str]) -> dict[str, Any]:
     keys = {variable_for(key): key for key in KEYS}
     for name, hint in unknown_variables(environ).items():
         console.warn(f"{name} is not a setting, and has no effect: {hint}")

@@ -121,7 +121,7 @@ def _run_devices() -> tuple[str, ...]:
 
 def _from_variable() -> tuple[str, ...]:
     name = config.variable_for("test.devices")
-    devices: tuple[str, ...] = config._from_variables({name: os.environ.get(name, "")}).get(
+    devices: tuple[str, ...] = config.settings_from_variables({name: os.environ.get(name, "")}).get(
         "devices", ()
     )
     return devices
@@ -131,9 +131,9 @@ def _from_variable() -> tuple[str, ...]:
 def _from_nearest_file() -> tuple[str, ...]:
     for folder in (_STARTED_IN, *_STARTED_IN.parents):
         if (folder / "pyproject.toml").is_file():
-            settings = config._from_file(folder)
+            settings = config.settings_from_file(folder)
             if "project" in settings:
-                settings = config._from_file(settings["project"]) | settings
+                settings = config.settings_from_file(settings["project"]) | settings
             return tuple(settings.get("devices", ()))
     return ()
 

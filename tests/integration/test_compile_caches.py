@@ -18,21 +18,13 @@ def test_compile():
     assert torch.compile(lambda x: x @ x.T)(ones[None]).item() == 4
 """
 
-ISOLATING = """
-import os
-from gpubuild.plugin.isolation import Isolator
-def pytest_load_initial_conftests(early_config):
-    early_config.pluginmanager.register(Isolator(dict(os.environ), None))
-"""
-
 
 def test_each_worker_compiles_into_its_own_folder(env_python, tmp_path):
     (tmp_path / "test_it.py").write_text(TEST)
-    (tmp_path / "isolating.py").write_text(ISOLATING)
     root = tmp_path / "inductor"
     environ = plain_environ() | {"TORCHINDUCTOR_CACHE_DIR": str(root), "CUDA_VISIBLE_DEVICES": ""}
     environ |= {"TORCHINDUCTOR_VEC_ISA_OK": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}  # Quicker.
-    command = [env_python, "-m", "pytest", "-p", "isolating", "-n2", "--dist=each"]
+    command = [env_python, "-m", "pytest", "-p", "gpubuild.plugin", "-n2", "--dist=each"]
     subprocess.run(command, cwd=tmp_path, env=environ, check=True)
     graphs = [file.relative_to(root) for file in root.glob("**/fxgraph/*/*/*")]
     assert sorted(graph.parts[0] for graph in graphs) == ["worker-0", "worker-1"]

@@ -20,7 +20,7 @@ def test_a_test_that_ends_the_process_is_named(project, ending, workers):
     verdict = project.run(workers=workers)
     assert not verdict.passed
     assert "during test_it.py::test_fatal" in verdict.summary
-    replaced = workers and "pytest.exit" not in ending
+    replaced = "pytest.exit" not in ending
     assert project.outcomes() == {
         "test_first": "passed",
         "test_fatal": "error",

@@ -52,23 +52,23 @@ def start(tmp_path):
         (folder / "seen").mkdir(parents=True)
         for file, text in {"conftest": CONFTEST, "test_it": test, "not_posix": NOT_POSIX}.items():
             (folder / f"{file}.py").write_text(text)
-        (folder / "isolating.py").write_text(ISOLATING)
         environ = {k: v for k, v in plain_environ().items() if k not in (*FOLDERS, "TRITON_HOME")}
         environ |= {"TMPDIR": str(tmp_path), "PARALLEL": "1" * ("-n0" not in arguments)}
         environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # Others' plugins go by sys.platform.
-        command = [sys.executable, "-m", "pytest", "-p", "xdist", *arguments, "-p", "isolating"]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-p",
+            "xdist",
+            *arguments,
+            "-p",
+            "gpubuild.plugin",
+        ]
         command.append("--basetemp=temporary")  # Or pytest itself would call getuid.
         return subprocess.Popen(command, cwd=folder, env=environ | variables)
 
     return start
-
-
-ISOLATING = """
-import os
-from gpubuild.plugin.isolation import Isolator
-def pytest_load_initial_conftests(early_config):
-    early_config.pluginmanager.register(Isolator(dict(os.environ), None))
-"""
 
 
 def seen_in(folder):

@@ -5,9 +5,14 @@ import os
 import sys
 import textwrap
 import xml.etree.ElementTree as ET
+from dataclasses import replace
 from pathlib import Path
 
-from gpubuild.running.lanes import Lane, TestRun, run_tests
+from gpubuild.config import Settings
+from gpubuild.devices.inventory import Gpu
+from gpubuild.host.limits import GIB, Limits
+from gpubuild.running.lanes import run_tests
+from gpubuild.running.model import Machine, TestRun
 
 # Both stand-ins count the calls of `torch.allocate()`.
 STAND_IN_TORCH = """
@@ -23,9 +28,26 @@ def memory_stats(device):
     assert allocations, "this would have initialised CUDA"
     return {"allocation.all.allocated": allocations if device == 1 else 0}
 
+errors = []
+
+def synchronize(device):
+    if errors:
+        raise RuntimeError(errors[0] if "illegal" in errors[0] else errors.pop())
+
 cuda = types.SimpleNamespace(
-    is_initialized=lambda: allocations > 0, device_count=lambda: 2, memory_stats=memory_stats
+    is_initialized=lambda: allocations > 0,
+    device_count=lambda: 2,
+    memory_stats=memory_stats,
+    synchronize=synchronize,
 )
+_C = types.SimpleNamespace(_cuda_hasPrimaryContext=lambda device: device == 1)
+"""
+NOTING = """
+import json
+
+def note(*facts):
+    with open({file!r}, "a") as file:
+        file.write(json.dumps(facts) + "\\n")
 """
 STAND_IN_MOCK_PLUGIN = """
 import os, sys, types
@@ -47,7 +69,11 @@ class PytestProject:
         (self.stand_ins / "torch.py").write_text(STAND_IN_TORCH)
         (self.stand_ins / "sitecustomize.py").write_text(STAND_IN_MOCK_PLUGIN)
         self.configure()
+        (self.stand_ins / "noting.py").write_text(NOTING.format(file=str(self.root / "notes")))
         self.mocks_made = 0
+        self.settings = Settings(self.root, folder / "cache", "auto")
+        self.limits = Limits(cpus=8, memory_bytes=64 * GIB)
+        self.have_gpus(80, 80)
 
     def configure(self, addopts=""):
         (self.root / "pytest.ini").write_text(
@@ -56,31 +82,68 @@ class PytestProject:
 
     def write(self, **modules):
         for name, source in modules.items():
-            text = "import os, pytest, torch\n" + textwrap.dedent(source)
+            text = "import os, time, pytest, torch; from noting import note\n" + textwrap.dedent(
+                source
+            )
             (self.root / f"{name}.py").write_text(text, encoding="utf-8")
 
-    def lane(self, gpus, **variables):
+    def machine(self, gpus, devices=None, **variables):
         environ = {name: value for name, value in os.environ.items() if "PYTEST" not in name}
+        environ = {name: value for name, value in environ.items() if "NUM_THREADS" not in name}
         environ["PYTHONPATH"] = str(self.stand_ins)
         if gpus == "mock":
             environ["_GPUBUILD_MOCK"] = "1"
-        names = () if gpus == "none" else ("H100", "H100")
-        return Lane(gpus, names, {**environ, **variables})
+        cards = () if gpus == "none" else self.cards
+        devices = devices or ("cpu", "cuda:0")[: 1 + bool(cards)]
+        names = tuple(card.name for card in cards)
+        return Machine(gpus, names, {**environ, **variables}, cards, devices)
 
     def make_mock(self):
         self.mocks_made += 1
-        return self.lane("mock")
+        return self.machine("mock")
 
-    def run(self, *args, gpus="none", workers=None, in_ci=False, checks=None, **variables):
+    def have_gpus(self, *free_gib):
+        """Each project has GPUs of its own, so that concurrent tests share no lease."""
+        self.cards = tuple(
+            Gpu(f"GPU-{self.root.parent.name}-{n}", "H100", (9, 0), 80 * GIB, n, int(free * GIB))
+            for n, free in enumerate(free_gib)
+        )
+
+    def set(self, **settings):
+        self.settings = replace(self.settings, **settings)
+
+    def run(
+        self,
+        *args,
+        gpus="none",
+        workers=None,
+        in_ci=False,
+        checks=None,
+        session=None,
+        devices=None,
+        **variables,
+    ):
         """With no `workers` the run is serial, which is quicker."""
-        session = "test" if gpus == "none" else "test_gpu"
-        args = args if workers else ("-p", "no:xdist", *args)
-        python = Path(sys.executable)
-        run = TestRun(session, python, self.root, self.reports, args, workers or 1, in_ci)
+        if workers is None:
+            args = ("-p", "no:xdist", *args)
+        elif workers != "auto":
+            variables.setdefault("PYTEST_XDIST_AUTO_NUM_WORKERS", str(workers))
+        session = session or ("test" if gpus == "none" else "test_gpu")
+        python, made = Path(sys.executable), self.reports.parent
+        run = TestRun(session, self.settings, python, made, args, self.limits, in_ci, self.root)
         checks = None if gpus == "none" else checks or self.make_mock
-        verdict = run_tests(run, self.lane(gpus, **variables), checks)
+        verdict = run_tests(run, self.machine(gpus, devices, **variables), checks)
         assert self.report["passed"] == verdict.passed == junit_is_green(self.junit)
         return verdict
+
+    def notes(self):
+        """What the tests passed to `note()`, in order."""
+        lines = (self.root / "notes").read_text().splitlines()
+        return [json.loads(line) for line in lines]
+
+    def tests(self, lane="suite"):
+        (tests,) = (each["tests"] for each in self.report["lanes"] if each["name"] == lane)
+        return tests
 
     @property
     def report(self):
@@ -91,8 +154,7 @@ class PytestProject:
         return ET.parse(self.reports / "junit.xml").getroot()
 
     def outcomes(self, lane="suite"):
-        (tests,) = (each["tests"] for each in self.report["lanes"] if each["name"] == lane)
-        return {test["id"].split("::")[-1]: test["outcome"] for test in tests}
+        return {test["id"].split("::")[-1]: test["outcome"] for test in self.tests(lane)}
 
 
 def junit_is_green(root):

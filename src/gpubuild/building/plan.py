@@ -14,7 +14,7 @@ from gpubuild.building.project import Project, read_project
 from gpubuild.building.record import Record
 from gpubuild.building.surroundings import with_surroundings
 from gpubuild.building.toolchain import Toolchain, choose_toolchain, cuda_variables
-from gpubuild.config import Settings
+from gpubuild.config import Settings, extending
 from gpubuild.devices.rocm import what_decides_archs
 from gpubuild.env import declared
 from gpubuild.env.overlay import Overlay
@@ -102,6 +102,10 @@ class Plan:
         key = cache.digest(self.folder, self.host.torch, toolchain.cxx_version, toolchain.cuda)
         jit = Path(environ.get("TORCH_EXTENSIONS_DIR") or self.folder / "jit")
         return self.overlay.activated(environ) | {"TORCH_EXTENSIONS_DIR": str(jit / key)}
+
+    def test_environ(self) -> dict[str, str]:
+        environ = self.runtime_environ()
+        return environ | extending(self.settings.test_env, environ)
 
 
 def make_plan(

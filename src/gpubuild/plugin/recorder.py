@@ -3,12 +3,14 @@
 import os
 import sys
 import traceback
+from time import time  # Bound now, because a test may freeze the clock.
 from typing import Any
 
 import pytest
 
 from gpubuild.mock.findings import NEEDS_REAL_GPU
 from gpubuild.plugin.activity import used_gpu
+from gpubuild.plugin.health import broke_cuda
 from gpubuild.plugin.stream import EventStream
 from gpubuild.running import events
 
@@ -67,7 +69,7 @@ class Recorder:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if self._runs_tests:
-            self._stream.write(events.Started(nodeid))
+            self._stream.write(events.Started(nodeid, time()))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -151,6 +153,7 @@ def _step(report: pytest.TestReport) -> events.Reported:
         seconds=0.0 if is_subtest else report.duration,
         used_gpu=used_gpu(report),
         properties={str(name): str(value) for name, value in report.user_properties},
+        broke_cuda=broke_cuda(report),
     )
 
 

@@ -1,5 +1,6 @@
 """This process's file of events."""
 
+import hashlib
 import tempfile
 from os import getpid
 from pathlib import Path
@@ -14,7 +15,8 @@ class EventStream:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        descriptor, _ = tempfile.mkstemp(suffix=".jsonl", dir=folder)
+        descriptor, name = tempfile.mkstemp(suffix=".jsonl", dir=folder)
+        self.path = Path(name)
         self._file = open(descriptor, "wb")  # noqa: SIM115
         self._owner = getpid()
 
@@ -23,6 +25,16 @@ class EventStream:
         if getpid() == self._owner:
             self._file.write(events.encode(event))
             self._file.flush()
+
+    def write_shared(self, event: events.Event) -> None:
+        content = events.encode(event)
+        file = events.shared_folder(self.folder) / hashlib.sha256(content).hexdigest()[:20]
+        if not file.exists():
+            file.parent.mkdir(exist_ok=True)
+            draft = self.path.with_suffix(".draft")
+            draft.write_bytes(content)
+            draft.replace(file)
+        self.write(events.Shared(file.name))
 
     def close(self) -> None:
         self._file.close()

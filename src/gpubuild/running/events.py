@@ -4,19 +4,34 @@ The plugin imports this, so it uses only the standard library.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from json import dumps  # Bound now, because a test may patch the json module.
 from pathlib import Path
 from typing import Literal, get_args
 
 Gpus = Literal["real", "mock", "none"]
-LaneName = Literal["suite", "checks"]
 Outcome = Literal[
     "passed", "flaky", "failed", "error", "not_run", "needs_real_gpu", "skipped", "xfailed"
 ]
 Cause = Literal["", "crash", "timeout", "cuda-error"]
 
 INTERNAL_ERROR = "pytest had an internal error"
+MAIN = "main"
+"""The name of the process that gpubuild starts, as against xdist's workers."""
+
+# Beside each stream: the stacks of a crash or a hang, and what pytest has captured and not shown.
+STACKS, STDOUT, STDERR = ".stacks", ".stdout", ".stderr"
+DUMP_SIGNAL = 44  # A real-time signal on Linux, which no test is likely to handle.
+
+
+@dataclass(frozen=True)
+class Began:
+    """The first event. The processes that this one starts have a variable named `mark`."""
+
+    pid: int
+    mark: str
+    worker: str
+    device: str
 
 
 @dataclass(frozen=True)
@@ -43,16 +58,54 @@ class NotCollected:
 
 @dataclass(frozen=True)
 class Collected:
-    """`checks` are the selected functions marked mock_cuda, whichever lane this is."""
-
     ids: list[str]
-    checks: list[str]
-    by_hand: bool
+    functions: dict[str, list[str]] = field(default_factory=dict)
+    """The selected functions that need a lane other than the suite, whichever lane this is."""
+    by_hand: bool = False
+    groups: list[str] = field(default_factory=list)
+    """For each test, the name of those that must share its process, or nothing."""
+    batches: list[str] = field(default_factory=list)
+    """For each test, the name to claim it by, if there is a queue."""
+    opted_out: dict[str, str] = field(default_factory=dict)
+    rootdir: str = ""
+    maxfail: int = 0
+
+
+@dataclass(frozen=True)
+class Shared:
+    """Stands for the event in a file. Every process collects the same, and that can be large."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Ready:
+    """How long the process took to get as far as its first test."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Outgrown:
+    """The collection is worth several workers, and this process has none. It ran no test."""
+
+    workers: int
+
+
+@dataclass(frozen=True)
+class Claimed:
+    batch: str
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """For a debugger's user, or for a GPU. No time limit applies until the next event."""
 
 
 @dataclass(frozen=True)
 class Started:
     id: str
+    time: float | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +119,7 @@ class Reported:
     seconds: float
     used_gpu: bool
     properties: dict[str, str]
+    broke_cuda: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,6 +165,28 @@ class Broken:
 
 
 @dataclass(frozen=True)
+class Retired:
+    """The test that finished last broke the CUDA context, so this process runs no more."""
+
+
+@dataclass(frozen=True)
+class WorkerDown:
+    pid: int
+    status: int
+
+
+@dataclass(frozen=True)
+class Died:
+    """Added by the watchdog to the stream of a process that never got to its end."""
+
+    cause: Cause
+    how: str
+    stacks: str
+    output: str
+    time: float | None = None
+
+
+@dataclass(frozen=True)
 class Ended:
     """The session's exit status, before any conftest could rewrite it. None from a worker."""
 
@@ -118,10 +194,16 @@ class Ended:
 
 
 Event = (
-    WantsJunit
+    Began
+    | WantsJunit
     | Collecting
     | NotCollected
     | Collected
+    | Shared
+    | Ready
+    | Outgrown
+    | Claimed
+    | Waiting
     | Started
     | Reported
     | Found
@@ -130,6 +212,9 @@ Event = (
     | Finished
     | Stopped
     | Broken
+    | Retired
+    | WorkerDown
+    | Died
     | Ended
 )
 _EVENT_TYPES = {kind.__name__: kind for kind in get_args(Event)}
@@ -139,18 +224,38 @@ def encode(event: Event) -> bytes:
     return dumps({"event": type(event).__name__, **vars(event)}).encode() + b"\n"
 
 
-def read_streams(folder: Path) -> list[list[Event]]:
-    """The events of each process that wrote into `folder`."""
-    return [_read_stream(path) for path in sorted(folder.glob("*.jsonl"))]
+def kind_of(line: bytes) -> object:
+    """Without the cost of decoding the rest."""
+    return _EVENT_TYPES[line.split(b'"', 4)[3].decode()]
 
 
-def _read_stream(path: Path) -> list[Event]:
+def decode(line: bytes) -> Event:
+    fields = json.loads(line)
+    event: Event = _EVENT_TYPES[fields.pop("event")](**fields)
+    return event
+
+
+def shared_folder(folder: Path) -> Path:
+    """Where the processes that write into `folder` and its siblings keep shared events."""
+    return folder.parent / "shared"
+
+
+def read_streams(folder: Path, shared: dict[Path, Event] | None = None) -> list[list[Event]]:
+    """The events of each process that wrote into `folder`. `shared` keeps what was read before."""
+    shared = {} if shared is None else shared
+    return [_read_stream(path, shared) for path in sorted(folder.glob("*.jsonl"))]
+
+
+def _read_stream(path: Path, shared: dict[Path, Event]) -> list[Event]:
     events: list[Event] = []
     with path.open("rb") as stream:
         for line in stream:
             try:
-                fields = json.loads(line)
+                event = decode(line)
             except ValueError:
-                break  # Cut off by a kill. With no Ended, the process counts as having died.
-            events.append(_EVENT_TYPES[fields.pop("event")](**fields))
+                continue  # Cut off by a kill. With no Ended, the process counts as having died.
+            if isinstance(event, Shared):
+                file = shared_folder(path.parent) / event.name
+                event = shared.get(file) or shared.setdefault(file, decode(file.read_bytes()))
+            events.append(event)
     return events

@@ -1,138 +1,161 @@
-"""Runs the suite, then the mock-CUDA checks, each as a pytest process of its own."""
+"""Runs a session's lanes in turn: the suite, then what must not share a process or a GPU."""
 
-import tempfile
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from gpubuild import console, process
+from gpubuild import cache, console
 from gpubuild.errors import GpubuildError
-from gpubuild.mock import variables
-from gpubuild.mock.checks import Checks
-from gpubuild.mock.kernel_census import KernelUse, Launches, take_census
-from gpubuild.running.events import Gpus, read_streams
-from gpubuild.running.mock_report import mock_report
-from gpubuild.running.records import LaneRecord
-from gpubuild.running.reports import Reported, write_reports
-from gpubuild.running.results import account_for
-from gpubuild.running.text import printable
-from gpubuild.running.verdict import Verdict, describe_gpus, judge, may_have_checks, reconciled
+from gpubuild.running import placement, shards
+from gpubuild.running.accounting import account_for
+from gpubuild.running.conclusion import conclude
+from gpubuild.running.history import file_of
+from gpubuild.running.jobs import Job, JobRunner
+from gpubuild.running.model import Machine, TestRun, work_folder
+from gpubuild.running.passes import pass_folders, read_passes
+from gpubuild.running.records import ALONE, CHECKS, SCRIPTS, SUITE, LaneRecord, lane_with_gpus
+from gpubuild.running.scripts import files_to_run_alone, run_scripts
+from gpubuild.running.verdict import Verdict, describe_gpus, skipped_modules
 
-__all__ = ["Lane", "TestRun", "Verdict", "run_tests"]
-
-
-@dataclass(frozen=True)
-class Lane:
-    """The GPUs that a pytest process gets, and the whole environment that gives it them."""
-
-    gpus: Gpus
-    gpu_names: tuple[str, ...]
-    environ: Mapping[str, str]
+_GPUS_MARKER = re.compile(rb"\bmark\.gpus\(\s*(?:\w+\s*=\s*)?(\d+)")
 
 
-@dataclass(frozen=True)
-class TestRun:
-    __test__ = False  # Or pytest would collect it wherever it is imported.
-
-    session: str
-    python: Path
-    project: Path
-    reports: Path
-    pytest_args: tuple[str, ...]
-    workers: int
-    in_ci: bool
-    mock_checks: Checks | None = None
-    launches: Launches = field(default_factory=Launches)
-
-
-def run_tests(run: TestRun, suite: Lane, checks: Callable[[], Lane] | None) -> Verdict:
-    """Run both lanes and write the reports, even on Ctrl-C. `checks` is called only if needed."""
-    suite_record = LaneRecord("suite", suite.gpus, suite.gpu_names)
-    checks_record = LaneRecord("checks", "mock", ())
+def run_tests(run: TestRun, machine: Machine, mock: Callable[[], Machine] | None) -> Verdict:
+    """Run the lanes and write the reports, even on Ctrl-C. `mock` is called only if needed."""
+    cache.remove(work_folder(run.reports))
+    cache.write_atomically(placement.launch_log(run), "")
+    lanes = _Lanes(run, machine, mock)
     try:
-        _run_pytest(run, suite, suite_record, run.workers)
-        if checks and may_have_checks(suite_record) and not suite_record.cut_short:
-            _run_checks(run, checks, suite_record, checks_record)
+        lanes.run_all()
     except KeyboardInterrupt:
-        if not suite_record.problems and not checks_record.problems:
-            account_for(checks_record, [], status=None)
-        verdict = _conclude(run, suite_record, checks_record if checks else None)
-        console.say(run.session, verdict.summary)
+        if not any(record.problems for record in lanes.records):
+            fix = "run again to test the rest"
+            lanes.suite.problems.append(GpubuildError("the run was interrupted", fix=fix))
+        console.say(run.session, lanes.conclude().summary)
         raise
-    return _conclude(run, suite_record, checks_record if checks else None)
-
-
-def _run_checks(
-    run: TestRun, make_lane: Callable[[], Lane], suite: LaneRecord, record: LaneRecord
-) -> None:
-    try:
-        lane = make_lane()
     except GpubuildError as error:
-        if suite.checks:
-            record.problems.append(error)
-        else:
-            console.warn(f"skipped modules were not searched for mock-CUDA checks: {error.message}")
-        return
-    record.gpu_names = lane.gpu_names
-    # Each worker imports torch, which takes longer than most checks.
-    _run_pytest(run, lane, record, min(run.workers, len(suite.checks) or 1))
+        lanes.suite.problems.append(error)
+    return lanes.conclude()
 
 
-def _run_pytest(run: TestRun, lane: Lane, record: LaneRecord, workers: int) -> None:
-    what = "the suite" if record.name == "suite" else "the mock-CUDA checks"
-    caveat = ": kernels run on the CPU" if lane.gpus == "mock" else ""
-    console.say("test", f"{what} {describe_gpus(record)}{caveat}")
-    environ = dict(lane.environ)
-    if not environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS"):
-        environ["PYTEST_XDIST_AUTO_NUM_WORKERS"] = str(workers)
+class _Lanes:
+    def __init__(self, run: TestRun, machine: Machine, mock: Callable[[], Machine] | None) -> None:
+        self._run = run
+        self._machine = machine
+        self._mock = mock
+        self._alone = files_to_run_alone(run.settings)
+        self.suite = LaneRecord(SUITE, machine.gpus, machine.gpu_names)
+        self.records = [self.suite]
 
-    run.reports.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="events-", dir=run.reports.parent) as folder:
-        # Options reach xdist's workers but, unlike variables, not a pytest that a test starts.
-        command: process.Command = [
-            *(run.python, "-m", "pytest", "-p", "gpubuild.plugin"),
-            f"--gpubuild-events={Path(folder).absolute()}",
-            f"--gpubuild-lane={record.name}",
-            f"--gpubuild-gpus={lane.gpus}",
-            *run.pytest_args,
-        ]
-        launched = Path(folder, "launched").absolute()
-        launched.touch()
-        if lane.gpus == "mock":
-            environ[variables.LAUNCHED] = str(launched)
-        status = None
+    def run_all(self) -> None:
+        from gpubuild.running.services import running_services
+
+        run, machine = self._run, self._machine
+        environ = placement.with_every_gpu(run, machine, SUITE).environ
+        logs = work_folder(run.reports) / "services"
+        services = run.settings.services
+        with running_services(services, environ=environ, cwd=run.settings.project, logs=logs) as up:
+            if run.session == shards.SESSION:
+                steps = [self._shards]
+            else:
+                steps = [self._suite, self._own_gpus, self._files, self._scripts, self._checks]
+            for step in steps:
+                if not any(record.cut_short for record in self.records):
+                    step()
+            self.suite.problems += up.problems()
+
+    def conclude(self) -> Verdict:
+        self._run.launches.read(placement.launch_log(self._run))
+        return conclude(self._run, self.records, has_checks=self._mock is not None)
+
+    def _suite(self) -> None:
+        with (
+            placement.spread_over_gpus(self._run, self._machine, SUITE) as job,
+            self._recording(self.suite, "the suite"),
+        ):
+            self._without_alone_files(job)
+
+    def _shards(self) -> None:
+        devices = ", ".join(shards.shard_devices(self._machine))
+        self.suite.sharded_by_device = True
+        with self._recording(self.suite, f"shards for {devices}"):
+            shards.run_shards(self._run, self._machine, self._alone)
+
+    def _own_gpus(self) -> None:
+        # A module may skip itself in a worker, which sees one GPU, for wanting more.
+        files = (Path(self.suite.rootdir, file_of(m.id)) for m in skipped_modules(self.suite))
+        marked = {n for f in files if f.is_file() for n in _GPUS_MARKER.findall(f.read_bytes())}
+        available = placement.with_every_gpu(self._run, self._machine, SUITE).orders.gpu_count
+        for count in range(1, available + 1):
+            lane = lane_with_gpus(count)
+            if lane in self.suite.functions or str(count).encode() in marked:
+                with (
+                    self._recording(self._new(lane), f"the tests marked {lane}"),
+                    placement.on_own_gpus(self._run, self._machine, lane, count) as job,
+                ):
+                    self._without_alone_files(job)
+
+    def _files(self) -> None:
+        if self._alone:
+            with self._recording(self._new(ALONE), "the files that run alone"):
+                self._each_alone(placement.with_every_gpu(self._run, self._machine, ALONE))
+
+    def _scripts(self) -> None:
+        settings = self._run.settings
+        if settings.scripts and self.suite.by_hand:
+            console.say("script", "test.scripts are left out, as the command line picked the tests")
+        elif settings.scripts:
+            job = placement.with_every_gpu(self._run, self._machine, SCRIPTS)
+            record = self._new(SCRIPTS)
+            for result in run_scripts(settings, job):
+                record.tests.append(result)
+
+    def _checks(self) -> None:
+        in_suite = CHECKS in self.suite.functions
+        in_alone = any(CHECKS in r.functions for r in self.records if r.name == ALONE)
+        # A module that real GPUs skip, say for being too few, may hold checks.
+        hidden = self.suite.gpus == "real" and skipped_modules(self.suite)
+        if self._mock is None or not (in_suite or in_alone or hidden):
+            return
+        record = LaneRecord(CHECKS, "mock", ())
+        self.records.append(record)
         try:
-            status = process.attached(command, env=environ, cwd=run.project)
+            mock = replace(self._mock(), hides_gpus=False)
+        except GpubuildError as error:
+            if in_suite or in_alone:
+                record.problems.append(error)
+            else:
+                console.warn(
+                    f"skipped modules were not searched for mock-CUDA checks: {error.message}"
+                )
+            return
+        record.gpu_names = mock.gpu_names
+        job = placement.with_every_gpu(self._run, mock, CHECKS)
+        with self._recording(record, "the mock-CUDA checks"):
+            if in_suite or hidden:
+                self._without_alone_files(job)
+            if in_alone:
+                self._each_alone(job)
+
+    def _without_alone_files(self, job: Job) -> None:
+        JobRunner(replace(job, orders=replace(job.orders, without_files=self._alone))).run()
+
+    def _each_alone(self, job: Job) -> None:
+        for number, file in enumerate(self._alone):
+            orders = replace(job.orders, only_file=file, serial=True)
+            JobRunner(replace(job, name=f"file{number:03}", orders=orders)).run()
+
+    def _new(self, lane: str) -> LaneRecord:
+        self.records.append(LaneRecord(lane, self._machine.gpus, self._machine.gpu_names))
+        return self.records[-1]
+
+    @contextmanager
+    def _recording(self, record: LaneRecord, what: str) -> Iterator[None]:
+        caveat = ": kernels run on the CPU" if record.gpus == "mock" else ""
+        console.say("test", f"{what} {describe_gpus(record)}{caveat}")
+        try:
+            yield
         finally:
-            account_for(record, read_streams(Path(folder)), status)
-            run.launches.read(launched)
-
-
-def _census(checks: Checks, launches: Launches) -> list[KernelUse] | None:
-    try:
-        return take_census(checks.project_paths, launches)
-    except (GpubuildError, OSError) as error:  # One unreadable library must not cost the reports.
-        console.warn(f"the project's kernels cannot be listed: {error}")
-        return None
-
-
-def _conclude(run: TestRun, suite: LaneRecord, checks: LaneRecord | None) -> Verdict:
-    lanes = [suite]
-    if checks is not None:
-        checks = reconciled(suite, checks)
-        if checks.results or checks.problems:
-            lanes.append(checks)
-    verdict = judge(lanes, in_ci=run.in_ci)
-    asked = run.mock_checks
-    kernels = _census(asked, run.launches) if asked and asked.strict else None
-    found = mock_report(lanes, asked.suppressions if asked else (), kernels)
-    for label, _, entries in found.sections() if found else ():
-        console.say(label, printable("\n".join(entries)))
-    for warning in verdict.warnings:
-        console.warn(warning)
-    for problem in verdict.problems:
-        console.show_error(problem)
-    reported = Reported(run.session, run.project, run.project, {})
-    write_reports(run.reports, reported, lanes, verdict, found)
-    console.say("reports", str(run.reports))
-    return verdict
+            account_for(record, list(read_passes(pass_folders(self._run.lane_folder(record.name)))))

@@ -11,6 +11,10 @@ PASSING: tuple[Outcome, ...] = ("passed", "flaky")
 SUITE, CHECKS, ALONE, SCRIPTS = "suite", "checks", "alone", "scripts"
 
 
+def lane_with_gpus(count: int) -> str:
+    return f"gpus({count})"
+
+
 @dataclass(frozen=True, slots=True)
 class Place:
     """Where a test ran. Each part is empty if there is nothing to tell."""
@@ -53,13 +57,16 @@ class LaneRecord:
     tests: list[Result] = field(default_factory=list)
     uncollected: list[Result] = field(default_factory=list)
     problems: list[GpubuildError] = field(default_factory=list)
-    checks: set[str] = field(default_factory=set)
+    functions: dict[str, set[str]] = field(default_factory=dict)
+    """The selected functions that need a lane other than the suite, by that lane's name."""
     junit_paths: set[str] = field(default_factory=set)
     findings: list[tuple[str, Finding]] = field(default_factory=list)
     opted_out: dict[str, str] = field(default_factory=dict)
     """The files that keep out of test_multi_gpu, each with its reason."""
     rootdir: str = ""
     """The folder that node ids start from."""
+    startup_seconds: float = 0.0
+    sharded_by_device: bool = False
     by_hand: bool = False
     cut_short: bool = False
 

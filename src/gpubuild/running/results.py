@@ -1,99 +1,63 @@
-"""Turns the events of one lane into a result for every test that it collected."""
+"""Turns the events of one process into the results of its tests."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
-from gpubuild import process
 from gpubuild.errors import GpubuildError
 from gpubuild.mock.findings import Finding, left_in
 from gpubuild.running import events
 from gpubuild.running.events import Event, Outcome
-from gpubuild.running.records import FAILING, LaneRecord, Result
+from gpubuild.running.records import FAILING, Place, Result
 
 _WORST_FIRST: tuple[Outcome, ...] = (*FAILING, "needs_real_gpu", "skipped", "xfailed", "passed")
-_TESTS_FAILED, _NO_TESTS = 1, 5  # pytest's exit statuses
-_SEE_OUTPUT = "see pytest's output above"
+_UNEXPLAINED = events.Died("crash", "", "", "")
+_Kind = TypeVar("_Kind")
 
 
-def account_for(record: LaneRecord, streams: Sequence[Sequence[Event]], status: int | None) -> None:
-    """Fill in `record`. `status` is pytest's exit status, or None if gpubuild was interrupted."""
-    collected: Counter[str] = Counter()
-    statuses = [status]
-    stops = ["interrupted"] if status is None else []
-    # Every xdist worker collects the whole suite, and so reports the same trouble.
-    uncollected: dict[str, Result] = {}
-    broken: dict[str, GpubuildError] = {}
-    for event in (event for stream in streams for event in stream):
-        match event:
-            case events.WantsJunit(path):
-                record.junit_paths.add(path)
-            case events.NotCollected(node, outcome, message, details):
-                uncollected[node] = Result(node, outcome, message, details)
-            case events.Collected(ids, checks, by_hand):
-                collected |= Counter(ids)
-                record.checks.update(checks)
-                record.by_hand = by_hand
-            case events.Found(test, fields):
-                record.findings.append((test, Finding(**fields)))
-            case events.Stopped(reason):
-                stops.append(reason)
-            case events.Broken(message, details, fix):
-                rows = [("cause", details)] if details else []
-                broken[message] = GpubuildError(message, fix=fix, details=rows)
-            case events.Ended(own_status) if own_status is not None:
-                statuses.append(own_status)
-
-    for stream in streams:
-        record.findings += [(_last_test(stream), found) for found in _last_findings(stream)]
-
-    ran = [result for stream in streams for result in _results_in(stream)]
-    missing = collected - Counter(result.id for result in ran)
-    lost = [Result(node, "not_run", "collected, but never run") for node in missing.elements()]
-    place = {node: index for index, node in enumerate(collected)}
-    record.tests = sorted([*ran, *lost], key=lambda result: place.get(result.id, len(place)))
-    record.uncollected = list(uncollected.values())
-
-    if status is not None and not broken:
-        record.problems += _deaths(streams, status)
-    record.problems += _early_stops(streams, stops)
-    # An internal error is often only xdist tripping over one of the other problems.
-    record.problems += sorted(
-        broken.values(), key=lambda error: error.message == events.INTERNAL_ERROR
-    )
-    record.cut_short = bool(stops or lost or broken or not streams)
-    if not record.problems:
-        record.problems += _unexplained_statuses(record, statuses)
+def all_of(kind: type[_Kind], stream: Iterable[Event]) -> list[_Kind]:
+    return [event for event in stream if isinstance(event, kind)]
 
 
-def _results_in(stream: Iterable[Event]) -> Iterable[Result]:
-    """A result for each test that one process started."""
-    running: str | None = None
+def results_in(stream: Sequence[Event], shard: str = "") -> list[Result]:
+    """A result for each test that the process started."""
+    began = all_of(events.Began, stream[:1])
+    place = Place(shard, began[0].worker, began[0].device) if began else Place(shard)
+    return list(_results(stream, place))
+
+
+def _results(stream: Sequence[Event], place: Place) -> Iterator[Result]:
+    running: events.Started | None = None
     steps: list[events.Reported] = []
     discarded = False
-    ending = "the process died during this test"
+    stop = ""
     for event in stream:
         match event:
-            case events.Started(node):
-                if running is not None and not discarded:
-                    yield _combine(running, steps, unfinished="this test never finished")
-                running, steps, discarded = node, [], False
             case events.Reported():
                 steps.append(event)
                 discarded = discarded and event.outcome is None
-            case events.Retrying():
-                steps, discarded = [], True
+            case events.Started():
+                if running is not None and not discarded:
+                    yield _combine(running, steps, place, unfinished="this test never finished")
+                running, steps, discarded = event, [], False
             case events.Finished() if running is not None:
                 if not discarded:
-                    yield _combine(running, steps)
+                    yield _combine(running, steps, place)
                 running = None
+            case events.Retrying():
+                steps, discarded = [], True
             case events.Stopped(reason):
-                ending = f"pytest was stopped during this test: {reason}"
+                stop = f"pytest was stopped during this test: {reason}"
     if running is not None:
-        yield _combine(running, steps, unfinished=ending)
+        yield (
+            _combine(running, steps, place, stop) if stop else _fatal(running, steps, place, stream)
+        )
 
 
-def _combine(node: str, steps: Sequence[events.Reported], unfinished: str = "") -> Result:
+def _combine(
+    start: events.Started, steps: Sequence[events.Reported], place: Place, unfinished: str = ""
+) -> Result:
     """A test is as bad as the worst of its setup, call, subtests and teardown."""
     verdicts: list[tuple[Outcome, str]] = [("error", unfinished)] if unfinished else []
     verdicts += [(step.outcome, step.message) for step in steps if step.outcome is not None]
@@ -101,7 +65,7 @@ def _combine(node: str, steps: Sequence[events.Reported], unfinished: str = "") 
         verdicts.append(("not_run", "set up, but never called"))
     outcome, message = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict[0]))
     return Result(
-        node,
+        start.id,
         outcome,
         message,
         details="\n\n".join(step.details for step in steps if step.details),
@@ -109,33 +73,68 @@ def _combine(node: str, steps: Sequence[events.Reported], unfinished: str = "") 
         seconds=sum(step.seconds for step in steps),
         used_gpu=any(step.used_gpu for step in steps),
         properties={name: value for step in steps for name, value in step.properties.items()},
+        started=start.time,
+        place=place,
+        cause="cuda-error" if any(step.broke_cuda for step in steps) else "",
     )
 
 
-def _deaths(streams: Sequence[Sequence[Event]], status: int) -> list[GpubuildError]:
-    """One problem for each place at which a process vanished."""
-    ending = process.describe_status(status)
-    preliminary = (events.WantsJunit, events.Listening)
-    if all(isinstance(event, preliminary) for stream in streams for event in stream):
-        return [
-            GpubuildError(f"pytest ended before it collected tests ({ending})", fix=_SEE_OUTPUT)
-        ]
-    # Under xdist the status is the controller's, and says nothing of how a worker died.
-    how = f" ({ending})" if len(streams) == 1 else ""
-    findings_by_place = {
-        _in_flight(stream) or "outside any test": _last_findings(stream)
-        for stream in streams
-        if not _count(stream, events.Ended)
-    }
-    return [
-        _death(f"a pytest process died {place}{how}", findings)
-        for place, findings in findings_by_place.items()
-    ]
+def _fatal(
+    start: events.Started, steps: Sequence[events.Reported], place: Place, stream: Sequence[Event]
+) -> Result:
+    died = _death_in(stream)
+    if died.cause == "timeout":
+        error = GpubuildError(
+            f"the test {died.how}", fix="its stacks show where it waited; or raise test.timeout"
+        )
+    else:
+        error = _death("the process died during this test", stream)
+    message = "\n".join([error.message, *(f"{label} {text}" for label, text in error.details)])
+    result = _combine(start, steps, place, message)
+    return replace(
+        result,
+        details="\n\n".join(filter(None, [result.details, str(error), died.stacks])),
+        output="\n".join(filter(None, [result.output, died.output])),
+        seconds=max(result.seconds, died.time - start.time if died.time and start.time else 0),
+        cause=died.cause,
+    )
 
 
-def _death(message: str, findings: Sequence[Finding]) -> GpubuildError:
-    if not findings:
-        fix = "look above for a crash's stack; with none, suspect os._exit() or lack of memory"
+def worker_of(stream: Sequence[Event]) -> str:
+    return next((began.worker for began in all_of(events.Began, stream[:1])), "")
+
+
+def has_vanished(stream: Sequence[Event]) -> bool:
+    return not any(isinstance(event, events.Ended | events.Retired) for event in reversed(stream))
+
+
+def death_outside_tests(stream: Sequence[Event]) -> GpubuildError | None:
+    """A death during a test is that test's result. Any other fails the run."""
+    died = _death_in(stream)
+    if last_test(stream) or not (has_vanished(stream) or died.cause == "timeout"):
+        return None
+    place = in_flight(stream) or "outside any test"
+    stacks = [("stacks", died.stacks)] if died.stacks else []
+    if died.cause == "timeout":
+        return GpubuildError(
+            f"pytest hung {place}: it {died.how}",
+            details=stacks,
+            fix="the stacks show where it waited; if it was only slow, raise test.timeout",
+        )
+    error = _death(f"a pytest process died {place}", stream)
+    output = [("output", died.output)] if died.output else []
+    return GpubuildError(error.message, details=[*error.details, *stacks, *output], fix=error.fix)
+
+
+def _death_in(stream: Sequence[Event]) -> events.Died:
+    return next(iter(all_of(events.Died, stream[-1:])), _UNEXPLAINED)
+
+
+def _death(message: str, stream: Sequence[Event]) -> GpubuildError:
+    if how := _death_in(stream).how:
+        message += f" ({how})"
+    if not (findings := last_findings(stream)):
+        fix = "look for a crash's stack; with none, suspect os._exit() or lack of memory"
         return GpubuildError(message, fix=fix)
     cause = next((found for found in findings if found.is_fault), findings[0])
     fix = "mark the test real_gpu" if cause.stops_the_mock else "correct that fault"
@@ -146,39 +145,20 @@ def _death(message: str, findings: Sequence[Finding]) -> GpubuildError:
     )
 
 
-def _last_findings(stream: Sequence[Event]) -> list[Finding]:
+def last_findings(stream: Sequence[Event]) -> list[Finding]:
     """What the mock found in a process between the start of its last test and its death."""
-    logs = [event for event in stream if isinstance(event, events.Listening)]
-    if not logs or _count(stream, events.Ended):
-        return []
-    return left_in(Path(logs[-1].log), logs[-1].offset)
+    logs = all_of(events.Listening, stream) if has_vanished(stream) else []
+    return left_in(Path(logs[-1].log), logs[-1].offset) if logs else []
 
 
-def _last_test(stream: Sequence[Event]) -> str:
-    marks = [event for event in stream if isinstance(event, events.Started | events.Finished)]
-    return marks[-1].id if marks and isinstance(marks[-1], events.Started) else ""
+def last_test(stream: Sequence[Event]) -> str:
+    """The one that was started and not finished, if any."""
+    marks = (e for e in reversed(stream) if isinstance(e, events.Started | events.Finished))
+    mark = next(marks, None)
+    return mark.id if isinstance(mark, events.Started) else ""
 
 
-def _early_stops(streams: Sequence[Sequence[Event]], stops: Sequence[str]) -> list[GpubuildError]:
-    if not stops:
-        return []
-    stopped_in = [
-        (event.reason, place)
-        for stream in streams
-        if (place := _in_flight(stream))
-        for event in stream
-        if isinstance(event, events.Stopped)
-    ]
-    reason, place = stopped_in[0] if stopped_in else (stops[0], "early")
-    return [
-        GpubuildError(
-            f"pytest stopped {place}: {reason}",
-            fix="deal with that, and run again to test the rest",
-        )
-    ]
-
-
-def _in_flight(stream: Sequence[Event]) -> str | None:
+def in_flight(stream: Sequence[Event]) -> str | None:
     for event in reversed(stream):
         match event:
             case events.Started(node):
@@ -188,23 +168,3 @@ def _in_flight(stream: Sequence[Event]) -> str | None:
             case events.Finished() | events.Collected():
                 break
     return None
-
-
-def _unexplained_statuses(
-    record: LaneRecord, statuses: Iterable[int | None]
-) -> list[GpubuildError]:
-    """pytest may fail for reasons that no result shows, such as too little coverage."""
-    explained = {0, None}
-    if any(result.outcome in FAILING for result in record.results):
-        explained.add(_TESTS_FAILED)
-    if not record.tests:
-        explained.add(_NO_TESTS)
-    return [
-        GpubuildError(f"pytest itself failed ({process.describe_status(status)})", fix=_SEE_OUTPUT)
-        for status in dict.fromkeys(statuses)
-        if status is not None and status not in explained
-    ]
-
-
-def _count(stream: Iterable[Event], kind: type) -> int:
-    return sum(isinstance(event, kind) for event in stream)

@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 
 from gpubuild.errors import GpubuildError
 from gpubuild.running.events import Outcome
-from gpubuild.running.records import FAILING, LaneRecord, Result
+from gpubuild.running.records import (
+    ALONE,
+    CHECKS,
+    FAILING,
+    PASSING,
+    SCRIPTS,
+    SUITE,
+    LaneRecord,
+    Result,
+)
 
 OUTCOME_WORDS: dict[Outcome, str] = {
     "failed": "failed",
@@ -18,6 +27,13 @@ OUTCOME_WORDS: dict[Outcome, str] = {
     "xfailed": "xfailed",
     "needs_real_gpu": "need a real GPU",
 }
+_LANE_WORDS = {CHECKS: "mock-CUDA checks"}
+_CAUSE_WORDS = {
+    "crash": "a process died",
+    "timeout": "time ran out",
+    "cuda-error": "the CUDA context broke",
+}
+_LOST_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -28,42 +44,45 @@ class Verdict:
     warnings: tuple[str, ...] = ()
 
 
-def may_have_checks(suite: LaneRecord) -> bool:
-    """A module that real GPUs skip, say for being too few, may hold checks for the mock."""
-    return bool(suite.checks) or (suite.gpus == "real" and _skipped_modules(suite))
+def reconciled(records: Sequence[LaneRecord]) -> list[LaneRecord]:
+    """The suite, and the later lanes with every test that was left to them, run or not."""
+    suite, *later = records
+    left: dict[str, set[str]] = {}
+    for record in records:
+        for lane, functions in record.functions.items() if record.name in (SUITE, ALONE) else ():
+            left.setdefault(lane, set()).update(functions)
+    for name in sorted(left.keys() - {record.name for record in later}):
+        later.append(LaneRecord(name, "mock" if name == CHECKS else suite.gpus, ()))
+    later = [_only_news(suite, lane, left.get(lane.name, set())) for lane in later]
+    return [suite, *(lane for lane in later if lane.results or lane.problems)]
 
 
-def reconciled(suite: LaneRecord, checks: LaneRecord) -> LaneRecord:
-    """The checks lane with every check that the suite left to it, and none of the suite's news.
-
-    Both lanes import every module, so both see the same modules skip or fail to import.
-    """
-    unseen = suite.checks - checks.checks
+def _only_news(suite: LaneRecord, lane: LaneRecord, left: set[str]) -> LaneRecord:
+    """Most lanes import every module, and so see the same ones skip or fail to import."""
+    if lane.name == ALONE:
+        return lane
+    unseen = left - lane.functions.get(lane.name, set())
     known = {(result.id, result.outcome) for result in suite.uncollected}
     uncollected = []
-    for result in checks.uncollected:
-        hidden = {check for check in unseen if _holds(result.id, check)}
+    for result in lane.uncollected:
+        hidden = {function for function in unseen if _holds(result.id, function)}
         unseen -= hidden
         if hidden or (result.outcome in FAILING and (result.id, result.outcome) not in known):
             uncollected.append(result)
-    lost = [Result(check, "not_run", "never run on the mock") for check in sorted(unseen)]
-    return replace(checks, uncollected=uncollected, tests=[*checks.tests, *lost])
+    message = "never run on the mock" if lane.name == CHECKS else "never run on GPUs of its own"
+    lost = [Result(function, "not_run", message) for function in sorted(unseen)]
+    return replace(lane, uncollected=uncollected, tests=[*lane.tests, *lost])
 
 
 def judge(lanes: Sequence[LaneRecord], *, in_ci: bool) -> Verdict:
-    """`lanes` are the suite and, if there is one, the checks lane."""
+    """The first of `lanes` is the suite."""
     problems = [problem for lane in lanes for problem in lane.problems]
     results = [result for lane in lanes for result in lane.results]
-    lost = [result.id for result in results if result.outcome == "not_run"]
+    lost = [result for result in results if result.outcome == "not_run"]
     failed = any(result.outcome in FAILING for result in results)
     warnings = []
-    if lost and not problems:
-        problems.append(
-            GpubuildError(
-                f"{len(lost)} of the collected tests never ran, starting with {lost[0]}",
-                fix="look for an option, plugin or conftest that drops tests after collection",
-            )
-        )
+    if lost:
+        problems.append(_never_ran(lost, explained=bool(problems)))
     faults = [found for lane in lanes for _, found in lane.findings if found.is_fault]
     if faults and not failed and not problems:
         problems.append(
@@ -73,7 +92,7 @@ def judge(lanes: Sequence[LaneRecord], *, in_ci: bool) -> Verdict:
             )
         )
     if not failed and not problems:
-        if not any(result.outcome == "passed" for result in results):
+        if not any(result.outcome in PASSING for result in results):
             problems.append(_nothing_passed(lanes))
         elif idle := _idle_gpus(lanes):
             if lanes[0].by_hand and not in_ci:
@@ -84,7 +103,9 @@ def judge(lanes: Sequence[LaneRecord], *, in_ci: bool) -> Verdict:
     passed = not failed and not problems
     parts = [f"{'passed' if passed else 'FAILED'} {describe_gpus(lanes[0])}: "]
     parts.append(tally(lanes[0]))
-    parts += [f"; mock-CUDA checks: {tally(lane)}" for lane in lanes[1:]]
+    parts += [f"; {_LANE_WORDS.get(lane.name, lane.name)}: {tally(lane)}" for lane in lanes[1:]]
+    if fatal := next((r for r in results if r.cause and r.outcome in FAILING), None):
+        parts.append(f"; {_CAUSE_WORDS[fatal.cause]} during {fatal.id}")
     suppressed = {f.identity for lane in lanes for _, f in lane.findings if f.suppressed_by}
     if suppressed:
         parts.append(f"; {len(suppressed)} fault{'s' * (len(suppressed) > 1)} suppressed")
@@ -106,20 +127,41 @@ def tally(lane: LaneRecord) -> str:
     for outcome, words in OUTCOME_WORDS.items():
         if not counts[outcome]:
             continue
-        if outcome == "passed" and lane.gpus != "none":
-            words += f" ({_passed_on_gpu(lane)} used a GPU)"
+        if outcome == "passed" and lane.gpus != "none" and lane.name != SCRIPTS:
+            words += f" ({_passed_on_gpu(lane, [outcome])} used a GPU)"
         elif outcome == "needs_real_gpu" and counts[outcome] == 1:
             words = "needs a real GPU"
         parts.append(f"{counts[outcome]} {words}")
     return ", ".join(parts) or "no tests"
 
 
+def skipped_modules(lane: LaneRecord) -> list[Result]:
+    return [result for result in lane.uncollected if result.outcome not in FAILING]
+
+
+def _never_ran(lost: Sequence[Result], *, explained: bool) -> GpubuildError:
+    named = [f"{result.id}: {result.message}" for result in lost[:_LOST_NAMED]]
+    more = [f"the reports have {len(lost) - _LOST_NAMED} more"] if lost[_LOST_NAMED:] else []
+    return GpubuildError(
+        f"{len(lost)} of the collected tests never ran, starting with {lost[0].id}",
+        details=[("missing", "\n".join(named + more))],
+        fix="deal with the problem above"
+        if explained
+        else "look for an option, plugin or conftest that drops tests after collection",
+    )
+
+
 def _nothing_passed(lanes: Sequence[LaneRecord]) -> GpubuildError:
     if any(lane.results for lane in lanes):
         return GpubuildError("no test passed", fix="add `-- -rs` to see why each was skipped")
-    if lanes[0].checks:
+    if CHECKS in lanes[0].functions:
         return GpubuildError(
             "no test ran: those selected are all marked mock_cuda", fix="run them with test_gpu"
+        )
+    if lanes[0].sharded_by_device:
+        return GpubuildError(
+            "no test ran: none is parametrized over a GPU other than cuda:0",
+            fix='use parametrize("device", gpubuild.testing.test_devices()), or shard_device',
         )
     return GpubuildError(
         "no test ran", fix="check the paths, -k and -m given to pytest, and its testpaths setting"
@@ -127,11 +169,11 @@ def _nothing_passed(lanes: Sequence[LaneRecord]) -> GpubuildError:
 
 
 def _idle_gpus(lanes: Sequence[LaneRecord]) -> GpubuildError | None:
-    suite = lanes[0]
+    suite, own = lanes[0], [lane for lane in lanes if lane.name != CHECKS]
     # Checks on the mock stand in for the suite only if they are all that was asked for.
-    only_checks = not suite.tests and (suite.by_hand or not _skipped_modules(suite))
-    lane = lanes[-1] if only_checks else suite
-    if lane.gpus == "none" or _passed_on_gpu(lane):
+    only_checks = not any(lane.tests for lane in own)
+    counted = lanes if only_checks and (suite.by_hand or not skipped_modules(suite)) else own
+    if suite.gpus == "none" or any(map(_passed_on_gpu, counted)):
         return None
     return GpubuildError(
         "no test that passed allocated GPU memory or launched a kernel",
@@ -139,12 +181,8 @@ def _idle_gpus(lanes: Sequence[LaneRecord]) -> GpubuildError | None:
     )
 
 
-def _passed_on_gpu(lane: LaneRecord) -> int:
-    return sum(result.outcome == "passed" and result.used_gpu for result in lane.tests)
-
-
-def _skipped_modules(lane: LaneRecord) -> bool:
-    return any(result.outcome not in FAILING for result in lane.uncollected)
+def _passed_on_gpu(lane: LaneRecord, outcomes: Sequence[Outcome] = PASSING) -> int:
+    return sum(result.outcome in outcomes and result.used_gpu for result in lane.tests)
 
 
 def _holds(collector: str, test: str) -> bool:

@@ -2,7 +2,10 @@
 
 import pytest
 
-from gpubuild.running.lanes import Lane, TestRun, run_tests
+from gpubuild.config import Settings
+from gpubuild.host.limits import GIB, Limits
+from gpubuild.running.lanes import run_tests
+from gpubuild.running.model import Machine, TestRun
 
 FILES = ["outcomes.py", "faults_at_import.py", "stops_at_import.py", "innocent.py"]
 FAULT = "failure: mock CUDA: out-of-bounds: kernel demo::fill"
@@ -81,7 +84,10 @@ def test_a_fault_outside_any_test_fails_the_run_and_is_shown(
 ):
     (tmp_path / file).write_text(f"import sys\nfrom cuda_calls import overrun\n{code}")
     (tmp_path / "test_it.py").write_text("import cuda_calls\ndef test_it(): cuda_calls.floats(1)")
-    run = TestRun("test_gpu", env_python, tmp_path, tmp_path / "reports", ("-n", workers), 1, False)
-    verdict = run_tests(run, Lane("mock", ("h100",), environ_for()), None)
+    settings, limits = Settings(tmp_path, tmp_path / "cache", "mock"), Limits(1, 8 * GIB)
+    run = TestRun(
+        "test_gpu", settings, env_python, tmp_path, ("-n", workers), limits, False, tmp_path
+    )
+    verdict = run_tests(run, Machine("mock", ("h100",), environ_for()), None)
     assert not verdict.passed
     assert "mock CUDA: out-of-bounds: kernel demo::fill" in "".join(capfd.readouterr())

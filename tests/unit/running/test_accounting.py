@@ -1,8 +1,9 @@
 """Cases that are awkward to provoke in a real pytest. tests/plugin has the rest."""
 
 from gpubuild.running import events
+from gpubuild.running.accounting import account_for
+from gpubuild.running.passes import Pass
 from gpubuild.running.records import LaneRecord, Result
-from gpubuild.running.results import account_for
 from gpubuild.running.verdict import judge, reconciled
 
 
@@ -12,12 +13,12 @@ def passing(node):
 
 
 def collected(*ids):
-    return events.Collected(list(ids), [], by_hand=False)
+    return events.Collected(list(ids))
 
 
 def lane_of(*streams, status=0):
     lane = LaneRecord("suite", "real", ())
-    account_for(lane, streams, status)
+    account_for(lane, [Pass(list(streams), status)])
     return lane
 
 
@@ -30,7 +31,7 @@ def test_a_stream_that_was_cut_off_keeps_what_came_before(tmp_path):
     (tmp_path / "1.jsonl").write_bytes(b"".join(map(events.encode, written))[:-5])
     lane = lane_of(*events.read_streams(tmp_path), status=-9)
     assert outcomes(lane) == [("a", "passed"), ("b", "error")]
-    assert "died during b (killed by signal 9" in lane.problems[0].message
+    assert lane.tests[1].cause == "crash"
 
 
 def test_a_test_collected_twice_must_run_twice():
@@ -60,11 +61,11 @@ def test_a_failure_with_no_failed_test_survives_a_rewritten_status():
 def test_the_checks_lane_accounts_for_checks_and_repeats_nothing():
     old_news = [Result("absent.py", "skipped"), Result("broken.py", "error")]
     suite = LaneRecord("suite", "real", (), uncollected=old_news)
-    suite.checks = {"a.py::ran", "a.py::vanished", "b.py::skipped"}
+    suite.functions["checks"] = {"a.py::ran", "a.py::vanished", "b.py::skipped"}
     news = [Result("b.py", "skipped"), Result("c.py", "error"), Result("no_checks.py", "skipped")]
     checks = LaneRecord("checks", "mock", (), [Result("a.py::ran[1]", "passed")], old_news + news)
-    checks.checks = {"a.py::ran"}
-    assert outcomes(reconciled(suite, checks)) == [
+    checks.functions["checks"] = {"a.py::ran"}
+    assert outcomes(reconciled([suite, checks])[1]) == [
         ("b.py", "skipped"),
         ("c.py", "error"),
         ("a.py::ran[1]", "passed"),

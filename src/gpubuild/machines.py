@@ -1,0 +1,73 @@
+"""The GPUs, devices and environment that each test session runs with."""
+
+from collections.abc import Mapping
+
+from gpubuild.building.plan import Plan
+from gpubuild.config import Settings, variable_for
+from gpubuild.devices.inventory import visible_gpus
+from gpubuild.devices.names import read_devices
+from gpubuild.devices.visibility import with_gpus_hidden
+from gpubuild.errors import GpubuildError
+from gpubuild.host.gpus import real_gpus
+from gpubuild.mocking import Mocking
+from gpubuild.running.model import Machine
+
+# Those that change what a test does, and cannot hold a secret.
+_SETTINGS_TO_REPEAT = ("project", "mock.gpus", "mock.suppress", "test.devices", "test.timeout")
+
+
+def devices_for(session: str, settings: Settings, gpu_count: int) -> tuple[str, ...]:
+    """The `test.devices` setting, or its default, checked against the GPUs that there are."""
+    present = ["cpu", *(f"cuda:{index}" for index in range(gpu_count))]
+    multi = session == "test_multi_gpu"
+    found = f"found {gpu_count} GPU{'s' * (gpu_count != 1)}"
+    if multi and gpu_count < 2:
+        raise GpubuildError(
+            f"test_multi_gpu needs at least 2 GPUs, and {found}",
+            fix="check CUDA_VISIBLE_DEVICES; or use mock ones: GPUBUILD_GPU=mock "
+            "GPUBUILD_MOCK_GPUS=h100,h100",
+        )
+    devices = read_devices(settings.devices) or tuple(present[2:] if multi else present[:2])
+    if absent := [device for device in devices if device not in present]:
+        raise GpubuildError(
+            f"test.devices names {absent[0]}, but this run {found}",
+            fix=f"choose among {', '.join(present)}, or make more GPUs visible",
+        )
+    if multi and not set(devices) & set(present[2:]):
+        raise GpubuildError(
+            f"test.devices is {','.join(devices)}, which leaves test_multi_gpu no GPU but cuda:0",
+            fix=f"add to it, as in {variable_for('test.devices')}={','.join(present[2:])}",
+        )
+    return devices
+
+
+def without_gpus(plan: Plan) -> Machine:
+    return Machine("none", (), with_gpus_hidden(plan.test_environ()), devices=("cpu",))
+
+
+def real(plan: Plan, devices: tuple[str, ...]) -> Machine:
+    # Asked again, as the free memory may have changed during the build.
+    cards = real_gpus(plan.host, plan.environ, in_order=True)
+    return Machine("real", tuple(card.name for card in cards), plan.test_environ(), cards, devices)
+
+
+def mock(plan: Plan, mocking: Mocking, devices: tuple[str, ...]) -> Machine:
+    environ = mocking.environ(plan.test_environ(), plan.library_paths())
+    cards = visible_gpus(environ | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})  # The mock's only order.
+    # Provoking a missing device guard takes a second GPU.
+    return Machine("mock", mocking.visible_gpus, environ, cards, devices, not mocking.strict)
+
+
+def for_checks(plan: Plan, mocking: Mocking) -> Machine:
+    """The mock may have fewer GPUs than the machine, which test.devices was written for."""
+    present = ["cpu", *(f"cuda:{index}" for index in range(len(mocking.visible_gpus)))]
+    devices = [device for device in read_devices(plan.settings.devices) if device in present]
+    return mock(plan, mocking, tuple(devices or present[:2]))
+
+
+def to_repeat(session: str, machine: Machine, environ: Mapping[str, str]) -> dict[str, str]:
+    names = map(variable_for, _SETTINGS_TO_REPEAT)
+    variables = {name: environ[name] for name in names if environ.get(name)}
+    if machine.gpus != "none" and session != "test_mock":
+        variables[variable_for("gpu")] = machine.gpus
+    return variables

@@ -1,0 +1,58 @@
+"""Puts together the plugins that a pytest needs when one of gpubuild's sessions starts it."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import pytest
+
+from gpubuild.plugin.activity import ActivityWatcher
+from gpubuild.plugin.evidence import Evidence
+from gpubuild.plugin.files import FileSelector
+from gpubuild.plugin.health import HealthChecker
+from gpubuild.plugin.isolation import Isolator
+from gpubuild.plugin.pulling import Puller
+from gpubuild.plugin.recorder import Recorder
+from gpubuild.plugin.scheduler import Scheduler
+from gpubuild.plugin.selection import LaneSelector
+from gpubuild.plugin.stream import STREAM, EventStream
+from gpubuild.plugin.workers import WORKER_DEVICE, Workforce, default_to_auto
+from gpubuild.running import events
+from gpubuild.running.orders import Orders
+from gpubuild.running.records import SUITE
+
+
+def join_session(
+    config: pytest.Config,
+    parser: pytest.Parser,
+    orders: Orders,
+    folder: Path,
+    environ: Mapping[str, str],
+) -> Recorder:
+    options, register = config.known_args_namespace, config.pluginmanager.register
+    stream = config.stash[STREAM] = EventStream(folder)
+    config.add_cleanup(stream.close)
+    device = os.environ.pop(WORKER_DEVICE, None)
+    worker = events.MAIN if device is None else os.environ["PYTEST_XDIST_WORKER"]
+    register(Evidence(stream, worker, device or orders.device))
+    register(recorder := Recorder(stream, config))
+    register(LaneSelector(stream, orders, parser, getattr(options, "dist", "no")))
+    if orders.only_file or orders.without_files:
+        register(FileSelector(orders))
+    if orders.gpus != "none":
+        register(ActivityWatcher(stream, orders.gpus))
+    if orders.replaces_broken:
+        register(HealthChecker(stream))
+    if orders.lane != SUITE or orders.only_test or orders.shard:
+        options.no_cov = True  # pytest-cov would replace the suite's figures with a part's.
+    default_to_auto(config)
+    if worker == events.MAIN:
+        register(isolator := Isolator(environ, Path(orders.caches)))
+        if orders.queue:
+            register(Puller(stream, orders))
+        register(Scheduler(stream, orders, config))
+        register(workforce := Workforce(stream, orders, config))
+        if orders.shard or workforce.is_the_only_worker:
+            os.environ.update(isolator.variables_for_one_worker())
+            os.environ.update(dict.fromkeys(orders.thread_variables, str(orders.cpus)))
+    return recorder

@@ -1,0 +1,55 @@
+"""The queue that shards share: a folder in which each batch can be claimed once.
+
+There is no server, and no list of the work: every shard collects the same batches, and claims them
+by name. Standard library only.
+"""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from gpubuild import cache
+
+
+class Claims:
+    """A claim is a hard link to a file that holds the shard's name.
+
+    link() is atomic on NFS, where locks and O_EXCL need not be. Its answer can be wrong there, when
+    a request is sent twice, so the link itself is what counts.
+    """
+
+    def __init__(self, folder: Path, shard: str) -> None:
+        self._folder = folder / "claims"
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._token = folder / f"shard-{_file_name(shard)}"
+        resuming = self._token.exists()
+        if not resuming:
+            self._token.write_text(f"{shard}\n")
+        self._identity = self._token.stat().st_ino
+        self._taken_by_others: set[str] = set()
+        self._own = set(filter(self._is_own, os.listdir(self._folder) if resuming else ()))
+
+    def claim(self, batch: str) -> bool:
+        """True also if an earlier process of this shard claimed it."""
+        name = _file_name(batch)
+        if name in self._taken_by_others:
+            return False
+        with suppress(FileExistsError):
+            os.link(self._token, self._folder / name)
+        if self._is_own(name):
+            self._own.add(name)
+            return True
+        # One listing spares a request for each of the batches that went while this shard tested.
+        self._taken_by_others = set(os.listdir(self._folder)) - self._own
+        return False
+
+    def may_be_free(self, batch: str) -> bool:
+        return _file_name(batch) not in self._taken_by_others
+
+    def _is_own(self, name: str) -> bool:
+        return (self._folder / name).stat().st_ino == self._identity
+
+
+def _file_name(name: str) -> str:
+    return f"{re.sub(r'[^A-Za-z0-9_.-]', '_', name)[-80:]}-{cache.digest(name)}"

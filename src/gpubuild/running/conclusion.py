@@ -1,0 +1,69 @@
+"""Judges a run, says how it went, and writes its reports and durations."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+from gpubuild import console
+from gpubuild.errors import GpubuildError
+from gpubuild.mock.checks import Checks
+from gpubuild.mock.kernel_census import KernelUse, Launches, take_census
+from gpubuild.running.history import History
+from gpubuild.running.mock_report import mock_report
+from gpubuild.running.model import TestRun
+from gpubuild.running.placement import selection_key
+from gpubuild.running.records import CHECKS, LaneRecord
+from gpubuild.running.reports import Reported, terminal_table, write_reports
+from gpubuild.running.text import printable
+from gpubuild.running.verdict import Verdict, judge, reconciled
+
+
+def conclude(run: TestRun, records: Sequence[LaneRecord], *, has_checks: bool) -> Verdict:
+    lanes = [lane for lane in reconciled(records) if has_checks or lane.name != CHECKS]
+    verdict = judge(lanes, in_ci=run.in_ci)
+    asked = run.mock_checks
+    kernels = _census(asked, run.launches) if asked and asked.strict else None
+    found = mock_report(lanes, asked.suppressions if asked else (), kernels)
+    if table := terminal_table(lanes):
+        console.say("totals", table)
+    for where, reason in lanes[0].opted_out.items():
+        console.say("left out", printable(f"{where}: {reason}"))
+    for label, _, entries in found.sections() if found else ():
+        console.say(label, printable("\n".join(entries)))
+    for warning in verdict.warnings:
+        console.warn(warning)
+    for problem in verdict.problems:
+        console.show_error(problem)
+    reported = Reported(run.session, run.settings.project, run.called_from, run.variables)
+    write_reports(run.reports, reported, lanes, verdict, found)
+    console.say("reports", str(run.reports))
+    with suppress(OSError):  # Without them the next run is only slower.
+        _remember_durations(run, lanes)
+    return verdict
+
+
+def _census(checks: Checks, launches: Launches) -> list[KernelUse] | None:
+    try:
+        return take_census(checks.project_paths, launches)
+    except (GpubuildError, OSError) as error:  # One unreadable library must not cost the reports.
+        console.warn(f"the project's kernels cannot be listed: {error}")
+        return None
+
+
+def _remember_durations(run: TestRun, lanes: Sequence[LaneRecord]) -> None:
+    by_file = defaultdict(list)
+    for lane in lanes:
+        by_file[run.history_file(lane.gpus)].append(lane)
+    was_whole = not any(lane.by_hand or lane.cut_short or lane.uncollected for lane in lanes)
+    for file, alike in by_file.items():
+        history = History.load(file)
+        if was_whole:  # Forgets the tests that are gone.
+            history.seconds.clear()
+        for lane in alike:
+            ran = [result for result in lane.tests if result.outcome != "not_run"]
+            history.seconds |= {result.id: round(result.seconds, 4) for result in ran}
+            if ran:
+                ids, key = [result.id for result in lane.tests], selection_key(run, lane.name)
+                history.worth.pop(key, None)
+                history.worth[key] = history.workers_worth(ids, lane.startup_seconds)
+        history.save(file)

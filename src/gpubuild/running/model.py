@@ -1,0 +1,75 @@
+"""What a session hands over to have its tests run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpubuild.config import Settings
+from gpubuild.devices.inventory import Gpu
+from gpubuild.host.limits import Limits
+from gpubuild.mock.checks import Checks
+from gpubuild.mock.kernel_census import Launches
+from gpubuild.running.events import Gpus
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The GPUs that tests get, and the whole environment that gives them."""
+
+    gpus: Gpus
+    gpu_names: tuple[str, ...]
+    environ: Mapping[str, str]
+    cards: Sequence[Gpu] = ()
+    """In CUDA's order."""
+    devices: tuple[str, ...] = ()
+    """Those that the run may use."""
+    hides_gpus: bool = True
+    """Whether a process may be shown only its own."""
+
+    def card_of(self, device: str) -> Gpu:
+        return self.cards[int(device.removeprefix("cuda:"))]
+
+    def device_of(self, card: Gpu) -> str:
+        return f"cuda:{self.cards.index(card)}"
+
+    @property
+    def gpu_devices(self) -> list[str]:
+        return [device for device in self.devices if device != "cpu"]
+
+
+@dataclass(frozen=True)
+class TestRun:
+    __test__ = False  # Or pytest would collect it wherever it is imported.
+
+    session: str
+    settings: Settings
+    python: Path
+    folder: Path
+    """The worktree's, for reports, caches and durations."""
+    typed_args: tuple[str, ...]
+    limits: Limits
+    in_ci: bool
+    called_from: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """The caller's variables that a command needs to repeat the run."""
+    mock_checks: Checks | None = None
+    launches: Launches = field(default_factory=Launches)
+
+    @property
+    def reports(self) -> Path:
+        return self.folder / "reports"
+
+    @property
+    def pytest_args(self) -> tuple[str, ...]:
+        return (*self.settings.test_args, *self.typed_args)
+
+    def lane_folder(self, lane: str) -> Path:
+        return work_folder(self.reports) / lane
+
+    def history_file(self, gpus: Gpus) -> Path:
+        return self.folder / "durations" / f"{self.session}-{gpus}.json"
+
+
+def work_folder(reports: Path) -> Path:
+    """The last run's events, logs and queue."""
+    return reports / "run"
