@@ -100,7 +100,8 @@ class _Lanes:
     def _files(self) -> None:
         if self._alone:
             with self._recording(self._new(ALONE), "the files that run alone"):
-                self._each_alone(placement.with_every_gpu(self._run, self._machine, ALONE))
+                job = placement.with_every_gpu(self._run, self._machine, ALONE)
+                _run_each_alone(job, self._alone)
 
     def _scripts(self) -> None:
         settings = self._run.settings
@@ -114,7 +115,13 @@ class _Lanes:
 
     def _checks(self) -> None:
         in_suite = CHECKS in self.suite.functions
-        in_alone = any(CHECKS in r.functions for r in self.records if r.name == ALONE)
+        holding = {
+            Path(record.rootdir, file_of(function)).resolve()
+            for record in self.records
+            if record.name == ALONE
+            for function in record.functions.get(CHECKS, ())
+        }
+        in_alone = [file for file in self._alone if Path(file).resolve() in holding]
         # A module that real GPUs skip, say for being too few, may hold checks.
         hidden = self.suite.gpus == "real" and skipped_modules(self.suite)
         if self._mock is None or not (in_suite or in_alone or hidden):
@@ -136,16 +143,10 @@ class _Lanes:
         with self._recording(record, "the mock-CUDA checks"):
             if in_suite or hidden:
                 self._without_alone_files(job)
-            if in_alone:
-                self._each_alone(job)
+            _run_each_alone(job, in_alone)
 
     def _without_alone_files(self, job: Job) -> None:
         JobRunner(replace(job, orders=replace(job.orders, without_files=self._alone))).run()
-
-    def _each_alone(self, job: Job) -> None:
-        for number, file in enumerate(self._alone):
-            orders = replace(job.orders, only_file=file, serial=True)
-            JobRunner(replace(job, name=f"file{number:03}", orders=orders)).run()
 
     def _new(self, lane: str) -> LaneRecord:
         self.records.append(LaneRecord(lane, self._machine.gpus, self._machine.gpu_names))
@@ -159,3 +160,9 @@ class _Lanes:
             yield
         finally:
             account_for(record, list(read_passes(pass_folders(self._run.lane_folder(record.name)))))
+
+
+def _run_each_alone(job: Job, files: list[str]) -> None:
+    for number, file in enumerate(files):
+        orders = replace(job.orders, only_file=file, serial=True)
+        JobRunner(replace(job, name=f"file{number:03}", orders=orders)).run()
