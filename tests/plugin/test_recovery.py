@@ -90,7 +90,7 @@ def test_after(): assert children_are_gone()
     [
         ("time.sleep(600)", "while collecting test_it.py"),
         (
-            "import threading\ndef test_a(): threading.Thread(target=time.sleep, args=[600]).start()",
+            "from threading import Timer\ndef test_a(): Timer(600, print).start()",
             "outside any test",
         ),
     ],
