@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from gpubuild.testing import DeviceScope, test_devices
 
 import rmsnorm
 
@@ -55,11 +56,12 @@ def test_swiglu(shape, dtype):
     assert_matches(rmsnorm.swiglu, reference_swiglu, gate, up)
 
 
-@needs_gpu
-def test_strided_inputs():
-    gate, up = torch.randn(5, 64, device="cuda").chunk(2, dim=-1)
+# test_multi_gpu runs this one on the GPUs other than cuda:0.
+@pytest.mark.parametrize("device", test_devices(DeviceScope.CUDA))
+def test_strided_inputs(device):
+    gate, up = torch.randn(5, 64, device=device).chunk(2, dim=-1)
     assert_matches(rmsnorm.swiglu, reference_swiglu, gate, up)
-    x, weight = torch.randn(32, 5, device="cuda").T, torch.randn(64, device="cuda")[::2]
+    x, weight = torch.randn(32, 5, device=device).T, torch.randn(64, device=device)[::2]
     assert_matches(rmsnorm.rms_norm, reference_rms_norm, x, weight)
 
 

@@ -68,7 +68,9 @@ def make_empty_env(python: Path, folder: Path, cache_dir: Path, environ: Mapping
     env = {name: value for name, value in environ.items() if not name.startswith("VIRTUALENV_")}
     env |= {"VIRTUALENV_CONFIG_FILE": os.devnull, "PYTHONDONTWRITEBYTECODE": "1"}
     options = ["--no-seed", f"--python={python}", f"--app-data={cache_dir / 'virtualenv'}"]
-    finished = process.capture([sys.executable, "-m", "virtualenv", *options, folder], env=env)
+    command: process.Command = [sys.executable, "-m", "virtualenv", *options, folder]
+    # -m puts the current folder first on sys.path, where a project's modules would shadow others.
+    finished = process.capture(command, env=env, cwd=Path(os.sep))
     if not finished.ok:
         raise GpubuildError(
             f"cannot make an env in {folder} from {python}",

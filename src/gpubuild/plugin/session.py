@@ -9,6 +9,7 @@ import pytest
 from gpubuild.plugin.activity import ActivityWatcher
 from gpubuild.plugin.evidence import Evidence
 from gpubuild.plugin.files import FileSelector
+from gpubuild.plugin.forking import ForkExplainer
 from gpubuild.plugin.health import HealthChecker
 from gpubuild.plugin.isolation import Isolator
 from gpubuild.plugin.pulling import Puller
@@ -41,6 +42,7 @@ def join_session(
         register(FileSelector(orders))
     if orders.gpus != "none":
         register(ActivityWatcher(stream, orders.gpus))
+        register(ForkExplainer())
     if orders.replaces_broken:
         register(HealthChecker(stream))
     if orders.lane != SUITE or orders.only_test or orders.shard:
