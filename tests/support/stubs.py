@@ -5,6 +5,52 @@ import venv
 import zipfile
 from pathlib import Path
 
+# It reads the masks as ROCR and HIP do.
+ROCM_TORCH = """
+import os, signal, warnings
+from types import SimpleNamespace
+
+def masked(cards, mask):
+    left = []
+    for entry in mask.split(",") if mask else map(str, range(len(cards))):
+        named = [c for at, c in enumerate(cards) if entry in (str(at), f"GPU-{c}{c}")]
+        if not named:
+            break
+        left += named
+    return left
+
+rocr, hip, other = (os.getenv(f"{name}_VISIBLE_DEVICES") for name in ("ROCR", "HIP", "CUDA"))
+cards, fault = masked(masked(range(4), rocr), hip or other), os.getenv("FAULT")
+print("a line from the runtime")
+
+class cuda:
+    def is_available():
+        if fault == "hang":
+            signal.pause()
+        if fault == "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if fault == "init":
+            warnings.warn("HIP initialization: Unexpected error from hipGetDeviceCount()")
+        return bool(cards) and fault != "init"
+
+    def init():
+        if rocr and hip and hip.count(",") > rocr.count(","):
+            raise RuntimeError("HIP's mask has more devices than ROCR's")
+
+    def device_count():
+        return len(cards)
+
+    def get_device_properties(device):
+        bus = 0 if fault == "partitions" else cards[device]
+        name = f"card {cards[device]}"
+        return SimpleNamespace(name=name, major=9, minor=4, total_memory=64, pci_bus_id=bus)
+
+    def mem_get_info(device):
+        if fault == "full":
+            raise RuntimeError("HIP error: out of memory")
+        return 10 + cards[device], 64
+"""
+
 
 def _files(name, version, requires, code, scripts):
     module = name.replace("-", "_")

@@ -1,5 +1,6 @@
 """The sessions through nox and the command, and what a kill or a second run does to them."""
 
+import json
 import os
 import signal
 import subprocess
@@ -111,3 +112,39 @@ def test_a_second_build_waits_for_the_first(plain, held_compiler, tmp_path):
     assert "1 compiled" in first.communicate()[1]
     assert "up to date" in second.communicate()[1]
     assert first.returncode == second.returncode == 0
+
+
+@pytest.mark.parametrize(("tool", "workers"), [("gpubuild", "-n0"), ("nox", "-n2")])
+def test_a_terminated_run_leaves_honest_reports_and_no_process(plain, tool, workers):
+    plain.write("noxfile.py", NOXFILE)
+    plain.append(
+        "pyproject.toml",
+        """
+        [tool.gpubuild.services.engine]
+        command = ["sh", "-c", "echo up; sleep 600"]
+        ready = { log = "up" }
+        """,
+    )
+    plain.write(
+        "tests/test_slow.py",
+        """
+        import pathlib, subprocess, time
+
+        def test_slow():
+            subprocess.Popen(["sleep", "600"], start_new_session=True)
+            pathlib.Path("sleeping").touch()
+            time.sleep(600)
+        """,
+    )
+    run = plain.start(*["-s"] * (tool == "nox"), "test", "--", workers, tool=tool)
+    wait_until(lambda: (plain.folder / "sleeping").exists() or run.poll() is not None)
+    family = psutil.Process(run.pid).children(recursive=True)
+    run.terminate()
+    said = run.communicate(timeout=120)[1]
+    assert (run.returncode, "Traceback" in said) == (130, False), said
+    report = json.loads((plain.folder / ".gpubuild/reports/report.json").read_text())
+    assert not report["passed"]
+    assert "interrupted" in report["summary"]
+    assert plain.junit().keys() >= {"test_slow", "test_value"}
+    assert plain.junit()["test_slow"][0] == "error"
+    wait_until(lambda: all(not p.is_running() or p.status() == "zombie" for p in family))

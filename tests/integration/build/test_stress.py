@@ -16,21 +16,6 @@ TESTS = """
             time.sleep(600)
         assert mode != "fail"
 """
-DRIVER = """
-import os, pathlib, sys
-from gpubuild.stress import run_stress
-
-root = pathlib.Path(sys.argv[1])
-status, line = run_stress(
-    sys.argv[2:],
-    root=root,
-    called_from=pathlib.Path.cwd(),
-    environ=os.environ,
-    folder=root / ".gpubuild/stress",
-)
-print(line, file=sys.stderr)
-sys.exit(status)
-"""
 
 
 @pytest.fixture
@@ -41,7 +26,7 @@ def repo(plain):
 
 def start(repo, line, pytest_args="tests/test_mode.py", **options):
     words = ["--lane", "test", *line.split(), "--", "-n0", pytest_args]
-    return repo.start("-I", "-c", DRIVER, repo.folder, *words, tool="python", **options)
+    return repo.start("stress", "--", *words, **options)
 
 
 def stress(repo, line, *, status=1, **options):

@@ -114,7 +114,7 @@ def test_a_fault_and_the_census_outlive_the_worker_that_it_ends(repo):
         "default-stream": ["tests/exiting.py::test_earlier_fault"],
         "out-of-bounds": ["tests/exiting.py::test_exiting"],
     }
-    assert re.search(r"died during .*test_exiting\n +after +out-of-bounds", run.output)
+    assert re.search(r"test_exiting\n.*died during this test.*\n +after +out-of-bounds", run.output)
     launched = [use["name"] for use in run.found["kernels"] if use["launched"]]
     assert launched == ["buggy::on_default_stream", "buggy::overrun"]
 
@@ -160,6 +160,7 @@ def test_suppressed_faults_fail_nothing_and_are_listed(repo):
 
 def test_test_gpu_provokes_nothing_and_a_suppression_covers_only_its_kernel(repo):
     variables = {"GPUBUILD_GPU": "mock", "GPUBUILD_MOCK_SUPPRESS": "out-of-bounds:over"}
+    variables["GPUBUILD_TEST_DEVICES"] = "cuda:0,cuda:1"  # Or the process would see only one.
     run = run_session(repo, "test_gpu", "tests/test_wrong.py", **variables)
     assert [name for name, outcome in run.outcomes.items() if outcome != "passed"] == [
         "test_overrun"

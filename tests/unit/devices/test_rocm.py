@@ -8,60 +8,15 @@ from gpubuild.devices import rocm
 from gpubuild.devices.inventory import DriverError
 from gpubuild.devices.rocm import rocm_gpus, what_decides_archs
 from gpubuild.devices.visibility import showing
-from support.stubs import StubHost, add_package
+from support.stubs import ROCM_TORCH, StubHost, add_package
 
 ROCR, HIP, CUDA = (f"{name}_VISIBLE_DEVICES" for name in ("ROCR", "HIP", "CUDA"))
-
-TORCH = """
-import os, signal, warnings
-from types import SimpleNamespace
-
-def masked(cards, mask):
-    left = []
-    for entry in mask.split(",") if mask else map(str, range(len(cards))):
-        named = [c for at, c in enumerate(cards) if entry in (str(at), f"GPU-{c}{c}")]
-        if not named:
-            break
-        left += named
-    return left
-
-rocr, hip, other = (os.getenv(f"{name}_VISIBLE_DEVICES") for name in ("ROCR", "HIP", "CUDA"))
-cards, fault = masked(masked(range(4), rocr), hip or other), os.getenv("FAULT")
-print("a line from the runtime")
-
-class cuda:
-    def is_available():
-        if fault == "hang":
-            signal.pause()
-        if fault == "crash":
-            os.kill(os.getpid(), signal.SIGKILL)
-        if fault == "init":
-            warnings.warn("HIP initialization: Unexpected error from hipGetDeviceCount()")
-        return bool(cards) and fault != "init"
-
-    def init():
-        if rocr and hip and hip.count(",") > rocr.count(","):
-            raise RuntimeError("HIP's mask has more devices than ROCR's")
-
-    def device_count():
-        return len(cards)
-
-    def get_device_properties(device):
-        bus = 0 if fault == "partitions" else cards[device]
-        name = f"card {cards[device]}"
-        return SimpleNamespace(name=name, major=9, minor=4, total_memory=64, pci_bus_id=bus)
-
-    def mem_get_info(device):
-        if fault == "full":
-            raise RuntimeError("HIP error: out of memory")
-        return 10 + cards[device], 64
-"""
 
 
 @pytest.fixture(scope="module")
 def ask(tmp_path_factory):
     host = StubHost(tmp_path_factory.mktemp("host"), torch=None)
-    add_package(host.site, "torch", "2.9.0", code=TORCH)
+    add_package(host.site, "torch", "2.9.0", code=ROCM_TORCH)
     return lambda environ: rocm_gpus(host.python, environ)
 
 
