@@ -13,7 +13,7 @@ from gpubuild.host.limits import read_limits
 from gpubuild.mocking import Mocking
 from gpubuild.running.lanes import run_tests
 from gpubuild.running.model import Machine, TestRun
-from gpubuild.running.reports import clear_reports
+from gpubuild.running.reporting.reports import clear_reports
 from gpubuild.running.scripts import files_to_run_alone, script_commands
 from gpubuild.running.verdict import Verdict
 from gpubuild.situation import Situation

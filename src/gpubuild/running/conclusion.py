@@ -9,11 +9,11 @@ from gpubuild.errors import GpubuildError
 from gpubuild.mock.checks import Checks
 from gpubuild.mock.kernel_census import KernelUse, Launches, take_census
 from gpubuild.running.history import History
-from gpubuild.running.mock_report import mock_report
 from gpubuild.running.model import TestRun
 from gpubuild.running.placement import selection_key
 from gpubuild.running.records import CHECKS, LaneRecord
-from gpubuild.running.reports import Reported, terminal_table, write_reports
+from gpubuild.running.reporting.mock_report import mock_report
+from gpubuild.running.reporting.reports import Reported, terminal_table, write_reports
 from gpubuild.running.text import printable
 from gpubuild.running.verdict import Verdict, judge, reconciled
 

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 
 from gpubuild.errors import GpubuildError
 from gpubuild.running.records import LaneRecord, Place, Result
-from gpubuild.running.reports import Reported, terminal_table, write_reports
+from gpubuild.running.reporting.reports import Reported, terminal_table, write_reports
 from gpubuild.running.text import printable
 from gpubuild.running.verdict import Verdict
 

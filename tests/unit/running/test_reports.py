@@ -6,10 +6,15 @@ import pytest
 
 from gpubuild.errors import GpubuildError
 from gpubuild.mock.findings import Finding
-from gpubuild.running.junit import junit_names
-from gpubuild.running.mock_report import mock_report
 from gpubuild.running.records import LaneRecord, Place, Result
-from gpubuild.running.reports import Reported, clear_reports, terminal_table, write_reports
+from gpubuild.running.reporting.junit import junit_names
+from gpubuild.running.reporting.mock_report import mock_report
+from gpubuild.running.reporting.reports import (
+    Reported,
+    clear_reports,
+    terminal_table,
+    write_reports,
+)
 from gpubuild.running.verdict import Verdict, judge
 
 AWKWARD = '<b>&"]]> é \x00 \x1b[31mred\x1b[0m \udc80\n````\n# heading'

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gpubuild.running.records import LaneRecord, Place, Result
-from gpubuild.running.reproduce import Reported, reproducing_command
+from gpubuild.running.reporting.reproduce import Reported, reproducing_command
 
 STAND_IN = """gpubuild() { printf '%s\\0' "$GPUBUILD_GPU" "$GPUBUILD_TEST_DEVICES" "$@"; }; """
 

@@ -3,10 +3,10 @@ import re
 
 import pytest
 
-from gpubuild.running.page import report_html
 from gpubuild.running.records import LaneRecord, Place, Result
-from gpubuild.running.reproduce import Reported
-from gpubuild.running.timeline import lay_out
+from gpubuild.running.reporting.page import report_html
+from gpubuild.running.reporting.reproduce import Reported
+from gpubuild.running.reporting.timeline import lay_out
 from gpubuild.running.verdict import Verdict
 
 

@@ -4,16 +4,16 @@ import base64
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpubuild.running import highlights
-from gpubuild.running.highlights import Entry, duration, what_happened, where
-from gpubuild.running.mock_report import MockReport
-from gpubuild.running.page_style import STYLE
-from gpubuild.running.page_timeline import timeline_html
 from gpubuild.running.records import LaneRecord, Result
-from gpubuild.running.reproduce import Reported, reproducing_command
+from gpubuild.running.reporting import highlights
+from gpubuild.running.reporting.highlights import Entry, duration, what_happened, where
+from gpubuild.running.reporting.mock_report import MockReport
+from gpubuild.running.reporting.page_style import STYLE
+from gpubuild.running.reporting.page_timeline import timeline_html
+from gpubuild.running.reporting.reproduce import Reported, reproducing_command
+from gpubuild.running.reporting.timeline import lay_out
+from gpubuild.running.reporting.totals import Table, totals_table
 from gpubuild.running.text import brief, html_text, shortened
-from gpubuild.running.timeline import lay_out
-from gpubuild.running.totals import Table, totals_table
 from gpubuild.running.verdict import Verdict
 
 _MOST_LISTED = 200

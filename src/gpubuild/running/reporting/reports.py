@@ -6,14 +6,14 @@ from pathlib import Path
 
 from gpubuild import cache
 from gpubuild.errors import GpubuildError
-from gpubuild.running.json_report import report_json
-from gpubuild.running.junit import junit_xml
-from gpubuild.running.markdown import summary_markdown
-from gpubuild.running.mock_report import MockReport
-from gpubuild.running.page import report_html
 from gpubuild.running.records import LaneRecord
-from gpubuild.running.reproduce import Reported
-from gpubuild.running.totals import terminal_table
+from gpubuild.running.reporting.json_report import report_json
+from gpubuild.running.reporting.junit import junit_xml
+from gpubuild.running.reporting.markdown import summary_markdown
+from gpubuild.running.reporting.mock_report import MockReport
+from gpubuild.running.reporting.page import report_html
+from gpubuild.running.reporting.reproduce import Reported
+from gpubuild.running.reporting.totals import terminal_table
 from gpubuild.running.verdict import Verdict
 
 __all__ = ["Reported", "clear_reports", "terminal_table", "write_reports"]

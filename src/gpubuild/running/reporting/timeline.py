@@ -8,7 +8,7 @@ from typing import Literal
 
 from gpubuild.running.events import Outcome
 from gpubuild.running.records import FAILING, PASSING, LaneRecord, Place, Result
-from gpubuild.running.totals import natural_order
+from gpubuild.running.reporting.totals import natural_order
 
 Kind = Literal["passed", "skipped", "flaky", "failed"]
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from gpubuild.running.events import Outcome
-from gpubuild.running.highlights import duration, what_happened
+from gpubuild.running.reporting.highlights import duration, what_happened
+from gpubuild.running.reporting.timeline import Bar, Kind, Row, Timeline
 from gpubuild.running.text import brief, html_text
-from gpubuild.running.timeline import Bar, Kind, Row, Timeline
 from gpubuild.running.verdict import OUTCOME_WORDS
 
 _MARKS: dict[Kind, str] = {"failed": "\u2715", "flaky": "\u25b2"}

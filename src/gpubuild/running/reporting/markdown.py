@@ -6,13 +6,13 @@ What a project wrote goes only in code blocks, where a forge makes no links, men
 import re
 from collections.abc import Iterator, Sequence
 
-from gpubuild.running import highlights
-from gpubuild.running.highlights import duration, what_happened, where
-from gpubuild.running.mock_report import MockReport
 from gpubuild.running.records import LaneRecord
-from gpubuild.running.reproduce import Reported, reproducing_command
+from gpubuild.running.reporting import highlights
+from gpubuild.running.reporting.highlights import duration, what_happened, where
+from gpubuild.running.reporting.mock_report import MockReport
+from gpubuild.running.reporting.reproduce import Reported, reproducing_command
+from gpubuild.running.reporting.totals import Table, totals_table
 from gpubuild.running.text import brief, printable, shortened
-from gpubuild.running.totals import Table, totals_table
 from gpubuild.running.verdict import Verdict
 
 _MOST_DESCRIBED = 20

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpubuild.running.mock_report import MockReport
 from gpubuild.running.records import FAILING, LaneRecord, Result
-from gpubuild.running.reproduce import Reported, reproducing_command
+from gpubuild.running.reporting.mock_report import MockReport
+from gpubuild.running.reporting.reproduce import Reported, reproducing_command
 from gpubuild.running.verdict import Verdict
 
 _FORMAT = 1

@@ -1,0 +1,1 @@
+"""The reports of a run, made from its records and its verdict."""
