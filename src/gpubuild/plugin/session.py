@@ -16,6 +16,7 @@ from gpubuild.plugin.pulling import Puller
 from gpubuild.plugin.recorder import Recorder
 from gpubuild.plugin.scheduler import Scheduler
 from gpubuild.plugin.selection import LaneSelector
+from gpubuild.plugin.starting import Starter
 from gpubuild.plugin.stream import STREAM, EventStream
 from gpubuild.plugin.workers import WORKER_DEVICE, Workforce, default_to_auto
 from gpubuild.running import events
@@ -53,6 +54,7 @@ def join_session(
         if orders.queue:
             register(Puller(stream, orders))
         register(Scheduler(stream, orders, config))
+        register(Starter(stream))
         register(workforce := Workforce(stream, orders, config))
         if orders.shard or workforce.is_the_only_worker:
             os.environ.update(isolator.variables_for_one_worker())
