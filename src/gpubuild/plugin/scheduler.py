@@ -117,6 +117,8 @@ class Scheduler:
     def add_node_collection(self, node: Any, collection: Sequence[str], *_: object) -> None:
         from xdist.report import report_collection_diff
 
+        if node not in self._workers:  # It came too late, and xdist has told it to leave.
+            return
         self._workers[node].has_collected = True
         if not self._first_collector:
             self._first_collector, self.collection = node.gateway.id, list(collection)
