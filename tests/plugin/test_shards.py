@@ -119,3 +119,10 @@ def test_files_of_one_name_stay_apart(project, run):
     assert run("--import-mode=importlib").passed
     classes = Counter(case.get("classname") for case in project.junit.iter("testcase"))
     assert classes == {"one.test_same": 2, "two.test_same": 2}
+
+
+def test_a_file_that_runs_alone_is_reported_as_left_out(project, run):
+    project.set(alone=("test_lone.py",))
+    project.write(test_a=ON_EVERY_DEVICE, test_lone=ON_EVERY_DEVICE)
+    run()
+    assert project.report["lanes"][0]["opted_out"] == {"test_lone.py": "it is in test.alone"}

@@ -25,6 +25,7 @@ class Recorder:
         self._stream = stream
         self._config = config
         self._runs_tests = True
+        self._failed_reports = 0
         self._note_junit_path(config.known_args_namespace)
 
     def conftest_failed(self, error: BaseException) -> None:
@@ -56,6 +57,7 @@ class Recorder:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._note_findings(report)
         if report.failed:
+            self._failed_reports += 1
             event = events.NotCollected(
                 report.nodeid, "error", _collection_error(report), report.longreprtext
             )
@@ -73,6 +75,7 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._failed_reports += report.failed
         if self._runs_tests:
             self._note_findings(report)
             retrying = str(report.outcome) == "rerun"
@@ -110,7 +113,8 @@ class Recorder:
                 events.Broken(f"pytest refused to run: {error}", "", fix="correct its arguments")
             )
         is_worker = hasattr(self._config, "workerinput")
-        self._stream.write(events.Ended(None if is_worker else int(exitstatus)))
+        by_plugin = not is_worker and session.testsfailed > self._failed_reports
+        self._stream.write(events.Ended(None if is_worker else int(exitstatus), by_plugin))
 
     @pytest.hookimpl(specname="pytest_sessionfinish", trylast=True)
     def pytest_sessionfinish_in_worker(self, session: pytest.Session, exitstatus: int) -> None:

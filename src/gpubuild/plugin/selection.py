@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
+from contextlib import suppress
 
 import pytest
 
@@ -71,6 +72,7 @@ class LaneSelector:
             opted_out=self._opted_out,
             rootdir=str(config.rootpath),
             maxfail=config.getoption("maxfail") or 0,
+            cache_folder=_cache_folder(config),
         )
         self._stream.write_shared(session.stash[COLLECTED])
         self._stream.write(events.Ready(time.monotonic() - self._born))
@@ -117,6 +119,13 @@ class LaneSelector:
         """Only the command line counts: addopts and test.args are part of a project's usual run."""
         typed = self._parser.parse_known_args(self._orders.typed_args)
         return any(getattr(typed, option, None) for option in _SELECTING_OPTIONS)
+
+
+def _cache_folder(config: pytest.Config) -> str:
+    with suppress(AttributeError, OSError):  # There may be no cache, or a read-only one.
+        # Asking for a folder makes pytest set the cache up, with its .gitignore.
+        return str(config.cache.mkdir("gpubuild").parents[1])
+    return ""
 
 
 def _gpus_wanted(item: pytest.Item) -> int:

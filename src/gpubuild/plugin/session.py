@@ -39,8 +39,7 @@ def join_session(
     register(Evidence(stream, worker, device or orders.device))
     register(recorder := Recorder(stream, config))
     register(LaneSelector(stream, orders, parser, getattr(options, "dist", "no")))
-    if orders.only_file or orders.without_files:
-        register(FileSelector(orders))
+    register(FileSelector(orders, parser))
     if orders.gpus != "none":
         register(ActivityWatcher(stream, orders.gpus))
         register(ForkExplainer())

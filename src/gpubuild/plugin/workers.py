@@ -54,13 +54,14 @@ class Workforce:
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
         if self._orders.serial and hasattr(config.option, "numprocesses"):
-            config.option.numprocesses = 0
+            _run_here(config)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_auto_num_workers(self, config: pytest.Config) -> int:
         if self._count:
             console.say("workers", f"{self._count}: {self._why}")
         else:
+            _run_here(config)
             self._is_trying_alone = True
             config.option.continue_on_collection_errors = True  # As workers would.
         return self._count
@@ -97,6 +98,12 @@ class Workforce:
         for spec in specs[1:]:
             seating = orders.seats[leases.take_seat(rooms)]
             spec.env.update(seating["variables"] | {WORKER_DEVICE: seating["device"]})
+
+
+def _run_here(config: pytest.Config) -> None:
+    """Older xdist refuses a --dist with no workers."""
+    option = config.option
+    option.numprocesses, option.dist, option.distload, option.tx = 0, "no", False, []
 
 
 def _automatic_count(orders: Orders) -> tuple[int, str]:

@@ -175,7 +175,9 @@ def _unexplained_statuses(one: Pass) -> list[GpubuildError]:
     outcomes = {result.outcome for result in one.results}
     outcomes |= {module.outcome for module in one.all_of(events.NotCollected)}
     explained = {0}
-    if outcomes.intersection(FAILING):
+    # Even beside failed tests, since those may yet pass when they are retried.
+    by_plugin = any(end.failed_by_plugin for end in one.all_of(events.Ended))
+    if outcomes.intersection(FAILING) and not by_plugin:
         explained.add(_TESTS_FAILED)
     if not one.results:
         explained.add(_NO_TESTS)

@@ -69,6 +69,8 @@ class Collected:
     opted_out: dict[str, str] = field(default_factory=dict)
     rootdir: str = ""
     maxfail: int = 0
+    cache_folder: str = ""
+    """pytest's own."""
 
 
 @dataclass(frozen=True)
@@ -191,6 +193,8 @@ class Ended:
     """The session's exit status, before any conftest could rewrite it. None from a worker."""
 
     status: int | None
+    failed_by_plugin: bool = False
+    """A failure was counted that is no test's, as pytest-cov does for too little coverage."""
 
 
 Event = (

@@ -1,6 +1,7 @@
 """Runs pytest as often as it takes to give each of a job's tests a result."""
 
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ from gpubuild import cache, console, process
 from gpubuild.running import events, passes
 from gpubuild.running.accounting import account_for
 from gpubuild.running.history import file_of
+from gpubuild.running.last_failed import complete_last_failed
 from gpubuild.running.orders import Orders
 from gpubuild.running.passes import Pass
 from gpubuild.running.records import FAILING, LaneRecord, Result
@@ -49,7 +51,7 @@ class JobRunner:
     _passes: list[Pass] = field(default_factory=list)
 
     def run(self) -> None:
-        orders = self.job.orders
+        orders, left_before = self.job.orders, sys.maxsize
         while True:
             last = self._run_pass(orders)
             if outgrown := last.all_of(events.Outgrown):
@@ -59,17 +61,20 @@ class JobRunner:
                 continue
             record = LaneRecord(orders.lane, orders.gpus, ())
             account_for(record, self._passes)
-            if not self._should_go_on(last, record):
-                break
             done = [result.id for one in self._passes for result in one.results]
+            left = len(record.tests) - len(done)
+            # Tests whose ids differ in each process would be new every time, and never end.
+            if not (0 < left < left_before and self._should_go_on(last, record)):
+                break
+            left_before = left
             orders = replace(orders, done=[*self.job.orders.done, *done])
             self._say("test", "going on with the rest in a fresh process")
+        complete_last_failed(self._passes)
         if self.job.retries and not any(one.stops for one in self._passes):
             self._retry(record)
 
     def _should_go_on(self, last: Pass, record: LaneRecord) -> bool:
-        ran = sum(len(one.results) for one in self._passes)
-        if last.stops or not (last.lost_a_process and last.results and ran < len(record.tests)):
+        if last.stops or not (last.lost_a_process and last.results):
             return False
         failures = sum(result.outcome in ("failed", "error") for result in record.results)
         if any(0 < each.maxfail <= failures for each in last.all_of(events.Collected)):
@@ -80,9 +85,11 @@ class JobRunner:
 
     def _retry(self, record: LaneRecord) -> None:
         # A fault that the mock found is there, whether or not it shows again.
-        faulty = {test for test, finding in record.findings if finding.is_fault}
+        final = {test for test, finding in record.findings if finding.is_fault}
+        # A teardown may be that of other tests' fixtures, which this test alone would not meet.
+        final |= {result.id for result in record.tests if result.failed_in_teardown}
         failed = [r.id for r in record.tests if r.outcome in ("failed", "error")]
-        failed = [node for node in dict.fromkeys(failed) if node not in faulty]
+        failed = [node for node in dict.fromkeys(failed) if node not in final]
         if len(failed) > _MOST_RETRIED:
             console.warn(f"{len(failed)} tests failed: more than {_MOST_RETRIED} are not retried")
             return

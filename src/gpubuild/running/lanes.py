@@ -1,5 +1,6 @@
 """Runs a session's lanes in turn: the suite, then what must not share a process or a GPU."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -80,6 +81,9 @@ class _Lanes:
     def _shards(self) -> None:
         devices = ", ".join(shards.shard_devices(self._machine))
         self.suite.sharded_by_device = True
+        for file in self._alone:
+            name = os.path.relpath(file, self._run.settings.project)
+            self.suite.opted_out[name] = "it is in test.alone"
         with self._recording(self.suite, f"shards for {devices}"):
             shards.run_shards(self._run, self._machine, self._alone)
 

@@ -42,6 +42,7 @@ class Result:
     place: Place = Place()
     cause: Cause = ""
     """What ended the test's process, if anything did."""
+    failed_in_teardown: bool = False
     earlier: tuple["Result", ...] = ()
     """The failed attempts that came before, if the test was retried."""
 

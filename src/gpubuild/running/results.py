@@ -61,6 +61,7 @@ def _combine(
     """A test is as bad as the worst of its setup, call, subtests and teardown."""
     verdicts: list[tuple[Outcome, str]] = [("error", unfinished)] if unfinished else []
     verdicts += [(step.outcome, step.message) for step in steps if step.outcome is not None]
+    first = next((step.outcome for step in steps if step.outcome is not None), None)
     if not verdicts:
         verdicts.append(("not_run", "set up, but never called"))
     outcome, message = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict[0]))
@@ -76,6 +77,7 @@ def _combine(
         started=start.time,
         place=place,
         cause="cuda-error" if any(step.broke_cuda for step in steps) else "",
+        failed_in_teardown=outcome in FAILING and first not in (None, *FAILING),
     )
 
 
