@@ -72,6 +72,15 @@ def test_last_failed_knows_what_a_crashed_process_could_not_save(project):
     }
 
 
+def test_last_failed_with_no_earlier_failure_runs_every_lane(project):
+    project.write(
+        test_a="def test_fails(): assert False",
+        test_b="@pytest.mark.gpus(2)\ndef test_pair(): pass",
+    )
+    project.run("--lf", gpus="real")
+    assert project.outcomes("gpus(2)") == {"test_pair": "passed"}
+
+
 def test_a_file_runs_alone_though_the_usual_arguments_name_another_path(project):
     project.set(alone=("test_lone.py",), test_args=("test_it.py",))
     project.write(test_it="def test_it(): pass", test_lone="def test_lone(): assert False")

@@ -12,6 +12,7 @@ from gpubuild.plugin.files import FileSelector
 from gpubuild.plugin.forking import ForkExplainer
 from gpubuild.plugin.health import HealthChecker
 from gpubuild.plugin.isolation import Isolator
+from gpubuild.plugin.last_failed import LastFailedKeeper
 from gpubuild.plugin.pulling import Puller
 from gpubuild.plugin.recorder import Recorder
 from gpubuild.plugin.scheduler import Scheduler
@@ -50,6 +51,7 @@ def join_session(
     default_to_auto(config)
     if worker == events.MAIN:
         register(isolator := Isolator(environ, Path(orders.caches)))
+        register(LastFailedKeeper(folder.parents[1]))
         if orders.queue:
             register(Puller(stream, orders))
         register(Scheduler(stream, orders, config))
