@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from gpubuild import console
 from gpubuild.config import Settings, load_settings
 from gpubuild.devices.inventory import DriverError, Gpu
+from gpubuild.devices.visibility import MASKS
 from gpubuild.env.worktree import Worktree
 from gpubuild.errors import GpubuildError
 from gpubuild.host.discovery import find_host
@@ -24,8 +25,6 @@ from gpubuild.mock.setup import without_mock
 if TYPE_CHECKING:
     from gpubuild.building.plan import Plan
     from gpubuild.mocking import Mocking
-
-_MASKS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 
 
 class Situation:
@@ -83,7 +82,7 @@ class Situation:
         torch = self.host.torch
         if self.gpus:
             return
-        masks = [f"{name}={value}" for name, value in self.environ.items() if name in _MASKS]
+        masks = [f"{name}={value}" for name, value in self.environ.items() if name in MASKS]
         has_gpu_support = torch.cuda or torch.hip
         raise GpubuildError(
             "real GPUs are required, but "

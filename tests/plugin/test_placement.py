@@ -159,3 +159,18 @@ def test_default_arguments_do_not_count_as_picking_by_hand(project):
     project.write(test_it="def test_cpu(): pass\ndef test_slow(): torch.allocate()")
     assert "allocated GPU memory" in project.run(gpus="real").summary
     assert project.outcomes() == {"test_cpu": "passed"}
+
+
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_a_skip_for_want_of_the_hidden_gpus_is_warned_of(project, gpus):
+    project.have_gpus(*[80] * gpus)
+    project.write(
+        test_it="""
+        def test_pair(): pytest.skip("needs at least 2 GPUs")
+        def test_other(): pytest.skip("needs a display")
+        @pytest.mark.gpus(8)
+        def test_marked(): pass
+        """
+    )
+    warnings = [text.partition(", seem")[0] for text in project.run(gpus="real").warnings]
+    assert warnings == ["1 skipped, starting with test_it.py::test_pair"] * (gpus - 1)

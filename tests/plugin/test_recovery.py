@@ -206,3 +206,17 @@ def test_retries_tell_flaky_from_failed(project):
     assert len({pid for (pid,) in project.notes()}) == 3
     verdict = project.run("-k", "not hopeless")
     assert verdict.summary == "passed with GPUs hidden: 2 passed, 1 flaky"
+
+
+def test_a_plugin_can_have_a_crashed_test_run_again(project):
+    """As pytest-rerunfailures does."""
+    project.write(
+        conftest="""
+        def pytest_handlecrashitem(crashitem, sched):
+            note(sched.config.getoption("dist"))
+            sched.mark_test_pending(crashitem)
+        """,
+        test_it="def test_it(): os.path.exists('notes') or os._exit(1)",
+    )
+    assert not project.run(workers=1).problems
+    assert sorted(test["outcome"] for test in project.tests()) == ["error", "passed"]

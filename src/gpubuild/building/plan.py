@@ -16,6 +16,7 @@ from gpubuild.building.surroundings import with_surroundings
 from gpubuild.building.toolchain import Toolchain, choose_toolchain, cuda_variables
 from gpubuild.config import Settings, extending
 from gpubuild.devices.rocm import what_decides_archs
+from gpubuild.devices.visibility import MASKS
 from gpubuild.env import declared
 from gpubuild.env.overlay import Overlay
 from gpubuild.env.packages import Packages
@@ -104,6 +105,11 @@ class Plan:
         return self.overlay.activated(environ) | {"TORCH_EXTENSIONS_DIR": str(jit / key)}
 
     def test_environ(self) -> dict[str, str]:
+        for mask in self.settings.test_env.keys() & MASKS:
+            raise GpubuildError(
+                f"test.env sets {mask}, which gpubuild sets for each worker",
+                fix="set it where you run gpubuild, which then keeps inside it",
+            )
         environ = self.runtime_environ()
         return environ | extending(self.settings.test_env, environ)
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+MASKS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
+
 # CUDA reads an index as strtoul does, and so ignores whatever follows the digits.
 _INDEX = re.compile(r"\+?[0-9]+")
 

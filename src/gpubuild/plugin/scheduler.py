@@ -39,7 +39,7 @@ class Scheduler:
     def __init__(self, stream: EventStream, orders: Orders, config: pytest.Config) -> None:
         self._stream = stream
         self._orders = orders
-        self._config = config
+        self.config = config  # Plugins read this and `collection`, as on xdist's own.
         self._workers: dict[Any, _Worker] = {}
         self._first_collector = ""
         self.collection: list[str] = []
@@ -64,7 +64,7 @@ class Scheduler:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_make_scheduler(self) -> "Scheduler | None":
-        return None if self._config.getoption("dist") == "each" else self
+        return None if self.config.getoption("dist") == "each" else self
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._false_starts = 0
@@ -80,7 +80,7 @@ class Scheduler:
         worker = self._workers.get(node, _Worker())
         if error is None:
             if worker.sent:  # As after pytest.exit().
-                session = self._config.pluginmanager.getplugin("dsession")
+                session = self.config.pluginmanager.getplugin("dsession")
                 session.shouldstop = session.shouldstop or f"worker {node.gateway.id} stopped"
                 worker.sent.clear()
             return
@@ -126,7 +126,7 @@ class Scheduler:
             self.collection, list(collection), self._first_collector, node.gateway.id
         ):
             report = pytest.CollectReport(node.gateway.id, "failed", difference, [])
-            self._config.hook.pytest_collectreport(report=report)
+            self.config.hook.pytest_collectreport(report=report)
             self._abandoned = True
 
     def schedule(self) -> None:
@@ -172,7 +172,7 @@ class Scheduler:
         groups = known.groups or [""] * len(ids)
         names = known.batches or batch_names(ids, groups, self._seconds, self._expected)
         batches = gathered(names, groups, self._seconds)
-        if not any(self._config.getoption(name, False) for name in ("failedfirst", "newfirst")):
+        if not any(self.config.getoption(name, False) for name in ("failedfirst", "newfirst")):
             batches = longest_first(batches)
         claim = RecordedClaims(self._stream, orders).claim if orders.queue else None
         return Dispatcher(batches, self._seconds, claim)

@@ -76,6 +76,7 @@ class _Lanes:
             placement.spread_over_gpus(self._run, self._machine, SUITE) as job,
             self._recording(self.suite, "the suite"),
         ):
+            self.suite.hid_gpus = len(job.orders.seats) > 1
             self._without_alone_files(job)
 
     def _shards(self) -> None:

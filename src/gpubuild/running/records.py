@@ -67,6 +67,8 @@ class LaneRecord:
     rootdir: str = ""
     """The folder that node ids start from."""
     startup_seconds: float = 0.0
+    hid_gpus: bool = False
+    """Its processes each saw one of several."""
     sharded_by_device: bool = False
     by_hand: bool = False
     cut_short: bool = False

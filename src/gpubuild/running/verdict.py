@@ -1,5 +1,6 @@
 """Decides whether a run passed, and says so in one line."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,6 +35,11 @@ _CAUSE_WORDS = {
     "cuda-error": "the CUDA context broke",
 }
 _LOST_NAMED = 10
+_WANTS_GPUS = re.compile(
+    r"(multi|more than|several|fewer|enough|\btwo\b|\b[2-8]\b).{0,20}(gpu|device)|device_count",
+    re.I,
+)
+_OWN_SKIP = re.compile(r"needs \d+ GPUs?, and the run has")
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,7 @@ def judge(lanes: Sequence[LaneRecord], *, in_ci: bool) -> Verdict:
     results = [result for lane in lanes for result in lane.results]
     lost = [result for result in results if result.outcome == "not_run"]
     failed = any(result.outcome in FAILING for result in results)
-    warnings = []
+    warnings = _starved_of_gpus(lanes[0])
     if lost:
         problems.append(_never_ran(lost, explained=bool(problems)))
     faults = [found for lane in lanes for _, found in lane.findings if found.is_fault]
@@ -137,6 +143,20 @@ def tally(lane: LaneRecord) -> str:
 
 def skipped_modules(lane: LaneRecord) -> list[Result]:
     return [result for result in lane.uncollected if result.outcome not in FAILING]
+
+
+def _starved_of_gpus(suite: LaneRecord) -> list[str]:
+    """Tests that count the GPUs themselves see one in a worker, and would skip unnoticed."""
+    skipped = [r for r in suite.results if r.outcome == "skipped"] if suite.hid_gpus else []
+    starved = [
+        r.id for r in skipped if _WANTS_GPUS.search(r.message) and not _OWN_SKIP.match(r.message)
+    ]
+    if not starved:
+        return []
+    return [
+        f"{len(starved)} skipped, starting with {starved[0]}, seem to want several GPUs, and a "
+        "worker sees one: mark them gpus(2), or set test.devices to cuda:0,cuda:1"
+    ]
 
 
 def _never_ran(lost: Sequence[Result], *, explained: bool) -> GpubuildError:
