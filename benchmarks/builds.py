@@ -12,6 +12,7 @@ from pathlib import Path
 from harness import generated, scaling
 from harness.cases import BUILD_CASES, Comparison
 from harness.machine import find_machine
+from harness.options import count
 from harness.results import Results
 from harness.subject import Subject, find_subject
 from harness.table import markdown
@@ -65,12 +66,6 @@ def _subject(options: argparse.Namespace, scratch: Path) -> Subject:
     return find_subject(scratch / "project", f"generated: one .cpp and one .cu with {headers}")
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     which = parser.add_mutually_exclusive_group()
@@ -80,11 +75,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--cpp", metavar="FILE", help="the project's C++ file to edit (default: the largest)")
     add("--cu", metavar="FILE", help="its file whose first kernel to edit (default: the largest)")
     add("--host", type=Path, help="the Python that has torch (default: as gpubuild chooses)")
-    add("--jobs", type=_count, help="compilers at once, in every arm (default: what fits)")
+    add("--jobs", type=count, help="compilers at once, in every arm (default: what fits)")
     add("--archs", default="9.0+PTX", help="for every arm (default: %(default)s)")
     add("--cases", nargs="+", choices=CASES, default=CASES, help="default: all")
-    add("--repeats", type=_count, default=1, help="whole runs, from empty caches (default: 1)")
-    add("--files", type=_count, default=1000, help="scaling compares this many with ten times it")
+    add("--repeats", type=count, default=1, help="whole runs, from empty caches (default: 1)")
+    add("--files", type=count, default=1000, help="scaling compares this many with ten times it")
     add("--json", type=Path, default=Path("build/benchmark.json"), help="default: %(default)s")
     add("--scratch", type=Path, help="where to work (default: the temporary folder)")
     add("--keep", action="store_true", help="keep the copies, caches and logs")

@@ -36,19 +36,29 @@ class Machine:
     """Where the baselines keep the host's bytecode, as they must not write to the host."""
 
     def describe(self) -> dict[str, str]:
-        limits, torch = read_limits(self.environ), self.host.torch
-        cpu = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
         tools = [compilers.cxx_command(self.environ), ["ccache"]]
         versions = [compilers.version_of(tool, self.environ) for tool in tools]
         if self.toolkit:
             versions.append(f"nvcc {self.toolkit.version} for {self.archs}")
         return {
-            "hardware": f"{limits.cpus} CPUs ({cpu[1] if cpu else platform.machine()}), "
-            f"{limits.memory_bytes / GIB:.0f} GiB of memory free",
-            "host": f"torch {torch.version} ({torch.flavour}), Python {self.host.python_version}",
+            **describe_host(self.host, self.environ),
             "tools": "; ".join(version.splitlines()[0] for version in versions if version),
             "jobs": str(self.jobs),
         }
+
+
+def describe_host(host: Host, environ: dict[str, str]) -> dict[str, str]:
+    limits, torch = read_limits(environ), host.torch
+    cpu = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    return {
+        "hardware": f"{limits.cpus} CPUs ({cpu[1] if cpu else platform.machine()}), "
+        f"{limits.memory_bytes / GIB:.0f} GiB of memory free",
+        "host": f"torch {torch.version} ({torch.flavour}), Python {host.python_version}",
+    }
+
+
+def inherited_environ() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not _NOT_INHERITED.match(name)}
 
 
 def find_machine(
@@ -59,8 +69,7 @@ def find_machine(
     host = find_host(settings, os.environ)
     toolkit = find_toolkit(host, settings.cache_dir, os.environ) if host.torch.cuda else None
     jobs = jobs or read_limits(os.environ).jobs(_COMPILER_BYTES)
-    environ = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.match(name)}
-    environ |= dict.fromkeys(_JOB_VARIABLES, str(jobs))
+    environ = inherited_environ() | dict.fromkeys(_JOB_VARIABLES, str(jobs))
     if toolkit:
         environ |= {"CUDA_HOME": str(toolkit.root), "TORCH_CUDA_ARCH_LIST": archs}
     return Machine(host, toolkit, jobs, archs, environ, settings.build_env, scratch / "bytecode")

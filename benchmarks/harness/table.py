@@ -41,7 +41,7 @@ def _comparison(results: Results) -> Iterator[str]:
     ]
     if not rows:
         return
-    yield _table(["Case", "gpubuild", "By hand", "Expert", "gpubuild against its targets"], rows)
+    yield table_of(["Case", "gpubuild", "By hand", "Expert", "gpubuild against its targets"], rows)
     notes = "Wall seconds of the whole command; medians where a step was repeated."
     if any(sample.reused for sample in results.samples):
         notes += " \\* is taken from another step, in which that arm does the same work."
@@ -63,7 +63,7 @@ def _against(results: Results, row: str, baseline: str, wanted: float) -> str:
     ours, theirs = results.median(row, GPUBUILD), results.median(row, baseline)
     if not ours or not theirs:
         return f"{baseline}: not measured"
-    verdict = _verdict(theirs / ours >= wanted)
+    verdict = verdict_on(theirs / ours >= wanted)
     if wanted < 1:
         return f"{baseline}: {ours / theirs:.2f}x the time, at most {1 / wanted:g}x, {verdict}"
     return f"{baseline}: {theirs / ours:.2f}x as fast, needs {wanted:g}x, {verdict}"
@@ -80,18 +80,18 @@ def _scaling(results: Results) -> Iterator[str]:
         growth = "-"
         if smallest:
             slower, larger = seconds / smallest[1], count / smallest[0]
-            growth = f"{slower:.2f}x, at most {larger:g}x, {_verdict(slower <= larger)}"
+            growth = f"{slower:.2f}x, at most {larger:g}x, {verdict_on(slower <= larger)}"
         smallest = smallest or (count, seconds)
         peak = max(sample.value for sample in results.of(row, PEAK_MEGABYTES))
-        memory = f"{peak:.0f} MB, under {_MAX_MEGABYTES}, {_verdict(peak < _MAX_MEGABYTES)}"
+        memory = f"{peak:.0f} MB, under {_MAX_MEGABYTES}, {verdict_on(peak < _MAX_MEGABYTES)}"
         rows.append([f"{count:,}", _seconds(results, row, GPUBUILD), growth, memory])
     if rows:
-        yield _table(["Files", "Nothing changed", "Growth", "gpubuild's own peak memory"], rows)
+        yield table_of(["Files", "Nothing changed", "Growth", "gpubuild's own peak memory"], rows)
 
 
-def _verdict(met: bool) -> str:
+def verdict_on(met: bool) -> str:
     return "met" if met else "**missed**"
 
 
-def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table_of(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
