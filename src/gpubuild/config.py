@@ -34,7 +34,9 @@ class Settings:
 
     project: Path = field(metadata=_key("project", values.read_path))
     cache_dir: Path = field(metadata=_key("cache-dir", values.read_path))
-    gpu: Literal["real", "mock", "auto"] = field(metadata=_key("gpu", values.read_gpu_mode))
+    gpu: Literal["real", "mock", "auto"] = field(
+        metadata=_key("gpu", values.one_of("real", "mock", "auto"))
+    )
     host: Path | None = field(default=None, metadata=_key("host", values.read_program))
     torch: str | None = field(default=None, metadata=_key("torch", values.read_text))
     cache_bytes: int = field(default=10 * 2**30, metadata=_key("cache-size", values.read_size))
@@ -75,6 +77,36 @@ class Settings:
     scripts: tuple[str, ...] = field(default=(), metadata=_key("test.scripts", values.read_words))
     every_shard: bool = field(default=False, metadata=_key("test.every-shard", values.read_flag))
     services: tuple[Service, ...] = field(default=(), metadata=_key("services", read_services))
+    seed: int | None = field(default=None, metadata=_key("test.seed", values.read_whole_number))
+    launcher: str = field(
+        default="local", metadata=_key("launcher", values.one_of("local", "slurm"))
+    )
+    slurm_shards: int = field(default=1, metadata=_key("slurm.shards", values.read_count))
+    slurm_gres: str = field(default="gpu:1", metadata=_key("slurm.gres", values.read_text))
+    slurm_time: str = field(default="60", metadata=_key("slurm.time", values.read_text))
+    slurm_partition: str = field(default="", metadata=_key("slurm.partition", values.read_text))
+    slurm_account: str = field(default="", metadata=_key("slurm.account", values.read_text))
+    slurm_qos: str = field(default="", metadata=_key("slurm.qos", values.read_text))
+    slurm_args: tuple[str, ...] = field(
+        default=(), metadata=_key("slurm.args", values.read_arguments)
+    )
+    slurm_build: str = field(
+        default="auto", metadata=_key("slurm.build", values.one_of("auto", "here", "job"))
+    )
+    slurm_requeues: int = field(
+        default=2, metadata=_key("slurm.requeues", values.read_whole_number)
+    )
+    image: str = field(default="", metadata=_key("container.image", values.read_text))
+    engine: str = field(
+        default="auto", metadata=_key("container.engine", values.one_of("auto", "docker", "podman"))
+    )
+    container_env: tuple[str, ...] = field(
+        default=(), metadata=_key("container.env", values.read_words)
+    )
+    container_args: tuple[str, ...] = field(
+        default=(), metadata=_key("container.args", values.read_arguments)
+    )
+    shm_bytes: int = field(default=8 * 2**30, metadata=_key("container.shm-size", values.read_size))
 
     @property
     def store(self) -> "Store":

@@ -99,10 +99,13 @@ def read_size(value: object, _: Path) -> int:
     return int(float(size[1]) * 1024 ** ("kmgt".index(size[2] or "k") + 1))
 
 
-def read_gpu_mode(value: object, _: Path) -> str:
-    if str(value).strip().lower() not in ("real", "mock", "auto"):
-        raise ValueError("real, mock or auto")
-    return str(value).strip().lower()
+def one_of(*choices: str) -> Reader:
+    def read(value: object, _: Path) -> str:
+        if (word := str(value).strip().lower()) not in choices:
+            raise ValueError(f"{', '.join(choices[:-1])} or {choices[-1]}")
+        return word
+
+    return read
 
 
 def read_variables(value: object, base: Path) -> dict[str, str]:

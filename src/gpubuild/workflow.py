@@ -7,14 +7,10 @@ import platform
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gpubuild import cache, console, process
 from gpubuild.errors import GpubuildError
 from gpubuild.situation import Situation
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

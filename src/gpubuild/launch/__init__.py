@@ -1,0 +1,1 @@
+"""Slurm and containers: running gpubuild somewhere else, and leaving nothing there."""
