@@ -5,11 +5,13 @@ Modules are imported where they are used, as a build with nothing to do is mostl
 
 import platform
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpubuild import cache, console, process
 from gpubuild.errors import GpubuildError
+from gpubuild.launch.leftovers import end_leftovers
 from gpubuild.situation import Situation
 
 
@@ -32,6 +34,12 @@ class Invocation:
         """Run a session, and show its failure if it has one."""
         try:
             _require_linux()
+            self._end_leftovers()
+            if session is not Invocation.clean and self._here.settings.image:
+                raise GpubuildError(
+                    "`container.image` is set, but this gpubuild cannot enter a container",
+                    fix="unset it, and start gpubuild inside the container yourself",
+                )
             return session(self, arguments)
         except GpubuildError as error:
             failure = error
@@ -109,6 +117,11 @@ class Invocation:
             cache.remove(self._here.worktree.folder)
         console.say("clean", f"removed the built libraries and {self._here.worktree.folder}")
         return Outcome()
+
+    def _end_leftovers(self) -> None:
+        # A session that needs the settings reports a mistake in them, and `clean` works without.
+        with suppress(GpubuildError):
+            end_leftovers(self._here.settings.cache_dir, self._here.environ)
 
     def _test(self, session: str, arguments: Sequence[str]) -> Outcome:
         from gpubuild.lane_sessions import run_session

@@ -1,0 +1,15 @@
+"""Ends the jobs and containers that killed runs left."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from gpubuild.launch import ledger
+
+
+def end_leftovers(cache_dir: Path, environ: Mapping[str, str]) -> None:
+    if not ledger.has_records(cache_dir):
+        return
+    from gpubuild.launch.containers.removal import remove_container
+
+    enders: dict[str, ledger.Ender] = {"container": remove_container}
+    ledger.sweep(cache_dir, enders, environ)
