@@ -11,6 +11,7 @@ from gpubuild.building.plan import Plan
 from gpubuild.config import in_ci
 from gpubuild.host.limits import read_limits
 from gpubuild.mocking import Mocking
+from gpubuild.provenance import provenance
 from gpubuild.running.lanes import run_tests
 from gpubuild.running.model import Machine, TestRun
 from gpubuild.running.reporting.reports import clear_reports
@@ -43,8 +44,9 @@ def prepared(
         limits=read_limits(here.environ),
         in_ci=in_ci(here.environ),
         called_from=here.called_from,
-        variables=machines.to_repeat(session, machine, here.environ),
+        variables=machines.to_repeat(session, machine, here.environ, here.settings.seed),
         mock_checks=mocking.checks(plan.library_paths()) if mocking else None,
+        ran_on=provenance(plan, arguments, machine.cards if machine.gpus == "real" else ()),
     )
     return run, machine, partial(machines.for_checks, plan, mocking) if mocking else None
 

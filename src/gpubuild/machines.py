@@ -11,6 +11,7 @@ from gpubuild.errors import GpubuildError
 from gpubuild.host.gpus import real_gpus
 from gpubuild.mocking import Mocking
 from gpubuild.running.model import Machine
+from gpubuild.seeds import HASH_SEED
 
 # Those that change what a test does, and cannot hold a secret.
 _SETTINGS_TO_REPEAT = ("project", "mock.gpus", "mock.suppress", "test.devices", "test.timeout")
@@ -65,9 +66,13 @@ def for_checks(plan: Plan, mocking: Mocking) -> Machine:
     return mock(plan, mocking, tuple(devices or present[:2]))
 
 
-def to_repeat(session: str, machine: Machine, environ: Mapping[str, str]) -> dict[str, str]:
-    names = map(variable_for, _SETTINGS_TO_REPEAT)
+def to_repeat(
+    session: str, machine: Machine, environ: Mapping[str, str], seed: int | None = None
+) -> dict[str, str]:
+    names = [*map(variable_for, _SETTINGS_TO_REPEAT), HASH_SEED]
     variables = {name: environ[name] for name in names if environ.get(name)}
     if machine.gpus != "none" and session != "test_mock":
         variables[variable_for("gpu")] = machine.gpus
+    if seed is not None:
+        variables[variable_for("test.seed")] = str(seed)
     return variables

@@ -21,6 +21,7 @@ from gpubuild.host.discovery import find_host
 from gpubuild.host.gpus import real_gpus
 from gpubuild.host.model import Host
 from gpubuild.mock.setup import without_mock
+from gpubuild.seeds import fresh_seed
 
 if TYPE_CHECKING:
     from gpubuild.building.plan import Plan
@@ -36,7 +37,8 @@ class Situation:
 
     @cached_property
     def settings(self) -> Settings:
-        return load_settings(self.worktree.root, self.environ)
+        settings = load_settings(self.worktree.root, self.environ)
+        return replace(settings, seed=fresh_seed()) if settings.seed is None else settings
 
     @cached_property
     def host(self) -> Host:

@@ -25,6 +25,7 @@ from gpubuild.env.worktree import Worktree
 from gpubuild.errors import GpubuildError
 from gpubuild.host.model import Host
 from gpubuild.mock.profiles import profiles_named
+from gpubuild.seeds import seeded
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class Plan:
                 fix="set it where you run gpubuild, which then keeps inside it",
             )
         environ = self.runtime_environ()
-        return environ | extending(self.settings.test_env, environ)
+        return seeded(environ | extending(self.settings.test_env, environ), self.settings.seed)
 
 
 def make_plan(

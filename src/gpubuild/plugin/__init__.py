@@ -15,6 +15,7 @@ from gpubuild.mock import control
 from gpubuild.mock.trace import Calls
 from gpubuild.plugin.activity import mock_is_requested
 from gpubuild.plugin.isolation import Isolator
+from gpubuild.plugin.seeding import Seeding
 from gpubuild.plugin.selection import is_check
 from gpubuild.running.orders import Orders
 from gpubuild.running.records import CHECKS
@@ -46,6 +47,7 @@ def pytest_load_initial_conftests(
         return
     from gpubuild.plugin.session import join_session
 
+    early_config.pluginmanager.register(Seeding())
     orders = early_config.stash[_ORDERS] = Orders.load(Path(file))
     recorder = join_session(early_config, parser, orders, Path(file).parent, _ENVIRON)
     outcome = yield

@@ -34,7 +34,9 @@ def conclude(run: TestRun, records: Sequence[LaneRecord], *, has_checks: bool) -
         console.warn(warning)
     for problem in verdict.problems:
         console.show_error(problem)
-    reported = Reported(run.session, run.settings.project, run.called_from, run.variables)
+    reported = Reported(
+        run.session, run.settings.project, run.called_from, run.variables, run.ran_on
+    )
     write_reports(run.reports, reported, lanes, verdict, found)
     console.say("reports", str(run.reports))
     with suppress(OSError):  # Without them the next run is only slower.

@@ -54,6 +54,8 @@ class TestRun:
     """The caller's variables that a command needs to repeat the run."""
     mock_checks: Checks | None = None
     launches: Launches = field(default_factory=Launches)
+    ran_on: Mapping[str, object] = field(default_factory=dict)
+    """Plain JSON, from `provenance`."""
 
     @property
     def reports(self) -> Path:

@@ -34,6 +34,7 @@ def test_the_json_format_is_fixed(tmp_path):
     lane = {"name": "suite", "gpus": "mock", "gpu_names": ["H100"], "opted_out": {}}
     assert json.loads((tmp_path / "report.json").read_text()) == {
         "format": 1,
+        "ran_on": {},
         "session": "test_gpu",
         "passed": True,
         "summary": "passed on mock GPUs (1 x H100): 1 passed (1 used a GPU)",

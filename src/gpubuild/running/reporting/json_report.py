@@ -21,7 +21,7 @@ def report_json(
         "summary": verdict.summary,
         "problems": [problem.message for problem in verdict.problems],
     }
-    yield f'{{{_members(about_run)},\n "lanes": ['
+    yield f'{{{_members(about_run)},\n "ran_on": {json.dumps(dict(run.ran_on))},\n "lanes": ['
     for lane_number, lane in enumerate(lanes):
         about_lane = {
             "name": lane.name,

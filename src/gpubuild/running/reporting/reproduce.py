@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpubuild.config import variable_for
@@ -24,6 +24,7 @@ class Reported:
     called_from: Path
     variables: Mapping[str, str]
     """Those that a command needs to repeat the run, such as GPUBUILD_GPU=mock."""
+    ran_on: Mapping[str, object] = field(default_factory=dict)
 
 
 def reproducing_command(run: Reported, lane: LaneRecord, result: Result) -> str:

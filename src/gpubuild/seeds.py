@@ -1,0 +1,23 @@
+"""The run's seed, which makes all of its processes collect the same tests in the same order.
+
+The plugin imports this, so it uses only the standard library.
+"""
+
+import os
+from collections.abc import Mapping
+
+SEED_VARIABLE = "_GPUBUILD_SEED"
+HASH_SEED = "PYTHONHASHSEED"
+
+_LIMIT = 2**32  # Python refuses a larger hash seed, and NumPy a larger seed.
+
+
+def fresh_seed() -> int:
+    return int.from_bytes(os.urandom(3), "big") + 1
+
+
+def seeded(environ: Mapping[str, str], seed: int | None) -> dict[str, str]:
+    if seed is None:
+        return dict(environ)
+    text = str(seed % _LIMIT)
+    return {**environ, SEED_VARIABLE: text, HASH_SEED: environ.get(HASH_SEED) or text}
