@@ -1,17 +1,19 @@
 """The four test sessions: which GPUs each runs on, and what it builds for them."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from gpubuild import machines, process
-from gpubuild.building.plan import Plan
-from gpubuild.config import in_ci
+from gpubuild.config import Settings, in_ci
 from gpubuild.host.limits import read_limits
-from gpubuild.mocking import Mocking
+from gpubuild.mocking import checks_for
 from gpubuild.provenance import provenance
+from gpubuild.running.events import Gpus
 from gpubuild.running.lanes import run_tests
 from gpubuild.running.model import Machine, TestRun
 from gpubuild.running.reporting.reports import clear_reports
@@ -19,55 +21,74 @@ from gpubuild.running.scripts import files_to_run_alone, script_commands
 from gpubuild.running.verdict import Verdict
 from gpubuild.situation import Situation
 
+_Build = TypeVar("_Build", bound=machines.Built)
+
 
 def run_session(here: Situation, session: str, arguments: Sequence[str]) -> Verdict:
+    with testing(here):
+        plan, machine, mock = built_for(here, session, here.built)
+        run = describe_run(here, session, arguments, plan, machine.gpus)
+        ran_on = provenance(plan, arguments, machine.cards if machine.gpus == "real" else ())
+        return run_tests(replace(run, ran_on=ran_on), machine, mock)
+
+
+@contextmanager
+def testing(here: Situation) -> Iterator[None]:
     with process.signals_as_interrupts(), here.worktree.locked():
         clear_reports(here.worktree.reports)
         # A mistake in these should not wait for the build to be found.
         files_to_run_alone(here.settings)
         script_commands(here.settings)
-        return run_tests(*prepared(here, session, arguments))
+        yield
 
 
-def prepared(
-    here: Situation, session: str, arguments: Sequence[str]
-) -> tuple[TestRun, Machine, Callable[[], Machine] | None]:
-    """The run, its GPUs, and how to get the mock for its checks."""
-    plan, machine, mocking = _built_for(here, session)
-    project = here.settings.project
-    run = TestRun(
+def settings_to_build(here: Situation, session: str) -> Settings:
+    return replace(here.settings, gpu="mock") if session == "test_mock" else here.settings
+
+
+def built_for(
+    here: Situation, session: str, build: Callable[[Settings], _Build]
+) -> tuple[_Build, Machine, Callable[[], Machine] | None]:
+    """The build, the session's GPUs, and how to get the mock for its checks."""
+    settings = settings_to_build(here, session)
+    if session == "test":
+        built = build(settings)
+        return built, machines.without_gpus(built), None
+    mocking = replace(here.mocking(), settings=settings, strict=session == "test_mock")
+    unmasked = replace(mocking, beside_real_gpus=True)
+    if not (mocking.strict or here.mock_is_wanted()):
+        here.require_real_gpus()
+        devices = machines.devices_for(session, settings, len(here.gpus))
+        built = build(settings)
+        return built, machines.real(built, devices), partial(machines.for_checks, built, unmasked)
+    # A grant of one GPU must not take away the second that checks and provocations need.
+    for_checks = unmasked if here.mask_is_a_grant else mocking
+    mocking = for_checks if mocking.strict else mocking
+    mocking.require_possible()
+    mocking.require_visible_gpus()
+    devices = machines.devices_for(session, settings, len(mocking.visible_gpus))
+    built = build(settings)
+    machine = machines.mock(built, mocking, devices)
+    return built, machine, partial(machines.for_checks, built, for_checks)
+
+
+def describe_run(
+    here: Situation, session: str, arguments: Sequence[str], built: machines.Products, gpus: Gpus
+) -> TestRun:
+    settings = here.settings
+    checks = checks_for(settings, built.library_paths(), strict=session == "test_mock")
+    return TestRun(
         session=session,
-        settings=here.settings,
-        python=plan.overlay.python,
+        settings=settings,
+        python=built.python,
         folder=here.worktree.folder,
-        typed_args=tuple(_seen_from(project, here.called_from, word) for word in arguments),
+        typed_args=tuple(_seen_from(settings.project, here.called_from, w) for w in arguments),
         limits=read_limits(here.environ),
         in_ci=in_ci(here.environ),
         called_from=here.called_from,
-        variables=machines.to_repeat(session, machine, here.environ, here.settings.seed),
-        mock_checks=mocking.checks(plan.library_paths()) if mocking else None,
-        ran_on=provenance(plan, arguments, machine.cards if machine.gpus == "real" else ()),
+        variables=machines.to_repeat(session, gpus, here.environ, settings.seed),
+        mock_checks=None if session == "test" else checks,
     )
-    return run, machine, partial(machines.for_checks, plan, mocking) if mocking else None
-
-
-def _built_for(here: Situation, session: str) -> tuple[Plan, Machine, Mocking | None]:
-    if session == "test":
-        plan = here.built()
-        return plan, machines.without_gpus(plan), None
-    mocking = here.mocking()
-    if session == "test_mock":
-        mocking = replace(mocking, settings=replace(here.settings, gpu="mock"), strict=True)
-    elif not here.mock_is_wanted():
-        here.require_real_gpus()
-        devices = machines.devices_for(session, here.settings, len(here.gpus))
-        plan = here.built()
-        return plan, machines.real(plan, devices), replace(mocking, beside_real_gpus=True)
-    mocking.require_possible()
-    mocking.require_visible_gpus()
-    devices = machines.devices_for(session, here.settings, len(mocking.visible_gpus))
-    plan = here.built(mocking.settings)
-    return plan, machines.mock(plan, mocking, devices), mocking
 
 
 def _seen_from(project: Path, called_from: Path, argument: str) -> str:

@@ -1,20 +1,41 @@
 """The GPUs, devices and environment that each test session runs with."""
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Protocol
 
-from gpubuild.building.plan import Plan
 from gpubuild.config import Settings, variable_for
 from gpubuild.devices.inventory import visible_gpus
 from gpubuild.devices.names import read_devices
 from gpubuild.devices.visibility import with_gpus_hidden
 from gpubuild.errors import GpubuildError
 from gpubuild.host.gpus import real_gpus
+from gpubuild.host.model import Host
 from gpubuild.mocking import Mocking
+from gpubuild.running.events import Gpus
 from gpubuild.running.model import Machine
 from gpubuild.seeds import HASH_SEED
 
 # Those that change what a test does, and cannot hold a secret.
 _SETTINGS_TO_REPEAT = ("project", "mock.gpus", "mock.suppress", "test.devices", "test.timeout")
+
+
+class Products(Protocol):
+    @property
+    def python(self) -> Path: ...
+    def library_paths(self) -> list[Path]: ...
+
+
+class Built(Products, Protocol):
+    """A build of this process's own, or one that a Slurm job is handed."""
+
+    @property
+    def host(self) -> Host: ...
+    @property
+    def settings(self) -> Settings: ...
+    @property
+    def environ(self) -> Mapping[str, str]: ...
+    def test_environ(self) -> dict[str, str]: ...
 
 
 def devices_for(session: str, settings: Settings, gpu_count: int) -> tuple[str, ...]:
@@ -42,37 +63,37 @@ def devices_for(session: str, settings: Settings, gpu_count: int) -> tuple[str, 
     return devices
 
 
-def without_gpus(plan: Plan) -> Machine:
-    return Machine("none", (), with_gpus_hidden(plan.test_environ()), devices=("cpu",))
+def without_gpus(built: Built) -> Machine:
+    return Machine("none", (), with_gpus_hidden(built.test_environ()), devices=("cpu",))
 
 
-def real(plan: Plan, devices: tuple[str, ...]) -> Machine:
+def real(built: Built, devices: tuple[str, ...]) -> Machine:
     # Asked again, as the free memory may have changed during the build.
-    cards = real_gpus(plan.host, plan.environ, in_order=True)
-    return Machine("real", tuple(card.name for card in cards), plan.test_environ(), cards, devices)
+    cards = real_gpus(built.host, built.environ, in_order=True)
+    return Machine("real", tuple(card.name for card in cards), built.test_environ(), cards, devices)
 
 
-def mock(plan: Plan, mocking: Mocking, devices: tuple[str, ...]) -> Machine:
-    environ = mocking.environ(plan.test_environ(), plan.library_paths())
+def mock(built: Built, mocking: Mocking, devices: tuple[str, ...]) -> Machine:
+    environ = mocking.environ(built.test_environ(), built.library_paths())
     cards = visible_gpus(environ | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})  # The mock's only order.
     # Provoking a missing device guard takes a second GPU.
     return Machine("mock", mocking.visible_gpus, environ, cards, devices, not mocking.strict)
 
 
-def for_checks(plan: Plan, mocking: Mocking) -> Machine:
+def for_checks(built: Built, mocking: Mocking) -> Machine:
     """The mock may have fewer GPUs than the machine, which test.devices was written for."""
     present = ["cpu", *(f"cuda:{index}" for index in range(len(mocking.visible_gpus)))]
-    devices = [device for device in read_devices(plan.settings.devices) if device in present]
-    return mock(plan, mocking, tuple(devices or present[:2]))
+    devices = [device for device in read_devices(built.settings.devices) if device in present]
+    return mock(built, mocking, tuple(devices or present[:2]))
 
 
 def to_repeat(
-    session: str, machine: Machine, environ: Mapping[str, str], seed: int | None = None
+    session: str, gpus: Gpus, environ: Mapping[str, str], seed: int | None = None
 ) -> dict[str, str]:
     names = [*map(variable_for, _SETTINGS_TO_REPEAT), HASH_SEED]
     variables = {name: environ[name] for name in names if environ.get(name)}
-    if machine.gpus != "none" and session != "test_mock":
-        variables[variable_for("gpu")] = machine.gpus
+    if gpus != "none" and session != "test_mock":
+        variables[variable_for("gpu")] = gpus
     if seed is not None:
         variables[variable_for("test.seed")] = str(seed)
     return variables

@@ -19,6 +19,11 @@ from gpubuild.mock.variables import KERNEL_LINKS, WORKTREE
 _MASK = "CUDA_VISIBLE_DEVICES"
 
 
+def checks_for(settings: Settings, project_paths: Sequence[Path], *, strict: bool) -> Checks:
+    suppressions = read_suppressions(settings.mock_suppress)
+    return Checks(strict, suppressions, settings.mock_timeout, project_paths)
+
+
 @dataclass(frozen=True)
 class Mocking:
     settings: Settings
@@ -46,8 +51,7 @@ class Mocking:
         return visible_among(self._installed, self._mask)
 
     def checks(self, project_paths: Sequence[Path]) -> Checks:
-        suppressions = read_suppressions(self.settings.mock_suppress)
-        return Checks(self.strict, suppressions, self.settings.mock_timeout, project_paths)
+        return checks_for(self.settings, project_paths, strict=self.strict)
 
     def environ(
         self, environ: Mapping[str, str], project_paths: Sequence[Path] = ()

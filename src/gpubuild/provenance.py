@@ -55,11 +55,15 @@ def provenance(
         "packages": _packages(plan.packages.installed()),
         "git": _git(plan.project.folder, plan.environ),
         "image": plan.environ.get(_IMAGE_VARIABLE) or None,
-        "pytest_args": _plain([*plan.settings.test_args, *typed_args]),
+        "pytest_args": pytest_args(plan.settings, typed_args),
         "settings": _settings(plan.settings),
         "seed": plan.settings.seed,
         "hash_seed": plan.test_environ().get("PYTHONHASHSEED"),
     }
+
+
+def pytest_args(settings: Settings, typed_args: Sequence[str]) -> Any:
+    return _plain([*settings.test_args, *typed_args])
 
 
 def _system() -> dict[str, str | None]:

@@ -33,6 +33,8 @@ class Situation:
         self.worktree = Worktree(root.resolve())
         self.called_from = called_from
         self.environ = {"PATH": os.defpath, **without_mock(os.environ)}
+        self.mask_is_a_grant = False
+        """Slurm set it, and not the user."""
         self._build_failed = False
 
     @cached_property

@@ -7,12 +7,17 @@ import platform
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpubuild import cache, console, process
 from gpubuild.errors import GpubuildError
 from gpubuild.launch.leftovers import end_leftovers
 from gpubuild.situation import Situation
+
+if TYPE_CHECKING:
+    from gpubuild.cluster.submitter import Submitter
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,11 @@ class Invocation:
 
     def build(self, _: Sequence[str]) -> Outcome:
         """Build the extensions against the host's torch, install them editable, verify them."""
-        with self._here.worktree.locked():
-            self._here.built()
+        if self._submitter:
+            self._submitter.build()
+        else:
+            with self._here.worktree.locked():
+                self._here.built()
         return Outcome()
 
     def test(self, arguments: Sequence[str]) -> Outcome:
@@ -123,10 +131,19 @@ class Invocation:
         with suppress(GpubuildError):
             end_leftovers(self._here.settings.cache_dir, self._here.environ)
 
+    @cached_property
+    def _submitter(self) -> "Submitter | None":
+        if self._here.settings.launcher != "slurm":
+            return None
+        from gpubuild.cluster.submitter import Submitter
+
+        return Submitter(self._here)
+
     def _test(self, session: str, arguments: Sequence[str]) -> Outcome:
         from gpubuild.lane_sessions import run_session
 
-        verdict = run_session(self._here, session, arguments)
+        test = self._submitter.test if self._submitter else partial(run_session, self._here)
+        verdict = test(session, arguments)
         return Outcome(0 if verdict.passed else 1, verdict.summary)
 
 

@@ -48,6 +48,10 @@ class Plan:
         return self.overlay.host
 
     @property
+    def python(self) -> Path:
+        return self.overlay.python
+
+    @property
     def folder(self) -> Path:
         return self.overlay.folder.parent
 

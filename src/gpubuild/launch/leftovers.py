@@ -10,6 +10,7 @@ def end_leftovers(cache_dir: Path, environ: Mapping[str, str]) -> None:
     if not ledger.has_records(cache_dir):
         return
     from gpubuild.launch.containers.removal import remove_container
+    from gpubuild.launch.slurm_jobs import LEDGER_KIND, end_jobs
 
-    enders: dict[str, ledger.Ender] = {"container": remove_container}
+    enders: dict[str, ledger.Ender] = {"container": remove_container, LEDGER_KIND: end_jobs}
     ledger.sweep(cache_dir, enders, environ)

@@ -33,8 +33,9 @@ def account_for(record: LaneRecord, passes: Sequence[Pass]) -> None:
         _take_notes(record, one, uncollected)
         for problem in _problems(one):
             problems.setdefault(problem.message, problem)
-    ran = _with_retries(passes)
-    order, lost = _reconcile([one for one in passes if not one.is_retry], ran)
+    ran = _with_requeues(_with_retries(passes))
+    first_tries = [one for one in passes if not one.is_retry]
+    order, lost = _reconcile(first_tries, ran, by_device=record.sharded_by_device)
     record.tests = sorted([*ran, *lost], key=lambda result: order.get(result.id, len(order)))
     record.uncollected = list(uncollected.values())
     record.problems += problems.values()
@@ -80,8 +81,23 @@ def _with_retries(passes: Sequence[Pass]) -> list[Result]:
     return results
 
 
+def _with_requeues(results: list[Result]) -> list[Result]:
+    """An attempt that its job's end cut off becomes an earlier one of the attempt that followed."""
+    cut_off = defaultdict(list)
+    for result in results:
+        if result.outcome == "not_run" and result.place.shard:
+            cut_off[result.id].append(result)
+    if not cut_off:
+        return results
+    merged = [r for r in results if not (r.outcome == "not_run" and r.place.shard)]
+    for at, result in enumerate(merged):
+        if before := cut_off.pop(result.id, None):
+            merged[at] = replace(result, earlier=(*before, *result.earlier))
+    return merged + [replace(last, earlier=tuple(before)) for *before, last in cut_off.values()]
+
+
 def _reconcile(
-    passes: Sequence[Pass], ran: Sequence[Result]
+    passes: Sequence[Pass], ran: Sequence[Result], *, by_device: bool
 ) -> tuple[dict[str, int], list[Result]]:
     """The place of each test in the collection, and a result for each that should have run."""
     due: Counter[str] = Counter()
@@ -105,6 +121,8 @@ def _reconcile(
             claimed.add(batch)
             _expect(due, offer[batch])
             excuses |= dict.fromkeys(offer[batch], ("no shard claimed it", ""))
+        if not by_device:  # Shards then collect alike. If they do not, each one's tests are due.
+            _expect(due, [node for nodes in offer.values() for node in nodes])
     missing = due - Counter(result.id for result in ran)
     lost = []
     for node in missing.elements():
@@ -128,6 +146,8 @@ def _by_batch(collection: events.Collected) -> dict[str, list[str]]:
 
 
 def _problems(one: Pass) -> list[GpubuildError]:
+    if one.lost:
+        return []  # They would all be the same one, which the job's end tells better.
     broken = [
         GpubuildError(b.message, fix=b.fix, details=[("cause", b.details)] if b.details else [])
         for b in one.all_of(events.Broken)

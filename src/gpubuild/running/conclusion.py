@@ -22,6 +22,8 @@ def conclude(run: TestRun, records: Sequence[LaneRecord], *, has_checks: bool) -
     lanes = [lane for lane in reconciled(records) if has_checks or lane.name != CHECKS]
     verdict = judge(lanes, in_ci=run.in_ci)
     asked = run.mock_checks
+    for log in run.work.glob("*launched"):
+        run.launches.read(log)
     kernels = _census(asked, run.launches) if asked and asked.strict else None
     found = mock_report(lanes, asked.suppressions if asked else (), kernels)
     if table := terminal_table(lanes):

@@ -60,6 +60,7 @@ class JobRunner:
                 orders = replace(orders, worth=outgrown[0].workers)
                 continue
             record = LaneRecord(orders.lane, orders.gpus, ())
+            record.sharded_by_device = bool(orders.shard_device)
             account_for(record, self._passes)
             done = [result.id for one in self._passes for result in one.results]
             left = len(record.tests) - len(done)

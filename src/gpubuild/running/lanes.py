@@ -11,6 +11,7 @@ from gpubuild import cache, console
 from gpubuild.errors import GpubuildError
 from gpubuild.running import placement, shards
 from gpubuild.running.accounting import account_for
+from gpubuild.running.claims import Claims
 from gpubuild.running.conclusion import conclude
 from gpubuild.running.history import file_of
 from gpubuild.running.jobs import Job, JobRunner
@@ -26,36 +27,54 @@ _GPUS_MARKER = re.compile(rb"\bmark\.gpus\(\s*(?:\w+\s*=\s*)?(\d+)")
 def run_tests(run: TestRun, machine: Machine, mock: Callable[[], Machine] | None) -> Verdict:
     """Run the lanes and write the reports, even on Ctrl-C. `mock` is called only if needed."""
     cache.remove(work_folder(run.reports))
-    cache.write_atomically(placement.launch_log(run), "")
-    lanes = _Lanes(run, machine, mock)
+    lanes = Lanes(run, machine, mock)
+
+    def concluded() -> Verdict:
+        lanes.suite.problems += lanes.troubles
+        return conclude(run, lanes.records, has_checks=mock is not None)
+
     try:
         lanes.run_all()
     except KeyboardInterrupt:
         if not any(record.problems for record in lanes.records):
             fix = "run again to test the rest"
-            lanes.suite.problems.append(GpubuildError("the run was interrupted", fix=fix))
-        console.say(run.session, lanes.conclude().summary)
+            lanes.troubles.append(GpubuildError("the run was interrupted", fix=fix))
+        console.say(run.session, concluded().summary)
         raise
     except GpubuildError as error:
-        lanes.suite.problems.append(error)
-    return lanes.conclude()
+        lanes.troubles.append(error)
+    return concluded()
 
 
-class _Lanes:
-    def __init__(self, run: TestRun, machine: Machine, mock: Callable[[], Machine] | None) -> None:
+class Lanes:
+    """Shards share the suite by batches. Each other lane goes whole to the first that wants it."""
+
+    def __init__(
+        self,
+        run: TestRun,
+        machine: Machine,
+        mock: Callable[[], Machine] | None,
+        on_change: Callable[["Lanes"], None] = lambda lanes: None,
+    ) -> None:
         self._run = run
         self._machine = machine
         self._mock = mock
+        self._on_change = on_change
         self._alone = files_to_run_alone(run.settings)
         self.suite = LaneRecord(SUITE, machine.gpus, machine.gpu_names)
         self.records = [self.suite]
+        self.troubles: list[GpubuildError] = []
+        """The problems that no pytest process has recorded."""
+        self.wanted: list[str] = []
+        self.finished: list[str] = []
 
     def run_all(self) -> None:
         from gpubuild.running.services import running_services
 
         run, machine = self._run, self._machine
+        cache.write_atomically(placement.launch_log(run), "")
         environ = placement.with_every_gpu(run, machine, SUITE).environ
-        logs = work_folder(run.reports) / "services"
+        logs = run.work / f"{run.prefix}services"
         services = run.settings.services
         with running_services(services, environ=environ, cwd=run.settings.project, logs=logs) as up:
             if run.session == shards.SESSION:
@@ -63,13 +82,18 @@ class _Lanes:
             else:
                 steps = [self._suite, self._own_gpus, self._files, self._scripts, self._checks]
             for step in steps:
-                if not any(record.cut_short for record in self.records):
+                # To a shard, the tests that others took look as if they were lost.
+                if not any(r.problems if run.share else r.cut_short for r in self.records):
                     step()
-            self.suite.problems += up.problems()
+                    self.finished = [record.name for record in self.records[1:]]
+                    self._on_change(self)
+            self.troubles += up.problems()
 
-    def conclude(self) -> Verdict:
-        self._run.launches.read(placement.launch_log(self._run))
-        return conclude(self._run, self.records, has_checks=self._mock is not None)
+    def _takes(self, lane: str) -> bool:
+        self.wanted.append(lane)
+        if (share := self._run.share) is None:
+            return True
+        return lane not in share.finished and Claims(share.queue / "lanes", share.name).claim(lane)
 
     def _suite(self) -> None:
         with (
@@ -95,7 +119,8 @@ class _Lanes:
         available = placement.with_every_gpu(self._run, self._machine, SUITE).orders.gpu_count
         for count in range(1, available + 1):
             lane = lane_with_gpus(count)
-            if lane in self.suite.functions or str(count).encode() in marked:
+            is_wanted = lane in self.suite.functions or str(count).encode() in marked
+            if is_wanted and self._takes(lane):
                 with (
                     self._recording(self._new(lane), f"the tests marked {lane}"),
                     placement.on_own_gpus(self._run, self._machine, lane, count) as job,
@@ -103,7 +128,7 @@ class _Lanes:
                     self._without_alone_files(job)
 
     def _files(self) -> None:
-        if self._alone:
+        if self._alone and self._takes(ALONE):
             with self._recording(self._new(ALONE), "the files that run alone"):
                 job = placement.with_every_gpu(self._run, self._machine, ALONE)
                 _run_each_alone(job, self._alone)
@@ -112,11 +137,12 @@ class _Lanes:
         settings = self._run.settings
         if settings.scripts and self.suite.by_hand:
             console.say("script", "test.scripts are left out, as the command line picked the tests")
-        elif settings.scripts:
+        elif settings.scripts and self._takes(SCRIPTS):
             job = placement.with_every_gpu(self._run, self._machine, SCRIPTS)
             record = self._new(SCRIPTS)
             for result in run_scripts(settings, job):
                 record.tests.append(result)
+                self._on_change(self)
 
     def _checks(self) -> None:
         in_suite = CHECKS in self.suite.functions
@@ -129,7 +155,8 @@ class _Lanes:
         in_alone = [file for file in self._alone if Path(file).resolve() in holding]
         # A module that real GPUs skip, say for being too few, may hold checks.
         hidden = self.suite.gpus == "real" and skipped_modules(self.suite)
-        if self._mock is None or not (in_suite or in_alone or hidden):
+        files = self._alone if self._run.share else in_alone  # Another shard may have run those.
+        if self._mock is None or not (in_suite or files or hidden) or not self._takes(CHECKS):
             return
         record = LaneRecord(CHECKS, "mock", ())
         self.records.append(record)
@@ -137,7 +164,7 @@ class _Lanes:
             mock = replace(self._mock(), hides_gpus=False)
         except GpubuildError as error:
             if in_suite or in_alone:
-                record.problems.append(error)
+                self.troubles.append(error)
             else:
                 console.warn(
                     f"skipped modules were not searched for mock-CUDA checks: {error.message}"
@@ -148,7 +175,7 @@ class _Lanes:
         with self._recording(record, "the mock-CUDA checks"):
             if in_suite or hidden:
                 self._without_alone_files(job)
-            _run_each_alone(job, in_alone)
+            _run_each_alone(job, files)
 
     def _without_alone_files(self, job: Job) -> None:
         JobRunner(replace(job, orders=replace(job.orders, without_files=self._alone))).run()
@@ -161,13 +188,15 @@ class _Lanes:
     def _recording(self, record: LaneRecord, what: str) -> Iterator[None]:
         caveat = ": kernels run on the CPU" if record.gpus == "mock" else ""
         console.say("test", f"{what} {describe_gpus(record)}{caveat}")
+        self._on_change(self)
         try:
             yield
         finally:
-            account_for(record, list(read_passes(pass_folders(self._run.lane_folder(record.name)))))
+            folders = pass_folders(self._run.lane_folder(record.name), self._run.prefix)
+            account_for(record, list(read_passes(folders)))
 
 
 def _run_each_alone(job: Job, files: list[str]) -> None:
     for number, file in enumerate(files):
         orders = replace(job.orders, only_file=file, serial=True)
-        JobRunner(replace(job, name=f"file{number:03}", orders=orders)).run()
+        JobRunner(replace(job, name=f"{job.name}-file{number:03}", orders=orders)).run()

@@ -38,6 +38,19 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class Share:
+    """This process is one of several, on other machines too, that share a run's tests."""
+
+    name: str
+    count: int
+    queue: Path
+    done: Mapping[str, list[str]]
+    """By lane, the tests that were run before these shards started."""
+    finished: Sequence[str]
+    """The lanes that were."""
+
+
+@dataclass(frozen=True)
 class TestRun:
     __test__ = False  # Or pytest would collect it wherever it is imported.
 
@@ -56,6 +69,9 @@ class TestRun:
     launches: Launches = field(default_factory=Launches)
     ran_on: Mapping[str, object] = field(default_factory=dict)
     """Plain JSON, from `provenance`."""
+    run_name: str = ""
+    """For a folder of its own, if the jobs of an earlier run could still be writing."""
+    share: Share | None = None
 
     @property
     def reports(self) -> Path:
@@ -65,8 +81,17 @@ class TestRun:
     def pytest_args(self) -> tuple[str, ...]:
         return (*self.settings.test_args, *self.typed_args)
 
+    @property
+    def work(self) -> Path:
+        return work_folder(self.reports) / self.run_name
+
+    @property
+    def prefix(self) -> str:
+        """Sets this process's files apart from those of other shards."""
+        return f"{self.share.name}-" if self.share else ""
+
     def lane_folder(self, lane: str) -> Path:
-        return work_folder(self.reports) / lane
+        return self.work / lane
 
     def history_file(self, gpus: Gpus) -> Path:
         return self.folder / "durations" / f"{self.session}-{gpus}.json"

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -11,7 +11,7 @@ from gpubuild import cache
 from gpubuild.running import events
 from gpubuild.running.events import Event
 from gpubuild.running.records import Result
-from gpubuild.running.results import all_of, has_vanished, results_in
+from gpubuild.running.results import all_of, has_vanished, results_in, was_cut_off
 
 _NOTES = "pass.json"
 _Kind = TypeVar("_Kind")
@@ -26,10 +26,26 @@ class Pass:
     is_retry: bool = False
     stop: str = ""
     """Why gpubuild went no further."""
+    lost: str = ""
+    """How the Slurm job ended, if it took this pass with it."""
+    excused: bool = False
+    """Whether that end was the cluster's doing, and so no test's."""
 
     @cached_property
     def results(self) -> list[Result]:
-        return [result for stream in self.streams for result in results_in(stream, self.shard)]
+        return [result for stream in self.streams for result in self._results_in(stream)]
+
+    def _results_in(self, stream: list[Event]) -> list[Result]:
+        results = results_in(stream, self.shard)
+        if self.lost and was_cut_off(stream, self.all_of(events.WorkerDown)):
+            results[-1] = replace(
+                results[-1],
+                outcome="not_run" if self.excused else "error",
+                message=f"{self.lost} during this test",
+                details="",
+                cause="" if self.excused else "crash",
+            )
+        return results
 
     @property
     def lost_a_process(self) -> bool:
@@ -38,6 +54,8 @@ class Pass:
     @property
     def stops(self) -> list[str]:
         """Why tests were left out on purpose."""
+        if self.lost:
+            return []
         # pytest takes a serial run's retirement for an interruption.
         streams = (stream for stream in self.streams if not all_of(events.Retired, stream))
         reasons = [stop.reason for stream in streams for stop in all_of(events.Stopped, stream)]
@@ -58,9 +76,9 @@ def read_passes(folders: Iterable[Path]) -> Iterator[Pass]:
         yield Pass(events.read_streams(folder, shared), **_notes(folder))  # type: ignore[arg-type]
 
 
-def pass_folders(lane_folder: Path) -> list[Path]:
+def pass_folders(lane_folder: Path, prefix: str = "") -> list[Path]:
     """Each shard's in the order in which they ran."""
-    return sorted(notes.parent for notes in lane_folder.glob(f"*/{_NOTES}"))
+    return sorted(notes.parent for notes in lane_folder.glob(f"{prefix}*/{_NOTES}"))
 
 
 def _notes(folder: Path) -> dict[str, object]:

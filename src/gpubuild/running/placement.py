@@ -16,8 +16,9 @@ from gpubuild.host.limits import GIB
 from gpubuild.mock import variables
 from gpubuild.running.history import History
 from gpubuild.running.jobs import Job
-from gpubuild.running.model import Machine, TestRun, work_folder
+from gpubuild.running.model import Machine, TestRun
 from gpubuild.running.orders import Orders, Seating
+from gpubuild.running.records import SUITE
 
 _WORKER_BYTES = 2 * GIB  # A process that has imported a CUDA torch, with room to work.
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -48,9 +49,14 @@ def with_every_gpu(run: TestRun, machine: Machine, lane: str, device: str = "") 
         caches=str(run.folder / "caches" / machine.gpus),
         history=str(history),
     )
+    if share := run.share:
+        orders = replace(orders, shard=share.name, done=share.done.get(lane, []))
+        if lane == SUITE:
+            worth = orders.worth // share.count
+            orders = replace(orders, queue=str(share.queue), shards=share.count, worth=worth)
     settings = run.settings
     job = Job(
-        lane,
+        run.prefix + lane,
         orders,
         environ,
         run.python,
@@ -119,7 +125,7 @@ def leases_for(run: TestRun, machine: Machine, *, wait: bool = True) -> leases.L
 
 
 def launch_log(run: TestRun) -> Path:
-    return work_folder(run.reports) / "launched"
+    return run.work / f"{run.prefix}launched"
 
 
 def selection_key(run: TestRun, lane: str) -> str:

@@ -1,10 +1,13 @@
 """Turns the events of one process into the results of its tests."""
 
+import signal
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
+from gpubuild import process
 from gpubuild.errors import GpubuildError
 from gpubuild.mock.findings import Finding, left_in
 from gpubuild.running import events
@@ -108,6 +111,20 @@ def worker_of(stream: Sequence[Event]) -> str:
 
 def has_vanished(stream: Sequence[Event]) -> bool:
     return not any(isinstance(event, events.Ended | events.Retired) for event in reversed(stream))
+
+
+def was_cut_off(stream: Sequence[Event], downs: Iterable[events.WorkerDown]) -> bool:
+    """Whether a test was running, with nothing against it so far, when its whole job was ended."""
+    if not last_test(stream):
+        return False
+    steps = takewhile(lambda event: not isinstance(event, events.Started), reversed(stream))
+    if any(step.outcome in FAILING for step in all_of(events.Reported, steps)):
+        return False
+    pids = {began.pid for began in all_of(events.Began, stream[:1])}
+    seen = [process.describe_status(down.status) for down in downs if down.pid in pids]
+    # Slurm ends a job by sending TERM to all of it. Any other death that was seen came before.
+    deaths = {_death_in(stream).how, *seen} if has_vanished(stream) else set()
+    return deaths <= {"", process.describe_status(-signal.SIGTERM)}
 
 
 def death_outside_tests(stream: Sequence[Event]) -> GpubuildError | None:

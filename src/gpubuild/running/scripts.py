@@ -54,16 +54,18 @@ def script_commands(settings: Settings) -> dict[str, list[str]]:
 
 def run_scripts(settings: Settings, job: Job) -> Iterator[Result]:
     for number, (entry, words) in enumerate(script_commands(settings).items()):
+        if entry in job.orders.done:
+            continue
         console.say("script", printable(entry))
         python = [str(job.python), "-X", "faulthandler"] if words[0].endswith(".py") else []
-        result = _run(entry, [*python, *words], job, job.lane_folder / f"{number}.log")
+        result = _run(entry, [*python, *words], job, job.lane_folder / f"{job.name}.{number}.log")
         if result.outcome != "passed":
             show_failure(result)
         yield result
 
 
 def _run(entry: str, command: list[str], job: Job, log: Path) -> Result:
-    started, place = time.time(), Place(worker="main", device=job.orders.device)
+    started, place = time.time(), Place(job.orders.shard, "main", job.orders.device)
     try:
         with process.running(command, env=job.environ, cwd=job.project, output=log) as child:
             if overdue := not process.ends_within(child, job.timeout or None):

@@ -29,19 +29,21 @@ def run_shards(run: TestRun, machine: Machine, without_files: list[str]) -> None
 def _job(run: TestRun, machine: Machine, device: str, without_files: list[str]) -> Job:
     devices, name = shard_devices(machine), device.replace(":", "")
     job = placement.with_every_gpu(run, machine, SUITE, device)
-    queue = job.lane_folder / (f"queue-{name}" if run.settings.every_shard else "queue")
+    queues = run.share.queue if run.share else job.lane_folder
+    queue = queues / (f"queue-{name}" if run.settings.every_shard else "queue")
     orders = replace(
         job.orders,
         without_files=without_files,
         most_workers=1,
         limit="a shard is one process",
         cpus=max(1, run.limits.cpus // len(devices)),
-        shard=device,
+        shard=f"{run.share.name}/{device}" if run.share else device,
         shards=len(devices),
         queue=str(queue),
         shard_device=device,
         shard_devices=devices,
     )
+    name = run.prefix + name
     log = job.lane_folder / f"{name}.log"
     return replace(job, name=name, orders=orders, log=log, on_claim=partial(_announce, device))
 

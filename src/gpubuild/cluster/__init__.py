@@ -1,0 +1,1 @@
+"""Sessions under `launcher = "slurm"`: one build, jobs that share the tests, one report."""

@@ -1,0 +1,139 @@
+"""What a Slurm job runs: `python -m gpubuild.cluster.job REQUEST NUMBER`."""
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+
+from gpubuild import console, process
+from gpubuild.building.archs import parse_archs
+from gpubuild.building.plan import Plan
+from gpubuild.cluster.messages import Account, Handover, Request
+from gpubuild.config import Settings
+from gpubuild.devices.visibility import mask_entries
+from gpubuild.errors import GpubuildError
+from gpubuild.host.model import Host
+from gpubuild.lane_sessions import built_for, describe_run, settings_to_build
+from gpubuild.launch import containers, slurm
+from gpubuild.provenance import provenance
+from gpubuild.running.lanes import Lanes
+from gpubuild.running.model import Machine, Share
+from gpubuild.running.records import SCRIPTS
+from gpubuild.situation import Situation
+
+_MASK = "CUDA_VISIBLE_DEVICES"
+_INTERRUPTED = 143
+_LANE_FIELDS = ("gpus", "gpu_names", "hid_gpus", "sharded_by_device", "opted_out")
+
+
+def hand_over(plan: Plan) -> Handover:
+    cuda = plan.toolchain.cuda
+    return Handover(
+        str(plan.python),
+        {name: v for name, v in plan.test_environ().items() if plan.environ.get(name) != v},
+        list(map(str, plan.library_paths())),
+        str(cuda.archs) if cuda and plan.toolchain.needs_device_code else "",
+        provenance(plan),
+    )
+
+
+@dataclass(frozen=True)
+class _HandedOver:
+    handover: Handover
+    host: Host
+    environ: Mapping[str, str]
+    settings: Settings
+
+    @property
+    def python(self) -> Path:
+        return self.handover.python
+
+    def test_environ(self) -> dict[str, str]:
+        return {**self.environ, **self.handover.variables}
+
+    def library_paths(self) -> list[Path]:
+        return self.handover.library_paths()
+
+
+def main(request_file: Path, number: int) -> int:
+    request, folder, account = Request.load(request_file), request_file.parent, Account()
+    try:
+        os.chdir(request.called_from)
+        here = Situation(Path(request.root), Path(request.called_from))
+        if not containers.is_inside(here.environ):
+            slurm.require_granted_gpus(here.environ)
+        if here.settings.image:
+            # The call belongs here: return containers.run_inside(settings, root, called_from,
+            # environ, "gpubuild.cluster.job", [request_file, number], with_services=has handover)
+            raise GpubuildError("a job cannot enter a container", fix="unset container.image")
+        if request.handover is None:
+            account.handover = hand_over(here.built(settings_to_build(here, request.session)))
+        else:
+            _test(here, request, request_file, number, account)
+    except OSError as error:
+        account.add_problem(GpubuildError(str(error), fix="check that every node sees that path"))
+    except GpubuildError as error:
+        account.add_problem(error)
+    for problem in account.errors() if request.handover else ():
+        console.show_error(problem)
+    account.save(folder, number, ended=True)
+    return 1 if account.problems else 0
+
+
+def _test(here: Situation, request: Request, file: Path, number: int, account: Account) -> None:
+    assert request.handover is not None
+    if request.session != "test" and (request.session == "test_mock" or here.mock_is_wanted()):
+        _fit_mock_to_grant(here)
+    here.mask_is_a_grant = True
+    handed_over = partial(_HandedOver, request.handover, here.host, here.environ)
+    built, machine, mock = built_for(here, request.session, handed_over)
+    run = describe_run(here, request.session, request.arguments, built, machine.gpus)
+    _require_code_for(machine, request.handover)
+    queue = file.with_suffix(".queue")
+    share = Share(str(number), request.shards, queue, request.done, request.finished)
+
+    def save(lanes: Lanes) -> None:
+        for record in lanes.records:
+            account.lanes[record.name] = {name: getattr(record, name) for name in _LANE_FIELDS}
+            if record.name == SCRIPTS:
+                account.scripts = list(map(asdict, record.tests))
+        account.wanted, account.finished = lanes.wanted, lanes.finished
+        account.save(file.parent, number)
+
+    lanes = Lanes(replace(run, run_name=file.parent.name, share=share), machine, mock, save)
+    lanes.run_all()
+    for trouble in lanes.troubles:
+        account.add_problem(trouble)
+
+
+def _fit_mock_to_grant(here: Situation) -> None:
+    """The mock stands in for the GPUs granted, also if the node has more than the mock does."""
+    entries, mock_gpus = mask_entries(here.environ.get(_MASK, "")), here.settings.mock_gpus
+    if not all(isinstance(entry, int) and entry < len(mock_gpus) for entry in entries):
+        enough = tuple(islice(cycle(mock_gpus), max(len(entries), len(mock_gpus))))
+        here.settings = replace(here.settings, gpu="mock", mock_gpus=enough)
+        here.environ[_MASK] = ",".join(map(str, range(len(entries))))
+
+
+def _require_code_for(machine: Machine, handover: Handover) -> None:
+    built = parse_archs(handover.archs, "the build")
+    for card in machine.cards if built and machine.gpus == "real" else ():
+        assert built is not None
+        major, minor = card.capability
+        usable = (arch for arch in built.archs if arch.ptx or arch.capability[0] == major)
+        if not any(arch.runs_on(card.capability) for arch in usable):
+            raise GpubuildError(
+                f"the build is for {built}, and this job's {card.name} is {major}.{minor}",
+                fix=f"add {major}.{minor} to build.archs, or name a type of GPU in slurm.gres",
+            )
+
+
+if __name__ == "__main__":
+    try:
+        with process.signals_as_interrupts():
+            sys.exit(main(Path(sys.argv[1]), int(sys.argv[2])))
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)

@@ -1,0 +1,155 @@
+"""Slurm's command lines, and what its answers mean."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gpubuild import process
+from gpubuild.config import Settings
+from gpubuild.errors import GpubuildError
+
+_ANSWER_SECONDS = 120
+_TIME = re.compile(r"(\d+-)?\d+(:\d+){0,2}")
+_GRANTS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
+_OWN_OPTIONS = {
+    "--gres": "set slurm.gres",
+    "--time -t": "set slurm.time",
+    "--array -a": "set slurm.shards",
+    "--job-name -J --output -o --error -e --chdir -D --export --wrap --wait -W --clusters -M "
+    "--requeue --test-only": "take it out: gpubuild needs that option for itself",
+}
+# They would filter or reshape the answers, or keep sbatch from returning.
+_STEERING = ("SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "SBATCH_CLUSTERS", "SLURM_CLUSTERS")
+
+_ENDS = {
+    "COMPLETED": "ended",
+    "FAILED": "failed",
+    "OUT_OF_MEMORY": "ran out of memory",
+    "CANCELLED": "was cancelled",
+    "TIMEOUT": "reached its time limit",
+    "DEADLINE": "reached its deadline",
+    "PREEMPTED": "was preempted",
+    "NODE_FAIL": "lost its node",
+    "BOOT_FAIL": "lost its node",
+}
+_OWN_FAULT = ("COMPLETED", "FAILED", "OUT_OF_MEMORY")
+_NEVER_STARTS = re.compile(
+    r"Partition(Time|Node)Limit|PartitionConfig|BadConstraints|Invalid|DependencyNeverSatisfied"
+    r"|QOSNotAllowed|AccountNotAllowed|(QOS|Assoc)M(ax|in)\w*(PerJob|PerNode)"
+)
+
+
+@dataclass(frozen=True)
+class JobState:
+    state: str
+    reason: str = ""
+    status: int = 0
+    """As Popen gives it."""
+    node: str = ""
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in _ENDS
+
+    @property
+    def is_pending(self) -> bool:
+        return self.state == "PENDING"
+
+    @property
+    def can_never_start(self) -> bool:
+        return self.is_pending and bool(_NEVER_STARTS.match(self.reason))
+
+    @property
+    def was_taken_away(self) -> bool:
+        """Whether the cluster ended it, for no reason that a test could have given."""
+        return self.is_over and self.state not in _OWN_FAULT
+
+    def __str__(self) -> str:
+        words = _ENDS.get(self.state, f"is {self.state.lower()}")
+        if self.state == "FAILED":
+            launched = self.reason != "JobLaunchFailure"
+            words += f" ({process.describe_status(self.status) if launched else self.reason})"
+        return words + (f" on {self.node}" if self.node else "")
+
+
+def resource_options(settings: Settings) -> list[str]:
+    """What each job asks for. Fails for settings that would get no GPU or no time limit."""
+    gpus = [part for part in settings.slurm_gres.split(",") if re.match(r"(gres[:/])?gpu\b", part)]
+    if not gpus or all(re.search(r"[:=]0+$", part) for part in gpus):
+        raise GpubuildError(
+            f"slurm.gres is {settings.slurm_gres!r}, which asks for no GPU",
+            fix='make it "gpu:1", or name a type too, as in "gpu:a100:2"',
+        )
+    if not _TIME.fullmatch(settings.slurm_time) or not re.search("[1-9]", settings.slurm_time):
+        raise GpubuildError(
+            f"slurm.time is {settings.slurm_time!r}, which is no time limit",
+            fix='make it minutes, as in 90, or "HH:MM:SS", or "DAYS-HH:MM:SS"',
+        )
+    for word in settings.slurm_args:
+        option = word.partition("=")[0] if word.startswith("--") else word[:2]
+        for options, fix in _OWN_OPTIONS.items():
+            if option in options.split():
+                raise GpubuildError(f"slurm.args cannot have {option}", fix=fix)
+    named = {
+        "partition": settings.slurm_partition,
+        "account": settings.slurm_account,
+        "qos": settings.slurm_qos,
+        "gres": settings.slurm_gres,
+        "time": settings.slurm_time,
+    }
+    return [*settings.slurm_args, *(f"--{name}={value}" for name, value in named.items() if value)]
+
+
+def require_granted_gpus(environ: Mapping[str, str]) -> None:
+    """In a job with no grant, the mask is unset and every GPU of the node may be in reach."""
+    granted = any(environ.get(name) for name in _GRANTS[:2]) or environ.get(_GRANTS[2], "0") != "0"
+    if not granted:
+        raise GpubuildError(
+            f"Slurm granted job {environ.get('SLURM_JOB_ID', '?')} no GPU",
+            fix="ask for one, as in `salloc --gres=gpu:1`; or leave the allocation, and gpubuild "
+            "will submit jobs of its own",
+        )
+
+
+def ask(command: process.Command, environ: Mapping[str, str]) -> process.Finished:
+    env = {name: value for name, value in environ.items() if not name.startswith(_STEERING)}
+    return process.capture(command, env=env, timeout=_ANSWER_SECONDS)
+
+
+def states_of(name: str, environ: Mapping[str, str]) -> dict[str, JobState]:
+    """This user's jobs of that name, by array index. Ended ones are kept for some minutes."""
+    columns = "--Format=ArrayTaskID:|,State:|,exit_code:|,NodeList:|,Reason:"
+    command = ["squeue", "--noheader", "--states=all", "--array", "--all", columns]
+    answer = ask([*command, *_own(name)], environ)
+    if not answer.ok:
+        raise _no_answer("squeue", answer)
+    return read_states(answer.stdout)
+
+
+def read_states(listing: str) -> dict[str, JobState]:
+    states = {}
+    for line in listing.splitlines():
+        match [field.strip() for field in line.split("|", 4)]:
+            case [index, state, wait_status, node, reason] if wait_status.isdecimal():
+                signal, code = int(wait_status) & 0x7F, int(wait_status) >> 8 & 0xFF
+                states[index] = JobState(state, reason, -signal or code, node)
+    return states
+
+
+def cancel(name: str, environ: Mapping[str, str], *options: str) -> None:
+    answer = ask(["scancel", "--quiet", *options, *_own(name)], environ)
+    if not answer.ok:
+        raise _no_answer("scancel", answer)
+
+
+def _own(name: str) -> list[str]:
+    return [f"--user={os.getuid()}", f"--name={name}"]
+
+
+def _no_answer(program: str, answer: process.Finished) -> GpubuildError:
+    return GpubuildError(
+        f"{program} failed",
+        details=[("output", answer.tail)],
+        fix="check that `sinfo` works here",
+    )
