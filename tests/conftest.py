@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 
@@ -13,6 +14,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
+    # On GitHub, the failures that these tests provoke must not be reported as the job's own.
+    for name in [name for name in os.environ if name.startswith("GITHUB_")]:
+        del os.environ[name]
     # A shell starts `pytest &` with SIGINT ignored, and the tests of Ctrl-C would wait forever.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -3,12 +3,16 @@
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from gpubuild import github
 from gpubuild.errors import GpubuildError
 
 _LABEL_WIDTH = 8
 _BOLD, _RED, _YELLOW = "1", "1;31", "1;33"
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_error_lists: list[list[GpubuildError]] = []
 
 
 def say(label: str, text: str) -> None:
@@ -21,7 +25,20 @@ def warn(text: str) -> None:
 
 
 def show_error(error: GpubuildError) -> None:
-    _write("error: ", _RED, str(error))
+    with github.commands_stopped():  # It may quote a compiler.
+        _write("error: ", _RED, str(error))
+    for errors in _error_lists:
+        errors.append(error)
+
+
+@contextmanager
+def errors_shown() -> Iterator[list[GpubuildError]]:
+    """Collects those that are shown in the block."""
+    _error_lists.append([])
+    try:
+        yield _error_lists[-1]
+    finally:
+        _error_lists.pop()
 
 
 def without_colour(text: str) -> str:

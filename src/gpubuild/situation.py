@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpubuild import console
+from gpubuild import console, github
 from gpubuild.config import Settings, load_settings
 from gpubuild.devices.inventory import DriverError, Gpu
 from gpubuild.devices.visibility import MASKS
@@ -32,7 +32,7 @@ class Situation:
     def __init__(self, root: Path, called_from: Path) -> None:
         self.worktree = Worktree(root.resolve())
         self.called_from = called_from
-        self.environ = {"PATH": os.defpath, **without_mock(os.environ)}
+        self.environ = {"PATH": os.defpath, **without_mock(os.environ), **github.for_children()}
         self.mask_is_a_grant = False
         """Slurm set it, and not the user."""
         self._build_failed = False
@@ -50,6 +50,7 @@ class Situation:
     def gpus(self) -> tuple[Gpu, ...]:
         return real_gpus(self.host, self.environ)
 
+    @github.folded("build")
     def built(self, settings: Settings | None = None) -> "Plan":
         if self._build_failed:
             raise GpubuildError("not run, because the build failed", fix="see the error above")

@@ -2,9 +2,11 @@
 
 import re
 import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from gpubuild import process
+from gpubuild import console, process
 from gpubuild.errors import GpubuildError
 from gpubuild.host.model import Host
 
@@ -16,6 +18,11 @@ _COMPILER_ERROR = re.compile(
 _PYTHON_ERROR = re.compile(r"^[\w.]*(Error|Exception|Exit)\b.*")
 _END_OF_EXCERPT = re.compile(r"^(\[\d+/\d+] |ninja: |Traceback |error: [Cc]ommand |$)")
 _EXCERPT_LINES = 8
+_PLACE = re.compile(  # gcc's, nvcc's and rustc's.
+    r"(\S.*?):(\d+)(?::\d+)?: (?:fatal )?error\b"
+    r"|(\S.*?)\((\d+)\): (?:catastrophic )?error\b"
+    r"|error.*(?:\n +[^- ].*)*\n *--> (.+):(\d+):\d+"
+)
 _FIXES = (
     (
         r"Killed|signal 9|code=137|status 137|out of memory",
@@ -40,6 +47,23 @@ _FIXES = (
 )
 
 
+@dataclass(frozen=True)
+class CompilerError:
+    file: str
+    """As the compiler wrote it."""
+    line: int
+    text: str
+
+
+def compiler_errors(output: str) -> Iterator[CompilerError]:
+    """Those that name a line of a file."""
+    lines = console.without_colour(output).splitlines()
+    for start in (i for i, line in enumerate(lines) if _COMPILER_ERROR.search(line)):
+        if place := _PLACE.match(text := _excerpt(lines, start)):
+            file, line = filter(None, place.groups())
+            yield CompilerError(file, int(line), text)
+
+
 def first_error(output: str) -> str | None:
     """The first compiler error with the lines that go with it, else the last Python error."""
     lines = output.splitlines()
@@ -49,6 +73,10 @@ def first_error(output: str) -> str | None:
         if not errors:
             return None
         start = errors[-1]
+    return _excerpt(lines, start)
+
+
+def _excerpt(lines: list[str], start: int) -> str:
     excerpt = [lines[start]]
     for line in lines[start + 1 : start + _EXCERPT_LINES]:
         if _END_OF_EXCERPT.match(line) or _COMPILER_ERROR.search(line):

@@ -4,18 +4,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from gpubuild import console
+from gpubuild import console, github
 from gpubuild.errors import GpubuildError
 from gpubuild.mock.checks import Checks
 from gpubuild.mock.kernel_census import KernelUse, Launches, take_census
 from gpubuild.running.history import History
+from gpubuild.running.jobs import show_failure
 from gpubuild.running.model import TestRun
 from gpubuild.running.placement import selection_key
 from gpubuild.running.records import CHECKS, LaneRecord
+from gpubuild.running.reporting.highlights import having
 from gpubuild.running.reporting.mock_report import mock_report
 from gpubuild.running.reporting.reports import Reported, terminal_table, write_reports
 from gpubuild.running.text import printable
 from gpubuild.running.verdict import Verdict, judge, reconciled
+
+_MOST_REPEATED = 20
 
 
 def conclude(run: TestRun, records: Sequence[LaneRecord], *, has_checks: bool) -> Verdict:
@@ -26,6 +30,10 @@ def conclude(run: TestRun, records: Sequence[LaneRecord], *, has_checks: bool) -
         run.launches.read(log)
     kernels = _census(asked, run.launches) if asked and asked.strict else None
     found = mock_report(lanes, asked.suppressions if asked else (), kernels)
+    # pytest's own account of them is folded away. Under Slurm they have just been shown.
+    if github.is_reporting() and run.settings.launcher == "local":
+        for _, result in having(lanes, ("failed", "error"))[:_MOST_REPEATED]:
+            show_failure(result)
     if table := terminal_table(lanes):
         console.say("totals", table)
     for where, reason in lanes[0].opted_out.items():

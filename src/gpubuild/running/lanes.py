@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from gpubuild import cache, console
+from gpubuild import cache, console, github
 from gpubuild.errors import GpubuildError
 from gpubuild.running import placement, shards
 from gpubuild.running.accounting import account_for
@@ -190,7 +190,8 @@ class Lanes:
         console.say("test", f"{what} {describe_gpus(record)}{caveat}")
         self._on_change(self)
         try:
-            yield
+            with github.folded(f"pytest: {what}"):
+                yield
         finally:
             folders = pass_folders(self._run.lane_folder(record.name), self._run.prefix)
             account_for(record, list(read_passes(folders)))

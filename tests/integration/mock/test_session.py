@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from gpubuild.ci.annotations import Workspace, from_report
 from support.repos import Repo
 
 
@@ -197,3 +198,12 @@ def test_a_kernel_that_has_run_before_needs_no_translator(repo, strict):
     code = "import buggy, torch; print(buggy.ops.guarded(torch.zeros(1).cuda(), 'add_one').item())"
     command = ["env", "_GPUBUILD_MOCK_TRANSLATOR=/bin/false", "python", "-c", code]
     assert repo.run("run", "--", *command, GPUBUILD_GPU="mock").stdout == "1.0\n"
+
+
+def test_a_fault_is_annotated_at_its_line_of_the_kernel(repo, strict):
+    workspace = Workspace(repo.folder.parent, repo.folder)
+    found = [
+        each for each in from_report({"mock": strict.found, "lanes": []}, workspace) if each.file
+    ]
+    assert {each.file for each in found} == {"buggy/kernels.cu"}
+    assert any(f"at kernels.cu:{each.line}," in each.message for each in found)

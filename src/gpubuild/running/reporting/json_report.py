@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 
 from gpubuild.running.records import FAILING, LaneRecord, Result
+from gpubuild.running.reporting.failing_line import failing_line
 from gpubuild.running.reporting.mock_report import MockReport
 from gpubuild.running.reporting.reproduce import Reported, reproducing_command
 from gpubuild.running.verdict import Verdict
@@ -57,4 +58,5 @@ def _test(run: Reported, lane: LaneRecord, result: Result) -> dict[str, object]:
     }
     if result.outcome in FAILING:
         test["reproduce"] = reproducing_command(run, lane, result)
+        test["file"], test["line"] = failing_line(run.project, lane, result)
     return test

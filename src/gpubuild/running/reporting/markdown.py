@@ -34,18 +34,18 @@ def _blocks(
 ) -> Iterator[str]:
     if notice := highlights.mock_notice(lanes):
         yield f"**{notice}** Kernels ran on the CPU."
-    yield _verbatim(shortened(verdict.summary, _LONGEST_MESSAGE))
+    yield verbatim(shortened(verdict.summary, _LONGEST_MESSAGE))
     if lanes:
         yield _table(totals_table(lanes, _MOST_LISTED))
     if notes := (*verdict.problems, *verdict.warnings):
         yield "## Problems" if verdict.problems else "## Warnings"
         for note in notes[:_MOST_DESCRIBED]:
-            yield _verbatim(shortened(str(note), _LONGEST_PROBLEM))
+            yield verbatim(shortened(str(note), _LONGEST_PROBLEM))
         yield from _rest(len(notes) - _MOST_DESCRIBED)
     yield from _failures(run, lanes, found)
     yield from _listing("Flaky", list(_flaky(lanes)))
     for _, title, entries in found.sections() if found else ():
-        yield from (f"## {title}", _verbatim("\n".join(entries)))
+        yield from (f"## {title}", verbatim("\n".join(entries)))
     reasons = [f"{brief(file)}: {brief(reason)}" for file, reason in highlights.opted_out(lanes)]
     yield from _listing("Files that opted out", reasons)
     times = [
@@ -81,11 +81,11 @@ def _failures(
             f"{what_happened(result)} ({where(lane, result)})",
             shortened(message, _LONGEST_MESSAGE),
         ]
-        yield _verbatim("\n".join(filter(None, lines)))
-        yield _verbatim(reproducing_command(run, lane, result), "sh")
+        yield verbatim("\n".join(filter(None, lines)))
+        yield verbatim(reproducing_command(run, lane, result), "sh")
     if others := failures[_MOST_DESCRIBED:_MOST_LISTED]:
         yield f"To reproduce the next {len(others)}:"
-        yield _verbatim("\n".join(reproducing_command(run, *entry) for entry in others), "sh")
+        yield verbatim("\n".join(reproducing_command(run, *entry) for entry in others), "sh")
     yield from _rest(len(failures) - _MOST_LISTED)
 
 
@@ -101,7 +101,7 @@ def _flaky(lanes: Sequence[LaneRecord]) -> Iterator[str]:
 
 def _listing(title: str, entries: Sequence[str]) -> Iterator[str]:
     if entries:
-        yield from (f"## {title}", _verbatim("\n".join(entries[:_MOST_LISTED])))
+        yield from (f"## {title}", verbatim("\n".join(entries[:_MOST_LISTED])))
         yield from _rest(len(entries) - _MOST_LISTED)
 
 
@@ -109,7 +109,7 @@ def _rest(count: int) -> list[str]:
     return [f"report.json has {count} more."] if count > 0 else []
 
 
-def _verbatim(text: str, language: str = "text") -> str:
+def verbatim(text: str, language: str = "text") -> str:
     """A code block that nothing in `text` can close."""
     text = printable(text)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

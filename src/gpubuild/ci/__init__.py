@@ -1,0 +1,1 @@
+"""What gpubuild does for CI systems."""
