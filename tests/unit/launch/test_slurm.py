@@ -1,0 +1,98 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from gpubuild.cluster.waiting import wait_for
+from gpubuild.config import Settings
+from gpubuild.errors import GpubuildError
+from gpubuild.launch import ledger, slurm
+from gpubuild.launch.slurm import JobState
+from gpubuild.launch.slurm_jobs import Jobs
+
+SETTINGS = Settings(Path(), Path(), "auto")
+
+
+def test_a_job_always_asks_for_a_gpu_and_has_a_time_limit():
+    assert slurm.resource_options(SETTINGS) == ["--gres=gpu:1", "--time=60"]
+    asked = replace(SETTINGS, slurm_args=("-c8",), slurm_account="a b; c", slurm_qos="low")
+    assert slurm.resource_options(asked)[:3] == ["-c8", "--account=a b; c", "--qos=low"]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"slurm_gres": "gpu:0"},
+        {"slurm_gres": "gpu:a100:0"},
+        {"slurm_gres": "none"},
+        {"slurm_gres": ""},
+        {"slurm_time": "0"},
+        {"slurm_time": "UNLIMITED"},
+        {"slurm_time": "2h"},
+        {"slurm_args": ("-t0",)},
+        {"slurm_args": ("--job-name=mine",)},
+    ],
+    ids=str,
+)
+def test_settings_that_would_undo_that_are_refused(setting):
+    (name,) = setting
+    with pytest.raises(GpubuildError, match=name.replace("_", ".")):
+        slurm.resource_options(replace(SETTINGS, **setting))
+
+
+@pytest.mark.parametrize(
+    ("line", "words", "taken_away"),
+    [
+        ("0|FAILED|768|n1|NonZeroExitCode", "failed (exit status 3) on n1", False),
+        ("0|OUT_OF_MEMORY|253|n1|OutOfMemory", "ran out of memory on n1", False),
+        ("0|CANCELLED|15|n1|None", "was cancelled on n1", True),
+        ("0|TIMEOUT|15|n1|TimeLimit", "reached its time limit on n1", True),
+        ("0|PREEMPTED|0|n1|None", "was preempted on n1", True),
+        ("0|NODE_FAIL|0||NodeDown", "lost its node", True),
+    ],
+)
+def test_a_jobs_end_is_told_by_its_state_and_not_its_status(line, words, taken_away):
+    state = slurm.read_states(f"a warning\n{line}\n")["0"]
+    assert (str(state), state.is_over, state.was_taken_away) == (words, True, taken_away)
+
+
+@pytest.mark.parametrize(
+    ("reason", "never"),
+    [
+        ("QOSMaxWallDurationPerJobLimit", True),
+        ("QOSMaxJobsPerUserLimit", False),
+        ("AssocGrpGRES", False),
+        ("ReqNodeNotAvail, Reserved for maintenance", False),
+    ],
+)
+def test_only_a_limit_that_cannot_pass_ends_the_wait(reason, never):
+    assert JobState("PENDING", reason).can_never_start == never
+
+
+def test_an_hours_wait_asks_the_controller_seldom_and_outlasts_its_restart(tmp_path, monkeypatch):
+    clock, asked = [0.0], []
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+    monkeypatch.setattr("time.sleep", lambda seconds: clock.__setitem__(0, clock[0] + seconds))
+
+    def states():
+        asked.append(clock[0])
+        if 100 < clock[0] < 200:
+            raise GpubuildError("squeue failed", fix="")
+        return dict.fromkeys(range(256), JobState("RUNNING" if clock[0] < 3600 else "TIMEOUT"))
+
+    ends = wait_for(Jobs(range(256), states, lambda: None), tmp_path, lambda: None)
+    assert {end.state for end in ends.values()} == {"TIMEOUT"}
+    assert len(asked) < 250
+
+
+def test_a_clean_up_that_fails_only_warns_and_is_tried_again(tmp_path, capsys):
+    def fails(details, environ):
+        raise GpubuildError("scancel failed", fix="")
+
+    with ledger.recorded(tmp_path, "slurm", {"name": "job"}, fails, {}):
+        pass
+    assert "could not clean up job" in capsys.readouterr().err
+    ended = []
+    ledger.sweep(tmp_path, {"slurm": lambda details, _: ended.append(details)}, {})
+    assert ended == [{"name": "job"}]
+    assert not ledger.has_records(tmp_path)
