@@ -40,7 +40,7 @@ class Merged:
 def merge(run: TestRun, ends: Mapping[int, JobState], expected_gpus: Gpus) -> Merged:
     accounts = {number: Account.load(run.work, number) for number in ends}
     ended = ended_in(run.work).intersection(ends)
-    dead = {str(number): state for number, state in ends.items() if number not in ended}
+    dead = {str(number): state for number, state in dead_among(ends, run.work).items()}
     names = dict.fromkeys([SUITE, *(name for one in accounts.values() for name in one.lanes)])
     records = []
     for name in sorted(names, key=lambda name: (name != SUITE, name == CHECKS)):
@@ -64,6 +64,12 @@ def merge(run: TestRun, ends: Mapping[int, JobState], expected_gpus: Gpus) -> Me
     ]
     is_complete = bool(ended) and wanted <= finished and not missing
     return Merged(records, sorted(finished), is_complete, failures)
+
+
+def dead_among(ends: Mapping[int, JobState], folder: Path) -> dict[int, JobState]:
+    """A job that is being ended may see its pytest die first, and still get to its own end."""
+    ended = ended_in(folder)
+    return {n: state for n, state in ends.items() if n not in ended or state.was_taken_away}
 
 
 def job_failure(folder: Path, number: int, state: JobState) -> GpubuildError:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gpubuild import cache, console, process
 from gpubuild.cluster.job import hand_over
-from gpubuild.cluster.merging import Merged, job_failure, merge
-from gpubuild.cluster.messages import Account, Handover, Request, ended_in
+from gpubuild.cluster.merging import Merged, dead_among, job_failure, merge
+from gpubuild.cluster.messages import Account, Handover, Request
 from gpubuild.cluster.progress import LogRelay, TestProgress
 from gpubuild.cluster.waiting import UNNEEDED, wait_for
 from gpubuild.config import Settings, variable_for
@@ -140,8 +140,7 @@ class _Rounds:
             self._ends |= dict.fromkeys(numbers, JobState("CANCELLED"))
             ends = self._submitter.run_jobs(request, numbers, self._run.work, self._progress)
             self._ends |= ends
-            ended = ended_in(self._run.work)
-            dead = {n: end for n, end in ends.items() if n not in ended and end != UNNEEDED}
+            dead = {n: e for n, e in dead_among(ends, self._run.work).items() if e != UNNEEDED}
             for number, end in dead.items():
                 console.warn(f"shard {number} {end}")
             merged = self._merge()

@@ -10,6 +10,7 @@ from gpubuild.config import Settings
 from gpubuild.errors import GpubuildError
 
 _ANSWER_SECONDS = 120
+_LAST_SIGNAL = 31
 _TIME = re.compile(r"(\d+-)?\d+(:\d+){0,2}")
 _GRANTS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
 _OWN_OPTIONS = {
@@ -68,7 +69,8 @@ class JobState:
     def __str__(self) -> str:
         words = _ENDS.get(self.state, f"is {self.state.lower()}")
         if self.state == "FAILED":
-            launched = self.reason != "JobLaunchFailure"
+            # Slurm's own error numbers look like signals, and it gives real ones the same reason.
+            launched = self.reason != "JobLaunchFailure" or -_LAST_SIGNAL <= self.status < 0
             words += f" ({process.describe_status(self.status) if launched else self.reason})"
         return words + (f" on {self.node}" if self.node else "")
 

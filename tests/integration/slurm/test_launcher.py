@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -111,6 +112,7 @@ def repo(tmp_path_factory):
 @pytest.fixture
 def slurm(repo, cluster):
     (repo.folder / "ran").unlink(missing_ok=True)
+    shutil.rmtree(repo.folder / ".gpubuild/durations", ignore_errors=True)  # They set the order.
     return Submitted(repo, cluster)
 
 
@@ -147,9 +149,8 @@ def test_what_a_lost_node_was_running_is_run_again(slurm, cluster, args):
     slurm.job_of("waits")
     node = slurm.ran()[-1][2]
     cluster.run("scontrol", "update", f"nodename={node}", "state=down", "reason=test")
-    try:
-        output = slurm.finish(child, 0)
-    finally:
+    output = slurm.finish(child, 0)
+    with suppress(RuntimeError):  # It may have come back by itself.
         cluster.run("scontrol", "update", f"nodename={node}", "state=resume")
     assert "shard 1 lost its node" in output
     assert Counter(name for name, _, _ in slurm.ran()) == {"before": 1, "waits": 2, "after": 1}

@@ -44,6 +44,8 @@ def test_settings_that_would_undo_that_are_refused(setting):
     ("line", "words", "taken_away"),
     [
         ("0|FAILED|768|n1|NonZeroExitCode", "failed (exit status 3) on n1", False),
+        ("0|FAILED|9|n1|JobLaunchFailure", "failed (killed by signal 9 (Killed)) on n1", False),
+        ("0|FAILED|4021|n1|JobLaunchFailure", "failed (JobLaunchFailure) on n1", False),
         ("0|OUT_OF_MEMORY|253|n1|OutOfMemory", "ran out of memory on n1", False),
         ("0|CANCELLED|15|n1|None", "was cancelled on n1", True),
         ("0|TIMEOUT|15|n1|TimeLimit", "reached its time limit on n1", True),

@@ -1,5 +1,7 @@
 """Cases that are awkward to provoke in a real pytest. tests/plugin has the rest."""
 
+import pytest
+
 from gpubuild.running import events
 from gpubuild.running.accounting import account_for
 from gpubuild.running.passes import Pass
@@ -71,3 +73,38 @@ def test_the_checks_lane_accounts_for_checks_and_repeats_nothing():
         ("a.py::ran[1]", "passed"),
         ("a.py::vanished", "not_run"),
     ]
+
+
+def cut_off(*events_in_flight):
+    return [events.Began(7, "", "gw0", ""), collected("a"), events.Started("a"), *events_in_flight]
+
+
+@pytest.mark.parametrize(
+    ("streams", "expected"),
+    [
+        ([cut_off()], ["passed"]),
+        ([cut_off(), [events.WorkerDown(7, -15)]], ["passed"]),
+        ([cut_off(), [events.WorkerDown(7, -11)]], ["error", "passed"]),
+        ([cut_off(events.Died("timeout", "timed out", "", ""))], ["error", "passed"]),
+        ([cut_off(events.Reported("failed", "", "", "", 0, True, {}))], ["failed", "passed"]),
+    ],
+    ids=["running", "terminated", "crashed", "timed out", "failed"],
+)
+def test_a_preempted_job_excuses_only_the_test_that_it_cut_off(streams, expected):
+    lost = Pass(streams, shard="1", lost="shard 1 was preempted", excused=True)
+    again = Pass([[collected("a"), *passing("a"), events.Ended(0)]], 0, shard="2")
+    lane = LaneRecord("suite", "real", ())
+    account_for(lane, [lost, again])
+    assert [result.outcome for result in lane.tests] == expected
+    assert not lane.problems
+
+
+def test_shards_that_collect_differently_lose_no_test():
+    def shard(name, ids, *rest):
+        collection = events.Collected(ids, batches=["one"] * len(ids))
+        return Pass([[collection, *rest, events.Ended(0)]], 0, shard=name)
+
+    lane = LaneRecord("suite", "real", ())
+    first = shard("1", ["a"], events.Claimed("one"), *passing("a"))
+    account_for(lane, [first, shard("2", ["a", "b"])])
+    assert outcomes(lane) == [("a", "passed"), ("b", "not_run")]
