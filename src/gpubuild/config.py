@@ -19,6 +19,9 @@ else:
 if TYPE_CHECKING:
     from gpubuild.store import Store
 
+IMAGE_VARIABLE = "_GPUBUILD_IMAGE"
+"""Inside a container, its image's name and id."""
+
 _PREFIX = "GPUBUILD_"
 _MERGED_TABLES = ("build_env", "test_env", "gpu_env")
 _ROOT_MARKS = ("noxfile.py", "pyproject.toml", "setup.py", ".git")
@@ -96,12 +99,12 @@ class Settings:
     slurm_requeues: int = field(
         default=2, metadata=_key("slurm.requeues", values.read_whole_number)
     )
-    image: str = field(default="", metadata=_key("container.image", values.read_text))
+    image: str = field(default="", metadata=_key("container.image", values.read_image))
     engine: str = field(
         default="auto", metadata=_key("container.engine", values.one_of("auto", "docker", "podman"))
     )
     container_env: tuple[str, ...] = field(
-        default=(), metadata=_key("container.env", values.read_words)
+        default=(), metadata=_key("container.env", values.read_names)
     )
     container_args: tuple[str, ...] = field(
         default=(), metadata=_key("container.args", values.read_arguments)
@@ -165,6 +168,8 @@ def load_settings(root: Path, environ: Mapping[str, str]) -> Settings:
     for layer in layers:
         merged = {name: getattr(settings, name) | layer.get(name, {}) for name in _MERGED_TABLES}
         settings = replace(settings, **layer | merged | {"project": project})
+    if environ.get(IMAGE_VARIABLE):  # Both have done their work.
+        settings = replace(settings, image="", launcher="local")
     return replace(settings, build_env=extending(settings.build_env, environ))
 
 

@@ -3,18 +3,19 @@
 Each command has a session of its own. A process group would not do, as ninja gives each compiler
 one. Where even a daemon must end, the command also has a mark: a variable of a unique name, which
 its descendants inherit. Run as a script, this file ends the sessions and marks that it was told of
-once its stdin closes.
+once its stdin closes, and then runs the commands that it was left.
 """
 
 import os
 import signal
 import sys
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 
 _DYING_SECONDS = 10  # A process that holds much GPU memory is slow to go.
+_COMMAND = "$"
 
 
 def watch(session: int) -> None:
@@ -34,6 +35,19 @@ def watch_family(pid: int, mark: str) -> None:
 
 def forget_family(pid: int, mark: str) -> None:
     _tell(f"-{mark} {pid}")
+
+
+def leave_command(command: Sequence[str]) -> None:
+    """If this process dies before `forget_command`, the script runs this, as to end a container."""
+    _tell(f"+{_as_entry(command)}")
+
+
+def forget_command(command: Sequence[str]) -> None:
+    _tell(f"-{_as_entry(command)}")
+
+
+def _as_entry(command: Sequence[str]) -> str:
+    return _COMMAND + os.fsencode("\0".join(command)).hex()
 
 
 def end_family(pid: int, mark: str) -> set[int]:
@@ -171,14 +185,21 @@ def _pipe_to_script() -> int:
 
 
 def _main() -> None:
-    """A line names a session, or a mark and the pid of its command."""
+    """A line names a session, a mark and the pid of its command, or a command to run."""
     watched: set[str] = set()
     for line in sys.stdin:
         (watched.add if line[0] == "+" else watched.discard)(line[1:].strip())
+    commands = {entry for entry in watched if entry.startswith(_COMMAND)}
+    watched -= commands
     sessions = {int(entry) for entry in watched if entry.isdigit()}
     marked = [entry.split() for entry in watched if not entry.isdigit()]
     _kill_family({int(pid) for _, pid in marked}, {mark for mark, _ in marked})
     _kill_all_in(sessions)
+    os.chdir(os.sep)
+    for entry in commands:
+        words = bytes.fromhex(entry.removeprefix(_COMMAND)).split(b"\0")
+        with suppress(OSError):
+            os.posix_spawnp(words[0], words, os.environ)
 
 
 if __name__ == "__main__":

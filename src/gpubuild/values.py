@@ -66,6 +66,25 @@ def read_words(value: object, base: Path) -> tuple[str, ...]:
     return tuple(filter(None, words))
 
 
+def read_names(value: object, base: Path) -> tuple[str, ...]:
+    """Of variables. A mistake is not quoted, as it may hold a secret."""
+    names = read_words(value, base)
+    for number, name in enumerate(names, 1):
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise BadPart(
+                f"has an entry, number {number}, that is not a variable's name",
+                "list only names, and set their values in the environment",
+            )
+    return names
+
+
+def read_image(value: object, base: Path) -> str:
+    name = read_text(value, base)
+    if name and not re.fullmatch(r"\w\S*", name):  # The engine would take `-x` for an option.
+        raise ValueError('the name of an image, as in "docker.io/pytorch/pytorch:latest"')
+    return name
+
+
 def read_entries(value: object, base: Path) -> tuple[str, ...]:
     """Commas and lines separate them, but not the commas in a C++ signature's brackets."""
     if not isinstance(value, str) or value[:1] == "[":

@@ -38,9 +38,3 @@ def test_clean_removes_the_containers_of_killed_runs_and_no_other(podman, tmp_pa
     assert "ending never-started" in said
     assert podman.containers() == ["other"]
     assert "ending" not in repo.ok("clean")
-
-
-def test_an_image_is_not_silently_ignored(tmp_path):
-    repo = Repo(tmp_path / "repo", "plain", GPUBUILD_CONTAINER_IMAGE=IMAGE)
-
-    assert "cannot enter a container" in repo.fails("test")

@@ -66,9 +66,16 @@ def main(request_file: Path, number: int) -> int:
         if not containers.is_inside(here.environ):
             slurm.require_granted_gpus(here.environ)
         if here.settings.image:
-            # The call belongs here: return containers.run_inside(settings, root, called_from,
-            # environ, "gpubuild.cluster.job", [request_file, number], with_services=has handover)
-            raise GpubuildError("a job cannot enter a container", fix="unset container.image")
+            on_mock = request.session == "test_mock"
+            return containers.run_inside(
+                replace(here.settings, gpu="mock") if on_mock else here.settings,
+                here.worktree.root,
+                here.called_from,
+                here.environ,
+                "gpubuild.cluster.job",
+                [str(request_file), str(number)],
+                with_services=request.handover is not None,
+            )
         if request.handover is None:
             account.handover = hand_over(here.built(settings_to_build(here, request.session)))
         else:

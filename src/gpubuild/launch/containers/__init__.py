@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
-IMAGE_VARIABLE = "_GPUBUILD_IMAGE"
-"""Inside a container, its image's name and id."""
+from gpubuild.config import IMAGE_VARIABLE
+from gpubuild.launch.containers.entering import run_inside
+
+__all__ = ["IMAGE_VARIABLE", "is_inside", "run_inside"]
 
 
 def is_inside(environ: Mapping[str, str]) -> bool:

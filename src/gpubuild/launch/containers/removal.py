@@ -1,23 +1,50 @@
-"""Removes a container, which ending the engine's client does not do."""
+"""Removes a container or a Compose project, which ending the engine's client does not do."""
 
-from collections.abc import Mapping
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 
-from gpubuild import process
+from gpubuild import process, reaper
 from gpubuild.errors import GpubuildError
+from gpubuild.launch import ledger
 from gpubuild.launch.ledger import Details
 
 _SECONDS = 60
 
 
+@contextmanager
+def removed_afterwards(
+    details: Details, cache_dir: Path, environ: Mapping[str, str]
+) -> Iterator[None]:
+    """`details` hold its `name`, and either its `engine` or its `compose` command."""
+    reaper.leave_command(_command(details))
+    try:
+        with ledger.recorded(cache_dir, "container", details, remove_container, environ):
+            yield
+    finally:
+        reaper.forget_command(_command(details))
+
+
 def remove_container(details: Details, environ: Mapping[str, str]) -> None:
-    engine, name = details["engine"], details["name"]
-    # Unlike docker, podman would first wait ten seconds for it to stop.
-    at_once = ["--time=0"] if engine == "podman" else []
-    command = [engine, "rm", "--force", "--volumes", *at_once, name]
-    finished = process.capture(command, env=environ, timeout=_SECONDS)
-    if not finished.ok and "no such container" not in finished.stderr.lower():
+    command = _command(details)
+    # Compose would read whatever file it found in the current folder.
+    finished = process.capture(command, env=environ, cwd=Path(os.sep), timeout=_SECONDS)
+    said = finished.stderr.lower()
+    if not finished.ok and "no such container" not in said and "already in progress" not in said:
         raise GpubuildError(
-            f"{engine} did not remove the container {name}",
+            f"{command[0]} did not remove {details['name']}",
             details=[("output", finished.tail)],
             fix=process.quoted(command),
         )
+
+
+def _command(details: Details) -> list[str]:
+    name = details["name"]
+    if "compose" in details:
+        down = ["down", "--volumes", "--remove-orphans", "--timeout=0"]
+        return [*shlex.split(details["compose"]), f"--project-name={name}", *down]
+    # Unlike docker, podman would first wait ten seconds for it to stop.
+    at_once = ["--time=0"] if details["engine"] == "podman" else []
+    return [details["engine"], "rm", "--force", "--volumes", *at_once, name]

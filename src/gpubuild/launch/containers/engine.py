@@ -1,0 +1,82 @@
+"""docker or podman: which of them works here, and where their options differ."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from gpubuild import console, process
+from gpubuild.errors import GpubuildError
+
+LABEL = "gpubuild.run"
+_ANSWER_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    rootless: bool
+
+    def run(self, container: str) -> list[str]:
+        """The start of every container's command."""
+        labels = [f"--label={LABEL}={container}", f"--label=gpubuild.uid={os.getuid()}"]
+        return [self.name, "run", "--rm", "--init", f"--name={container}", *labels]
+
+    def as_caller(self) -> list[str]:
+        """With these, the files that a container makes belong to the caller."""
+        if self.rootless:  # Its root is the caller.
+            return ["--user=0:0"]
+        groups = sorted(set(os.getgroups()) - {os.getgid()})
+        return [f"--user={os.getuid()}:{os.getgid()}", *(f"--group-add={g}" for g in groups)]
+
+    def image_id(self, image: str, environ: Mapping[str, str]) -> str:
+        """Pulls the image if it is not here."""
+        inspect = [self.name, "image", "inspect", "--format={{.Id}}", image]
+        found = process.capture(inspect, env=environ, timeout=_ANSWER_SECONDS)
+        if not found.ok:
+            console.say("image", f"pulling {image}")
+            found = process.capture([self.name, "pull", image], env=environ)
+            if found.ok:
+                found = process.capture(inspect, env=environ, timeout=_ANSWER_SECONDS)
+        if not found.ok or not found.stdout.strip():
+            raise GpubuildError(
+                f"{self.name} cannot get the image {image}",
+                details=[("output", found.tail)],
+                fix=f"correct its name, or log in to its registry with `{self.name} login`",
+            )
+        return found.stdout.strip().removeprefix("sha256:")
+
+
+def find_engine(setting: str, environ: Mapping[str, str]) -> Engine:
+    refusals = []
+    for name in ("docker", "podman") if setting == "auto" else (setting,):
+        try:
+            return _described(name, environ)
+        except GpubuildError as error:
+            refusals.append((name, error.message))
+    raise GpubuildError(
+        "no container engine works here",
+        details=refusals,
+        fix="install or start docker or podman, and check that you may use it",
+    )
+
+
+def chooses_network(arguments: Sequence[str]) -> bool:
+    options = ("--net", "--pod", "--publish", "-p", "-P")
+    return any(argument.startswith(options) for argument in arguments)
+
+
+def _described(name: str, environ: Mapping[str, str]) -> Engine:
+    command = [name, "info", "--format={{json .}}"]
+    finished = process.capture(command, env=environ, timeout=_ANSWER_SECONDS)
+    try:
+        info = dict(json.loads(finished.stdout))
+    except (ValueError, TypeError):
+        info = {}
+    # With a format, some versions of docker exit with 0 although they reached no daemon.
+    errors = "\n".join(info.get("ServerErrors") or ())
+    if errors or not info or not finished.ok:
+        raise GpubuildError(errors or finished.stderr.strip() or finished.tail, fix="")
+    if "host" in info:  # Also where `docker` is another name for podman.
+        return Engine("podman", bool(info["host"]["security"]["rootless"]))
+    return Engine("docker", "name=rootless" in (info.get("SecurityOptions") or ()))

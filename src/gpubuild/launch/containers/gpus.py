@@ -1,0 +1,87 @@
+"""Which GPUs a container gets, how the engine is told, and whether they arrived."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from gpubuild.devices import rocm
+from gpubuild.devices.inventory import DriverError, visible_gpus
+from gpubuild.devices.visibility import MASKS
+from gpubuild.errors import GpubuildError
+from gpubuild.launch.containers.amd import AmdGpu, allotted_gpus, inner_mask
+from gpubuild.launch.containers.engine import Engine
+
+_CUDA_MASK = "CUDA_VISIBLE_DEVICES"
+
+
+@dataclass(frozen=True)
+class Allotment:
+    nvidia: tuple[str, ...] = ()
+    """UUIDs. The engine's daemon is outside a job's cgroup, and numbers the GPUs differently."""
+    amd: tuple[AmdGpu, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.nvidia, *(str(gpu.device) for gpu in self.amd)]
+
+    def devices(self, engine: Engine) -> list[str]:
+        if self.amd:
+            return [str(rocm.KFD_DEVICE), *self.names]
+        return [f"nvidia.com/gpu={uuid}" for uuid in self.nvidia if engine.name == "podman"]
+
+    def groups(self, engine: Engine) -> list[str]:
+        """Those that may open the devices, by number: the image may name them differently."""
+        if not self.amd:
+            return []
+        if engine.rootless:
+            return ["keep-groups"] if engine.name == "podman" else []
+        devices = [rocm.KFD_DEVICE, *(gpu.device for gpu in self.amd)]
+        return sorted({str(device.stat().st_gid) for device in devices})
+
+    def variables(self, engine: Engine) -> dict[str, str]:
+        # CUDA images set this to `all`, which NVIDIA's runtime obeys where it is the default one.
+        uuids = ",".join(self.nvidia)
+        variables = {"NVIDIA_VISIBLE_DEVICES": (engine.name == "docker" and uuids) or "void"}
+        if self.nvidia:
+            variables[_CUDA_MASK] = uuids
+        if self.amd:
+            in_order = ",".join(map(str, range(len(self.amd))))
+            variables |= dict.fromkeys(MASKS, in_order)
+            variables["ROCR_VISIBLE_DEVICES"] = inner_mask(self.amd)
+        return variables
+
+    def options(self, engine: Engine) -> list[str]:
+        options = [f"--device={device}" for device in self.devices(engine)]
+        if self.nvidia and engine.name == "docker":
+            # docker reads the value as CSV, so a list needs quotes of its own.
+            options.append(f'--gpus="device={",".join(self.nvidia)}"')
+        options += [f"--group-add={group}" for group in self.groups(engine)]
+        return options + [f"--env={name}={v}" for name, v in self.variables(engine).items()]
+
+
+def allot(environ: Mapping[str, str]) -> Allotment:
+    """The real GPUs that a process with this environment would see."""
+    if nvidia := visible_gpus(environ, in_cuda_order=True):
+        return Allotment(nvidia=tuple(gpu.uuid for gpu in nvidia))
+    return Allotment(amd=tuple(allotted_gpus(environ)))
+
+
+def require_arrival(expected: Sequence[str], environ: Mapping[str, str]) -> None:
+    """Run inside. An engine may ignore what it was asked for, or add to it."""
+    try:
+        found = allot({name: value for name, value in environ.items() if name not in MASKS}).names
+    except DriverError:
+        if expected:
+            raise
+        found = []
+    if set(found) != set(expected):
+        raise GpubuildError(
+            "the container does not have exactly the GPUs that were allotted",
+            details=[
+                ("allotted", ", ".join(expected) or "none"),
+                ("inside", ", ".join(found) or "none"),
+            ],
+            fix="take --gpus, --device and --privileged out of container.args"
+            if set(found) - set(expected)
+            else "for NVIDIA, install its Container Toolkit, and for podman also run `nvidia-ctk "
+            "cdi generate`; for AMD, check that you may open /dev/kfd and /dev/dri",
+        )

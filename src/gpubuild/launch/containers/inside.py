@@ -1,0 +1,47 @@
+"""What a container starts with: `python -m ...inside FOLDER MODULE ARGUMENT...`.
+
+It checks the GPUs, runs the module, and leaves its status in the folder. An engine's own exit
+status does not tell whether gpubuild ran at all.
+"""
+
+import json
+import os
+import runpy
+import sys
+from pathlib import Path
+
+from gpubuild import cache
+from gpubuild.errors import GpubuildError
+from gpubuild.launch.containers.entering import ORDERS, RECEIPT
+from gpubuild.launch.containers.gpus import require_arrival
+
+
+def main(folder: Path, module: str, arguments: list[str]) -> int:
+    orders = json.loads((folder / ORDERS).read_bytes())
+    os.umask(orders["umask"])
+    try:
+        if orders["gpus"] is not None:
+            require_arrival(orders["gpus"], os.environ)
+    except GpubuildError as error:
+        refusal = {"message": error.message, "fix": error.fix, "details": error.details}
+        cache.write_atomically(folder / RECEIPT, json.dumps({"refusal": refusal}))
+        return 1
+    cache.write_atomically(folder / RECEIPT, "{}")
+    status = _status_of(module, arguments)
+    cache.write_atomically(folder / RECEIPT, json.dumps({"status": status}))
+    return status
+
+
+def _status_of(module: str, arguments: list[str]) -> int:
+    sys.argv[1:] = arguments
+    try:
+        runpy.run_module(module, run_name="__main__", alter_sys=True)
+    except SystemExit as end:
+        if isinstance(end.code, str):
+            raise
+        return end.code or 0
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), sys.argv[2], sys.argv[3:]))
