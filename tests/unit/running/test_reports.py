@@ -228,3 +228,11 @@ def test_a_mock_fault_is_told_once_and_its_tests_still_get_commands(tmp_path):
     assert summary.count("wrote past the end") == summary.count("assert 1 == 2") == 1
     assert summary.count("gpubuild test_mock -- ") == 31
     assert "<h2>Faults</h2>" in (tmp_path / "report.html").read_text()
+
+
+def test_a_failure_with_no_traceback_is_placed_at_its_definition(tmp_path):
+    (tmp_path / "t.py").write_text("def test_a(): ...\nclass TestB:\n    def test_a(self): ...\n")
+    ids = ("t.py::test_a[x::y]", "t.py::TestB::test_a", "t.py::test_generated")
+    write(tmp_path, *(Result(node, "failed", "mock CUDA: leak") for node in ids))
+    places = [(test["file"], test["line"]) for test in read_tests(tmp_path)]
+    assert places == [(str(tmp_path / "t.py"), line) for line in (1, 3, None)]

@@ -17,7 +17,7 @@ _NOT_THE_PROJECTS = re.compile(r"/(\.gpubuild|site-packages|dist-packages)/|/<")
 
 
 def failing_line(project: Path, lane: LaneRecord, result: Result) -> tuple[str | None, int | None]:
-    """The innermost frame in the test's own file, or else in the project."""
+    """The innermost frame in the test's own file, or else in the project, or else its `def`."""
     name = result.id.partition("::")[0]
     if lane.name == SCRIPTS or not name:
         return None, None
@@ -34,4 +34,18 @@ def failing_line(project: Path, lane: LaneRecord, result: Result) -> tuple[str |
         is_source = file.startswith(inside) and not _NOT_THE_PROJECTS.search(file, len(inside) - 1)
         if file == own or (is_source and os.path.isfile(file)):
             return file, number
-    return own, None
+    return own, _definition(own, result.id)
+
+
+def _definition(file: str, node_id: str) -> int | None:
+    try:
+        source = Path(file).read_text(encoding="utf-8", errors="replace")
+    except (OSError, ValueError):
+        return None
+    at = None
+    for name in node_id.partition("::")[2].partition("[")[0].split("::"):
+        header = re.compile(rf"(?:def|class) +{re.escape(name)}\b")
+        if not (name and (found := header.search(source, at or 0))):
+            break
+        at = found.start()
+    return None if at is None else source.count("\n", 0, at) + 1
