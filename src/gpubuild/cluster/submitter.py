@@ -13,6 +13,7 @@ from gpubuild.cluster.progress import LogRelay, TestProgress
 from gpubuild.cluster.waiting import UNNEEDED, wait_for
 from gpubuild.config import Settings, variable_for
 from gpubuild.errors import GpubuildError
+from gpubuild.files import list_files, signature
 from gpubuild.lane_sessions import describe_run, settings_to_build, testing
 from gpubuild.launch import ledger, slurm_jobs
 from gpubuild.launch.slurm import JobState
@@ -74,17 +75,19 @@ class Submitter:
         return Request(session, str(here.worktree.root), str(here.called_from), list(arguments))
 
     def _built(self, session: str) -> Handover:
-        here = self._here
-        settings = settings_to_build(here, session)
-        if settings.gpu not in self._handovers:
-            self._handovers[settings.gpu] = None
-            if self._builds_here(settings):
-                self._handovers[settings.gpu] = hand_over(here.built(settings))
-            else:
-                self._handovers[settings.gpu] = self._built_in_job(session)
-        if (handover := self._handovers[settings.gpu]) is None:
+        settings = settings_to_build(self._here, session)
+        if self._builds_here(settings):
+            return hand_over(self._here.built(settings))
+        if (key := _state_of(settings)) not in self._handovers:
+            try:
+                handover = self._built_in_job(session)
+            finally:
+                key = _state_of(settings)  # A build puts libraries among the sources.
+                self._handovers[key] = None
+            self._handovers[key] = handover
+        if (built := self._handovers[key]) is None:
             raise GpubuildError("not run, because the build failed", fix="see the error above")
-        return handover
+        return built
 
     def _builds_here(self, settings: Settings) -> bool:
         """A login node cannot tell what GPUs the jobs will get, and may not run containers."""
@@ -196,6 +199,14 @@ class _Rounds:
             show_failure(result)
         console.say("slurm", f"the jobs' logs are in {self._run.work}")
         return conclude(self._run, merged.records, has_checks=self._run.session != "test")
+
+
+def _state_of(settings: Settings) -> str:
+    """Another session of the command line may have edited the project."""
+    folder = settings.project
+    return cache.digest(
+        settings.gpu, [(name, signature(folder / name)) for name in list_files(folder)]
+    )
 
 
 def _expected_gpus(session: str, settings: Settings) -> Gpus:

@@ -157,6 +157,31 @@ def test_what_a_lost_node_was_running_is_run_again(slurm, cluster, args):
     assert [test["attempts"] for test in slurm.results().values()] == [1, 2, 1]
 
 
+def test_a_job_that_reaches_its_time_limit_is_told_as_such(slurm, cluster):
+    slurm.tests(ONE_WAITS)
+    child = slurm.start("test", slurm_requeues=0)
+    cluster.run("scontrol", "update", f"jobid={slurm.job_of('waits')}", "endtime=now")
+    output = slurm.finish(child, 1)
+    assert "shard 1 reached its time limit" in output
+    assert "raise slurm.time" in output
+    assert list(slurm.outcomes().values()) == ["passed", "not_run", "not_run"]
+
+
+def test_an_edit_between_two_sessions_is_built(slurm):
+    slurm.tests("import demo\ndef test_it(): assert demo.EDITED")
+    slurm.repo.write(
+        "noxfile.py",
+        """
+        import gpubuild, nox
+        gpubuild.register()
+        @nox.session(venv_backend="none")
+        def edit(session): open("demo/__init__.py", "a").write("EDITED = True")
+        """,
+    )
+    output = slurm.run("-s", "build", "edit", "test", tool="nox", slurm_build="job")
+    assert output.count("building in a job") == 2
+
+
 def test_a_killed_job_fails_the_test_that_it_was_running_and_the_rest_are_requeued(slurm, cluster):
     slurm.tests(ONE_WAITS)
     child = slurm.start("test")
