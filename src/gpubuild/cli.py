@@ -1,6 +1,7 @@
 """The `gpubuild` command: the same sessions, for a repo with no noxfile."""
 
 import argparse
+import gc
 import os
 import sys
 from pathlib import Path
@@ -29,6 +30,7 @@ def main() -> int:
             status = status or outcome.status
     except KeyboardInterrupt:
         return _INTERRUPTED
+    gc.freeze()  # Spares the exit a collection of everything.
     return status
 
 
