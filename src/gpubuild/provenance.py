@@ -12,13 +12,13 @@ from typing import Any
 
 from gpubuild import process
 from gpubuild.building.plan import Plan
-from gpubuild.config import Settings
+from gpubuild.config import IMAGE_VARIABLE, Settings
 from gpubuild.devices.inventory import Gpu
 from gpubuild.env.installed import Installed
 from gpubuild.errors import GpubuildError
+from gpubuild.host.model import Host
 from gpubuild.redaction import arguments_without_secrets, without_secrets, without_variable_values
 
-_IMAGE_VARIABLE = "_GPUBUILD_IMAGE"
 _KERNEL_MODULES = Path("/sys/module")
 _GIT_SECONDS = 10
 _MAY_SET_VARIABLES = ("container.args", "slurm.args", "services")
@@ -47,18 +47,22 @@ def provenance(
             "cargo": toolchain.cargo_version,
         },
         "archs": [str(arch) for arch in cuda.archs.archs] if cuda else [],
-        "gpus": {
-            "names": [gpu.name for gpu in gpus],
-            "capabilities": [f"{major}.{minor}" for major, minor in plan.real_gpus],
-            "driver": _driver_version("amdgpu" if torch.hip else "nvidia"),
-        },
+        "gpus": gpu_facts(host, gpus),
         "packages": _packages(plan.packages.installed()),
         "git": _git(plan.project.folder, plan.environ),
-        "image": plan.environ.get(_IMAGE_VARIABLE) or None,
+        "image": plan.environ.get(IMAGE_VARIABLE) or None,
         "pytest_args": pytest_args(plan.settings, typed_args),
         "settings": _settings(plan.settings),
         "seed": plan.settings.seed,
         "hash_seed": plan.test_environ().get("PYTHONHASHSEED"),
+    }
+
+
+def gpu_facts(host: Host, gpus: Sequence[Gpu]) -> dict[str, Any]:
+    return {
+        "names": [gpu.name for gpu in gpus],
+        "capabilities": ["{}.{}".format(*gpu.capability) for gpu in gpus],
+        "driver": _driver_version("amdgpu" if host.torch.hip else "nvidia"),
     }
 
 

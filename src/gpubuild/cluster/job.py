@@ -18,7 +18,7 @@ from gpubuild.errors import GpubuildError
 from gpubuild.host.model import Host
 from gpubuild.lane_sessions import built_for, describe_run, settings_to_build
 from gpubuild.launch import containers, slurm
-from gpubuild.provenance import provenance
+from gpubuild.provenance import gpu_facts, provenance
 from gpubuild.running.lanes import Lanes
 from gpubuild.running.model import Machine, Share
 from gpubuild.running.records import SCRIPTS
@@ -99,6 +99,7 @@ def _test(here: Situation, request: Request, file: Path, number: int, account: A
     built, machine, mock = built_for(here, request.session, handed_over)
     run = describe_run(here, request.session, request.arguments, built, machine.gpus)
     _require_code_for(machine, request.handover)
+    account.gpus = gpu_facts(here.host, machine.cards if machine.gpus == "real" else ())
     queue = file.with_suffix(".queue")
     share = Share(str(number), request.shards, queue, request.done, request.finished)
 

@@ -64,6 +64,8 @@ class Account:
     problems: list[dict[str, Any]] = field(default_factory=list)
     lanes: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Fields of the record of each lane that this job ran."""
+    gpus: dict[str, Any] = field(default_factory=dict)
+    """For the report's `ran_on`: the build may have been on a machine with none."""
     wanted: list[str] = field(default_factory=list)
     """The lanes that some job must run."""
     finished: list[str] = field(default_factory=list)

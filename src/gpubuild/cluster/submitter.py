@@ -198,7 +198,10 @@ class _Rounds:
         for result in failures[:_FAILURES_SHOWN]:
             show_failure(result)
         console.say("slurm", f"the jobs' logs are in {self._run.work}")
-        return conclude(self._run, merged.records, has_checks=self._run.session != "test")
+        run, accounts = self._run, (Account.load(self._run.work, number) for number in self._ends)
+        if gpus := next((account.gpus for account in accounts if account.gpus), None):
+            run = replace(run, ran_on={**run.ran_on, "gpus": gpus})
+        return conclude(run, merged.records, has_checks=run.session != "test")
 
 
 def _state_of(settings: Settings) -> str:

@@ -138,7 +138,10 @@ def test_shards_share_one_file_and_each_later_lane_runs_once(slurm):
 
 def test_a_failure_is_shown_and_fails_the_run(slurm):
     slurm.tests("def test_bad(): assert 'this' == 'that'\ndef test_left_out(): pass")
-    assert "assert 'this' == 'that'" in slurm.run("test", "--", "-k", "not left", status=1)
+    on_github = ["env", "GITHUB_ACTIONS=true", f"GITHUB_WORKSPACE={slurm.repo.folder}"]
+    output = slurm.run("test", "--", "-k", "not left", through=on_github, status=1)
+    assert "assert 'this' == 'that'" in output
+    assert output.count("::error file=tests/test_value.py,line=1") == 1
     assert slurm.outcomes() == {"test_bad": "failed"}
 
 
