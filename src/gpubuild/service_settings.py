@@ -26,10 +26,18 @@ class Ready:
 @dataclass(frozen=True)
 class Service:
     name: str
-    command: tuple[str, ...]
     ready: Ready
+    command: tuple[str, ...] = ()
     timeout: float = 300
     env: dict[str, str] = field(default_factory=dict)
+    image: str = ""
+    compose: Path | None = None
+    args: tuple[str, ...] = ()
+    """For the engine's `run`, or for Compose's `up`."""
+
+    @property
+    def needs_engine(self) -> bool:
+        return bool(self.image or self.compose)
 
 
 def read_services(value: object, base: Path) -> tuple[Service, ...]:
@@ -55,11 +63,26 @@ def _read_service(name: str, table: object, base: Path) -> Service:
         "ready": lambda value, base: _read_ready(name, value, base),
         "timeout": values.read_seconds,
         "env": values.read_variables,
+        "image": values.read_image,
+        "compose": values.read_path,
+        "args": values.read_arguments,
     }
     found = _read_table(name, table, readers, base)
-    for key, example in (("command", '"python -m server"'), ("ready", _READY_FORMS)):
-        if key not in found:
-            raise values.BadPart(f"has no `{name}.{key}`", f"set it to {example}")
+    kinds = [key for key in ("compose", "image", "command") if found.get(key)]
+    if not kinds:
+        raise values.BadPart(
+            f"has no `{name}.command`", 'set it to "python -m server", or set `image` or `compose`'
+        )
+    if kinds[0] == "compose" and len(kinds) > 1:
+        raise values.BadPart(
+            f"has both `{name}.compose` and `{name}.{kinds[1]}`", "leave that to the Compose file"
+        )
+    if kinds == ["command"] and "args" in found:
+        raise values.BadPart(
+            f"has `{name}.args`, which is only for an `image` or `compose`", "add them to `command`"
+        )
+    if "ready" not in found:
+        raise values.BadPart(f"has no `{name}.ready`", f"set it to {_READY_FORMS}")
     return Service(name, **found)
 
 

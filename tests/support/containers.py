@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import time
 from pathlib import Path
 
 from support.repos import plain_environ
@@ -83,3 +84,10 @@ class Podman:
     def remove_all(self):
         for name in self.containers():
             self("rm", "--force", "--time=0", name)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.1)

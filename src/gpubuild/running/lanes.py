@@ -75,8 +75,7 @@ class Lanes:
         cache.write_atomically(placement.launch_log(run), "")
         environ = placement.with_every_gpu(run, machine, SUITE).environ
         logs = run.work / f"{run.prefix}services"
-        services = run.settings.services
-        with running_services(services, environ=environ, cwd=run.settings.project, logs=logs) as up:
+        with running_services(run.settings, environ=environ, logs=logs) as up:
             if run.session == shards.SESSION:
                 steps = [self._shards]
             else:

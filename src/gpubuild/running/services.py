@@ -1,15 +1,17 @@
 """Starts the servers that the tests need, and stops them afterwards."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from gpubuild import cache, console, process, reaper
-from gpubuild.config import extending
+from gpubuild.config import Settings, extending
 from gpubuild.errors import GpubuildError
+from gpubuild.mock import variables
+from gpubuild.mock.setup import without_mock
 from gpubuild.running.services_readiness import Readiness
 from gpubuild.running.text import printable
 from gpubuild.service_settings import Service
@@ -28,10 +30,13 @@ class _Started:
     """None while it runs."""
 
     def error(self, what: str, fix: str, *details: tuple[str, str]) -> GpubuildError:
+        service = self.service
+        kinds = {"image": service.image, "compose": service.compose}
+        kinds["command"] = process.quoted(service.command)
         return GpubuildError(
-            f"the service `{self.service.name}` {what}",
+            f"the service `{service.name}` {what}",
             details=[
-                ("command", process.quoted(self.service.command)),
+                *((label, str(text)) for label, text in kinds.items() if text),
                 *details,
                 ("output", printable(process.log_tail(self.log)) or "(none)"),
                 ("log", str(self.log)),
@@ -83,20 +88,31 @@ class RunningServices:
 
 @contextmanager
 def running_services(
-    services: Sequence[Service], *, environ: Mapping[str, str], cwd: Path, logs: Path
+    settings: Settings, *, environ: Mapping[str, str], logs: Path
 ) -> Iterator[RunningServices]:
     """Each starts once the one before it is ready, and they stop in the reverse order."""
-    running = RunningServices()
+    running, cwd = RunningServices(), settings.project
     with ExitStack() as stopping:
-        for service in services:
+        for service in settings.services:
             # Python holds back what it prints to a file, which would hide it from the log.
             env = {"PYTHONUNBUFFERED": "1", **environ, **extending(service.env, environ)}
             log = logs / f"{service.name}.log"
             cache.remove(log)
             readiness = Readiness(service, env, cwd, log)
             readiness.require_not_ready_yet()
-            started = stopping.enter_context(_as_process(service, env, cwd, log))
-            running._add_when_ready(started, readiness)
+            try:
+                status = stopping.enter_context(
+                    _as_container(service, settings, environ, log)
+                    if service.needs_engine
+                    else _as_process(service, env, cwd, log)
+                )
+            except GpubuildError as error:
+                raise GpubuildError(
+                    f"the service `{service.name}` did not start: {error.message}",
+                    details=error.details,
+                    fix=error.fix,
+                ) from error
+            running._add_when_ready(_Started(service, log, status), readiness)
         stopping.callback(running._forget_the_living)
         yield running
 
@@ -104,21 +120,27 @@ def running_services(
 @contextmanager
 def _as_process(
     service: Service, env: Mapping[str, str], cwd: Path, log: Path
-) -> Iterator[_Started]:
+) -> Iterator[Callable[[], int | None]]:
     with ExitStack() as ending:
+        child = ending.enter_context(process.running(service.command, env=env, cwd=cwd, output=log))
         try:
-            child = ending.enter_context(
-                process.running(service.command, env=env, cwd=cwd, output=log)
-            )
-        except GpubuildError as error:
-            raise GpubuildError(
-                f"the service `{service.name}` did not start: {error.message}", fix=error.fix
-            ) from error
-        try:
-            yield _Started(service, log, partial(process.status_of, child))
+            yield partial(process.status_of, child)
         finally:
             try:
                 with ending.pop_all():
                     reaper.terminate(child.pid, _GRACE_SECONDS)
             except OSError as error:
                 console.warn(f"could not clean up after the service `{service.name}`: {error}")
+
+
+def _as_container(
+    service: Service, settings: Settings, environ: Mapping[str, str], log: Path
+) -> AbstractContextManager[Callable[[], int | None]]:
+    """It gets the real GPUs that the tests have."""
+    from gpubuild.launch.containers import gpus, relay, services
+
+    with_gpus = variables.PROFILES not in environ and environ.get("CUDA_VISIBLE_DEVICES") != ""
+    if folder := environ.get(relay.FOLDER_VARIABLE):
+        return relay.requested(service, Path(folder), log, with_gpus=with_gpus)
+    allotted = gpus.allot(environ) if with_gpus else gpus.Allotment()
+    return services.started(service, settings, without_mock(environ), allotted, log)

@@ -24,8 +24,14 @@ def in_image(podman, stub_host, tmp_path_factory):
 
 
 @pytest.fixture
-def repo(tmp_path, podman, in_image):
-    yield Repo(tmp_path / "my repo", "plain", **in_image)
+def repo_of(tmp_path, podman, in_image):
+    """Makes a repo that uses the image. No test may leave a container."""
+    yield lambda project: Repo(tmp_path / "my repo", project, **in_image)
     left = podman.containers()
     podman.remove_all()
     assert left == []
+
+
+@pytest.fixture
+def repo(repo_of):
+    return repo_of("pure")

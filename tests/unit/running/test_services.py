@@ -41,7 +41,8 @@ def load(folder, table, **environ):
 
 def start(folder, table, **variables):
     environ = {**os.environ, **variables}
-    return running_services(load(folder, table), environ=environ, cwd=folder, logs=folder / "logs")
+    load(folder, table)
+    return running_services(load_settings(folder, {}), environ=environ, logs=folder / "logs")
 
 
 def shell(script, ready="{ log = '^up$' }", name="engine", more=""):

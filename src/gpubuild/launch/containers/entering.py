@@ -14,7 +14,8 @@ from gpubuild.devices.visibility import MASKS
 from gpubuild.env.worktree import Worktree
 from gpubuild.errors import GpubuildError
 from gpubuild.launch import ledger
-from gpubuild.launch.containers.engine import find_engine
+from gpubuild.launch.containers import relay
+from gpubuild.launch.containers.engine import chooses_network, find_engine
 from gpubuild.launch.containers.gpus import Allotment, allot
 from gpubuild.launch.containers.image import Image
 from gpubuild.launch.containers.mounts import source_folders, volume
@@ -63,6 +64,11 @@ def run_inside(
             *_streams(with_stdin),
             f"--workdir={cwd}",
         ]
+        if with_services and any(service.needs_engine for service in settings.services):
+            ending.enter_context(relay.serving(folder, settings, environ, gpus))
+            options.append(f"--env={relay.FOLDER_VARIABLE}={folder}")
+            if not chooses_network(settings.container_args):  # That is where they listen.
+                options.append("--network=host")
         words = ["-I", "-m", f"{__package__}.inside", str(folder), module, *arguments]
         passed = ", ".join(gpus.names) or "no real GPU"
         console.say("image", f"{settings.image} ({image.id[:12]}) in {engine.name}, with {passed}")

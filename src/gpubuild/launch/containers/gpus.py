@@ -23,6 +23,12 @@ class Allotment:
     def names(self) -> list[str]:
         return [*self.nvidia, *(str(gpu.device) for gpu in self.amd)]
 
+    @property
+    def label(self) -> str:
+        """For a name, by which `docker ps` tells who holds a GPU."""
+        short = [*(uuid[:12] for uuid in self.nvidia), *(gpu.device.name for gpu in self.amd)]
+        return "-".join(short[:2]) or "no-gpu"
+
     def devices(self, engine: Engine) -> list[str]:
         if self.amd:
             return [str(rocm.KFD_DEVICE), *self.names]
