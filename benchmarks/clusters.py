@@ -14,8 +14,8 @@ _HEADING = (
     "Tests",
     "Batches",
     "Links a shard",
-    "Listings a shard",
-    "Names listed in all",
+    "Journal reads a shard",
+    "Names read in all",
     "Time over ideal",
     "Merge CPU",
     "Merge memory",
@@ -39,8 +39,8 @@ def _row(scratch: Path, shards: int, tests: int) -> list[str]:
     found = simulate(Path(tempfile.mkdtemp(dir=scratch)), shards, tests)
     return [
         *(f"{number:,}" for number in (shards, tests, found.batches)),
-        *(f"{number / shards:.0f}" for number in (found.links, found.listings)),
-        f"{found.names_listed:,}",
+        *(f"{number / shards:.0f}" for number in (found.links, found.reads)),
+        f"{found.names_read:,}",
         f"{found.over_ideal:.2f}x",
         f"{found.merge_seconds:.1f} s",
         f"{found.merge_mib:.0f} MiB",

@@ -29,8 +29,8 @@ _SPAWN = get_context("spawn")
 class Figures:
     batches: int = 0
     links: int = 0
-    listings: int = 0
-    names_listed: int = 0
+    reads: int = 0
+    names_read: int = 0
     over_ideal: float = 0.0
     merge_seconds: float = 0.0
     merge_mib: float = 0.0
@@ -71,19 +71,20 @@ def _run_shards(folder: Path, shards: int, tests: int) -> Figures:
     groups, estimates = [""] * tests, [1.0] * tests
     names = batch_names(ids, groups, estimates, shards)
     batches = longest_first(gathered(names, groups, estimates))
-    figures, list_folder = Figures(batches=len(batches)), os.listdir
+    figures = Figures(batches=len(batches))
 
-    def counted_listing(path: Path) -> list[str]:
-        found = list_folder(path)
-        figures.listings += 1
-        figures.names_listed += len(found)
-        return found
+    class CountedClaims(Claims):
+        def _news(self) -> list[str]:
+            found = super()._news()
+            figures.reads += 1
+            figures.names_read += len(found)
+            return found
 
-    claims = [Claims(folder / "queue", str(shard)) for shard in range(shards)]
+    claims = [CountedClaims(folder / "queue", str(shard)) for shard in range(shards)]
     waiting = [iter(batches) for _ in claims]
     streams: list[list[events.Event]] = [[events.Shared("collection")] for _ in claims]
     free_at, clock = [(0.0, shard) for shard in range(shards)], 0.0
-    with patch("os.listdir", counted_listing), patch("os.link", wraps=os.link) as link:
+    with patch("os.link", wraps=os.link) as link:
         while free_at:
             clock, shard = heapq.heappop(free_at)
             if batch := next((b for b in waiting[shard] if claims[shard].claim(b.name)), None):

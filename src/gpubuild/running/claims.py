@@ -17,6 +17,9 @@ class Claims:
 
     link() is atomic on NFS, where locks and O_EXCL need not be. Its answer can be wrong there, when
     a request is sent twice, so the link itself is what counts.
+
+    Each claim is then added to a journal, which spares the others a request for it. That is only a
+    hint: appends can overwrite each other on NFS, and a lost line costs a link that fails.
     """
 
     def __init__(self, folder: Path, shard: str) -> None:
@@ -27,6 +30,7 @@ class Claims:
         if not resuming:
             self._token.write_text(f"{shard}\n")
         self._identity = self._token.stat().st_ino
+        self._journal, self._journal_offset = folder / "journal", 0
         self._taken_by_others: set[str] = set()
         self._own = set(filter(self._is_own, os.listdir(self._folder) if resuming else ()))
 
@@ -39,13 +43,25 @@ class Claims:
             os.link(self._token, self._folder / name)
         if self._is_own(name):
             self._own.add(name)
+            with suppress(OSError), self._journal.open("ab") as journal:
+                journal.write(f"{name}\n".encode())
             return True
-        # One listing spares a request for each of the batches that went while this shard tested.
-        self._taken_by_others = set(os.listdir(self._folder)) - self._own
+        self._taken_by_others |= {name, *self._news()} - self._own
         return False
 
     def may_be_free(self, batch: str) -> bool:
         return _file_name(batch) not in self._taken_by_others
+
+    def _news(self) -> list[str]:
+        """The journal's new lines. Names end in a digest, so a torn one names no other batch."""
+        try:
+            with self._journal.open("rb") as journal:
+                journal.seek(self._journal_offset)
+                lines, newline, _ = journal.read().rpartition(b"\n")
+        except OSError:
+            return []
+        self._journal_offset += len(lines + newline)
+        return lines.decode(errors="replace").splitlines()
 
     def _is_own(self, name: str) -> bool:
         return (self._folder / name).stat().st_ino == self._identity
