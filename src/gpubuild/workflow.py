@@ -142,18 +142,28 @@ class Invocation:
 
     def _belongs_in_container(self, session: "Session") -> bool:
         """Each Slurm job, and each trial of `stress`, enters a container of its own."""
-        if session in (Invocation.clean, Invocation.stress) or not self._here.settings.image:
+        if session in (Invocation.clean, Invocation.stress):
             return False
-        return session is Invocation.run or self._here.settings.launcher == "local"
+        try:
+            settings = self._here.settings
+        except GpubuildError:
+            self._prepare_worktree(session.__name__)
+            raise
+        return bool(settings.image) and (session is Invocation.run or settings.launcher == "local")
+
+    def _prepare_worktree(self, session: str) -> None:
+        """A test session that gets no further must leave no report to be believed."""
+        from gpubuild.running.reporting.reports import clear_reports
+
+        with self._here.worktree.locked():  # Not for longer: the session takes the same lock.
+            if session.startswith("test"):
+                clear_reports(self._here.worktree.reports)
 
     def _in_container(self, name: str, arguments: Sequence[str]) -> Outcome:
         from gpubuild.launch.containers.entering import exchange_folder, run_inside
-        from gpubuild.running.reporting.reports import clear_reports
 
-        here, worktree, is_test = self._here, self._here.worktree, name.startswith("test")
-        with worktree.locked():  # Not for longer: the session takes the same lock inside.
-            if is_test:
-                clear_reports(worktree.reports)
+        here, worktree = self._here, self._here.worktree
+        self._prepare_worktree(name)
         if self._build_failed_inside:
             raise GpubuildError("not run, because the build failed", fix="see the error above")
         self._build_failed_inside = name == "build"
@@ -168,7 +178,7 @@ class Invocation:
                 here.environ,
                 __name__,
                 list(map(str, words)),
-                with_services=is_test,
+                with_services=name.startswith("test"),
                 with_stdin=name == "run",
             )
             if status == _INTERRUPTED and not answer.exists():

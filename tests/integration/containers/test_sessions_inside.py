@@ -97,6 +97,21 @@ def test_a_container_that_never_ran_gpubuild_fails_and_leaves_no_report(repo):
     assert not (repo.folder / ".gpubuild/reports/report.json").exists()
 
 
+def test_a_mistake_in_the_settings_leaves_no_report(repo):
+    repo.write(".gpubuild/reports/report.json", '{"passed": true}')
+
+    assert "not a variable's name" in repo.fails("test", GPUBUILD_CONTAINER_ENV="A=1")
+    assert not (repo.folder / ".gpubuild/reports/report.json").exists()
+
+
+def test_the_variables_of_stress_reach_its_containers(repo):
+    repo.write("test_it.py", "import os\ndef test_it(): open('seen', 'a').write(os.environ['X'])")
+
+    repo.run("stress", "--", "--lane=test", "--runs=1", "--a=X=a", "--b=X=b", "--", "-n0")
+
+    assert (repo.folder / "seen").read_text() == "ab"
+
+
 def test_an_engine_that_exits_with_0_is_not_believed(repo, tmp_path):
     repo.write(
         "bin/podman",

@@ -30,8 +30,8 @@ _FORWARDED = (
     *("NO_COLOR", "PYTHONHASHSEED"),
 )
 _FORWARDED_FOR_AMD = ("HSA_OVERRIDE_GFX_VERSION", "PYTORCH_ROCM_ARCH")
-# docker's containers are outside the job's cgroup, so only these tell how much of the node is ours.
-_SLURM_PREFIXES = ("SLURM_JOB_ID", "SLURM_CPUS_", "SLURM_MEM_")
+# docker's containers are outside the job's cgroup, so only variables tell them the job's share.
+_SLURM_PREFIXES = ("SLURM_JOB_ID", "SLURM_ARRAY_", "SLURMD_NODENAME", "SLURM_CPUS_", "SLURM_MEM_")
 
 
 def run_inside(
