@@ -18,6 +18,7 @@ from gpubuild.errors import GpubuildError
 from gpubuild.host.model import Host
 from gpubuild.lane_sessions import built_for, describe_run, settings_to_build
 from gpubuild.launch import containers, slurm
+from gpubuild.launch.leftovers import end_leftovers
 from gpubuild.provenance import gpu_facts, provenance
 from gpubuild.running.lanes import Lanes
 from gpubuild.running.model import Machine, Share
@@ -65,6 +66,8 @@ def main(request_file: Path, number: int) -> int:
         here = Situation(Path(request.root), Path(request.called_from))
         if not containers.is_inside(here.environ):
             slurm.require_granted_gpus(here.environ)
+            # Nothing but a job runs on this node, to remove the containers of killed ones.
+            end_leftovers(here.settings.cache_dir, here.environ)
         if here.settings.image:
             on_mock = request.session == "test_mock"
             return containers.run_inside(

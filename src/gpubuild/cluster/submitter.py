@@ -16,6 +16,7 @@ from gpubuild.errors import GpubuildError
 from gpubuild.files import list_files, signature
 from gpubuild.lane_sessions import describe_run, settings_to_build, testing
 from gpubuild.launch import ledger, slurm_jobs
+from gpubuild.launch.leftovers import end_leftovers
 from gpubuild.launch.slurm import JobState
 from gpubuild.provenance import pytest_args
 from gpubuild.running.conclusion import conclude
@@ -67,8 +68,12 @@ class Submitter:
         request.save(file)
         command: process.Command = [sys.executable, "-m", "gpubuild.cluster.job", file]
         environ = here.environ | {variable_for("test.seed"): str(here.settings.seed)}
-        with slurm_jobs.started(command, numbers, folder, here.settings, environ) as jobs:
-            return wait_for(jobs, folder, show)
+        try:
+            with slurm_jobs.started(command, numbers, folder, here.settings, environ) as jobs:
+                return wait_for(jobs, folder, show)
+        finally:
+            # A job that was killed on this machine could not remove its container.
+            end_leftovers(here.settings.cache_dir, here.environ)
 
     def _request(self, session: str, arguments: Sequence[str]) -> Request:
         here = self._here
