@@ -11,7 +11,7 @@ from pathlib import Path
 from gpubuild import console, process
 from gpubuild.building.archs import parse_archs
 from gpubuild.building.plan import Plan
-from gpubuild.cluster.messages import Account, Handover, Request
+from gpubuild.cluster.messages import Account, Handover, Request, ended_in
 from gpubuild.config import Settings
 from gpubuild.devices.visibility import mask_entries
 from gpubuild.errors import GpubuildError
@@ -89,6 +89,11 @@ def main(request_file: Path, number: int) -> int:
         account.add_problem(error)
     for problem in account.errors() if request.handover else ():
         console.show_error(problem)
+    if not account.lanes and (inside := Account.load(folder, number)).lanes:
+        # The tests began in a container, and what is known of them must stay.
+        if number not in ended_in(folder):
+            return 1  # The container's death is the job's.
+        account = replace(inside, problems=[*inside.problems, *account.problems])
     account.save(folder, number, ended=True)
     return 1 if account.problems else 0
 

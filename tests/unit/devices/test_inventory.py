@@ -11,6 +11,8 @@ import pytest
 from gpubuild.devices import inventory
 from gpubuild.devices.inventory import DriverError, Gpu, visible_gpus
 from gpubuild.devices.visibility import showing
+from gpubuild.errors import GpubuildError
+from gpubuild.launch.containers.gpus import require_arrival
 
 SOURCE = Path(__file__).parents[2] / "support" / "stand_in_driver.c"
 DRIVER_NOT_LOADED, VERSION_MISMATCH = "9", "18"
@@ -165,3 +167,11 @@ def test_a_link_time_stub_is_named_as_the_cause(ask, driver, tmp_path):
     shutil.copy(driver / "libcuda.so.1", stubs)
     with pytest.raises(DriverError, match=f"take {stubs} off LD_LIBRARY_PATH"):
         ask(LD_LIBRARY_PATH=f"{stubs}:{driver}", STAND_IN_CUINIT="34", **NEEDS_CUDA)
+
+
+def test_a_container_is_accepted_with_exactly_its_gpus(driver):
+    inside = {"LD_LIBRARY_PATH": str(driver), "CUDA_VISIBLE_DEVICES": uuid(2)}
+    require_arrival([uuid(2), uuid(0), uuid(1)], inside)
+    for allotted in ([uuid(2)], [uuid(card) for card in range(4)]):
+        with pytest.raises(GpubuildError, match="exactly the GPUs"):
+            require_arrival(allotted, inside)
