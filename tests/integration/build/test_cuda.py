@@ -125,7 +125,8 @@ def test_with_no_nvcc_the_matching_one_comes_from_nvidias_wheels(tmp_path, cuda_
 def test_a_package_that_needs_a_gpu_to_import_is_verified_on_the_mock(tmp_path, cuda_host):
     repo = Repo(tmp_path / "repo", "plain", cuda_host.python, CUDA_VISIBLE_DEVICES="-1")
     repo.write("demo/__init__.py", "import torch\nARCH = torch.cuda.get_device_capability()\n")
-    assert "trying it on the mock" in repo.ok("build")
+    # With the cache on, an earlier run of this test would have verified it already.
+    assert "trying it on the mock" in repo.ok("build", GPUBUILD_CACHE_SIZE=0)
 
 
 def test_another_worktree_takes_the_build_and_its_faults_name_its_own_files(gated, tmp_path):

@@ -147,6 +147,18 @@ def test_no_container_outlives_gpubuild(repo, podman, number):
         assert not report_of(repo)["passed"]
 
 
+def test_a_container_ends_when_all_that_is_outside_is_killed_at_once(repo, podman):
+    repo.write("test_it.py", SLEEPING)
+    with repo.start("test", "--", "-n0") as child:
+        wait_until(lambda: (repo.folder / "began").exists() or child.poll() is not None)
+        assert podman.containers()
+        outer = psutil.Process(child.pid)
+        outer.suspend()
+        for process in [*outer.children(), outer]:
+            process.kill()
+        wait_until(lambda: not podman.containers(), seconds=60)
+
+
 def test_exactly_the_allotted_gpus_must_arrive(repo, tmp_path):
     library = repo.folder / "driver" / "libnvidia-ml.so.1"
     library.parent.mkdir()

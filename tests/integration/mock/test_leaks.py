@@ -11,7 +11,6 @@ LINE = SOURCE[: SOURCE.index("// forgotten")].count("\n") + 1
 
 LEAKS = {
     "forgotten": f"4096 bytes of device memory from use_and_forget at .*extension.cpp:{LINE} can",
-    "forgotten_list": "2400 bytes, in 300 allocations, of device memory from forget_a_list",
     "forgotten_in_backward": "24 bytes",
     "forgotten_managed": "100 bytes .* from forget_managed",
     "forgotten_int": "32 bytes .* from new_buffer",
@@ -27,6 +26,14 @@ def outcomes(run_cases, strict_project):
 @pytest.mark.parametrize("case", LEAKS)
 def test_a_leak_fails_its_test_and_names_its_source(outcomes, case):
     assert re.match(f"failure: mock CUDA: leak: {LEAKS[case]}", outcomes[f"test_{case}"])
+
+
+def test_many_leaks_from_one_place_are_added_up(outcomes):
+    """A stale pointer can hide an allocation from one search, and the next then reports it."""
+    outcome = outcomes["test_forgotten_list"]
+    assert re.match(r"failure: mock CUDA: leak: \d+ bytes, in \d+ allocations, of device", outcome)
+    sizes = re.findall(r"leak: (\d+) bytes[^\n]*? of device memory from forget_a_list", outcome)
+    assert sum(map(int, sizes)) == 2400
 
 
 def test_memory_that_can_still_be_freed_is_no_leak(outcomes):

@@ -20,7 +20,7 @@ from gpubuild.launch.containers.gpus import Allotment, allot
 from gpubuild.launch.containers.image import Image
 from gpubuild.launch.containers.mounts import source_folders, volume
 
-ORDERS, RECEIPT = "orders.json", "receipt.json"
+ORDERS, RECEIPT, TETHER = "orders.json", "receipt.json", "tether"
 
 _GITHUB_FILES = ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT")
 _FORWARDED = (
@@ -55,6 +55,7 @@ def run_inside(
     python = image.own_python()
     with process.signals_as_interrupts(), ExitStack() as ending:
         folder = ending.enter_context(exchange_folder(root))
+        ending.enter_context(cache.locked(folder / TETHER, "nobody: the folder is new"))
         orders = {"gpus": None if settings.gpu == "mock" else gpus.names, "umask": _umask()}
         cache.write_atomically(folder / ORDERS, json.dumps(orders))
         options = [

@@ -4,21 +4,24 @@ It checks the GPUs, runs the module, and leaves its status in the folder. An eng
 status does not tell whether gpubuild ran at all.
 """
 
+import fcntl
 import json
 import os
 import runpy
 import sys
+import threading
 from pathlib import Path
 
 from gpubuild import cache
 from gpubuild.errors import GpubuildError
-from gpubuild.launch.containers.entering import ORDERS, RECEIPT
+from gpubuild.launch.containers.entering import ORDERS, RECEIPT, TETHER
 from gpubuild.launch.containers.gpus import require_arrival
 
 
 def main(folder: Path, module: str, arguments: list[str]) -> int:
     orders = json.loads((folder / ORDERS).read_bytes())
     os.umask(orders["umask"])
+    _end_with_the_caller(folder / TETHER)
     try:
         if orders["gpus"] is not None:
             require_arrival(orders["gpus"], os.environ)
@@ -30,6 +33,20 @@ def main(folder: Path, module: str, arguments: list[str]) -> int:
     status = _status_of(module, arguments)
     cache.write_atomically(folder / RECEIPT, json.dumps({"status": status}))
     return status
+
+
+def _end_with_the_caller(tether: Path) -> None:
+    """A container outlives its engine's client, and docker's outlive the Slurm job as well."""
+    descriptor = os.open(tether, os.O_RDONLY)
+
+    def wait() -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        os._exit(1)
+
+    try:  # If this succeeds, locks do not reach in here, as in some engines' virtual machines.
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        threading.Thread(target=wait, daemon=True).start()
 
 
 def _status_of(module: str, arguments: list[str]) -> int:

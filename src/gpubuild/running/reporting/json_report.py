@@ -54,7 +54,7 @@ def _test(run: Reported, lane: LaneRecord, result: Result) -> dict[str, object]:
         "shard": result.place.shard,
         "device": result.place.device,
         "cause": result.cause,
-        "attempts": len(result.earlier) + (result.outcome != "not_run"),
+        "attempts": len(result.earlier) + (result.outcome != "not_run" or bool(result.started)),
     }
     if result.outcome in FAILING:
         test["reproduce"] = reproducing_command(run, lane, result)
