@@ -72,6 +72,7 @@ class Submitter:
             with slurm_jobs.started(command, numbers, folder, here.settings, environ) as jobs:
                 return wait_for(jobs, folder, show)
         finally:
+            file.unlink()  # It holds test.env's values, and CI uploads this folder.
             # A job that was killed on this machine could not remove its container.
             end_leftovers(here.settings.cache_dir, here.environ)
 
@@ -84,12 +85,8 @@ class Submitter:
         if self._builds_here(settings):
             return hand_over(self._here.built(settings))
         if (key := _state_of(settings)) not in self._handovers:
-            try:
-                handover = self._built_in_job(session)
-            finally:
-                key = _state_of(settings)  # A build puts libraries among the sources.
-                self._handovers[key] = None
-            self._handovers[key] = handover
+            self._handovers[key] = None
+            self._handovers[key] = self._built_in_job(session)
         if (built := self._handovers[key]) is None:
             raise GpubuildError("not run, because the build failed", fix="see the error above")
         return built
@@ -114,6 +111,7 @@ class Submitter:
         ends = self.run_jobs(self._request(session, ()), [_BUILD_JOB], folder, relay)
         relay()
         account = Account.load(folder, _BUILD_JOB)
+        replace(account, handover=None).save(folder, _BUILD_JOB)  # It holds test.env's values.
         if account.handover is None:
             raise next(iter(account.errors()), job_failure(folder, _BUILD_JOB, ends[_BUILD_JOB]))
         return account.handover
@@ -212,9 +210,8 @@ class _Rounds:
 def _state_of(settings: Settings) -> str:
     """Another session of the command line may have edited the project."""
     folder = settings.project
-    return cache.digest(
-        settings.gpu, [(name, signature(folder / name)) for name in list_files(folder)]
-    )
+    names = (name for name in list_files(folder) if not name.endswith(".so"))  # A build's own.
+    return cache.digest(settings.gpu, [(name, signature(folder / name)) for name in names])
 
 
 def _expected_gpus(session: str, settings: Settings) -> Gpus:

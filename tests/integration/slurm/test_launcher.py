@@ -124,6 +124,7 @@ def test_shards_share_one_file_and_each_later_lane_runs_once(slurm):
         *("build", "test"),
         slurm_shards=6,
         slurm_build="job",
+        test_env="TOKEN=s3cret",
         test_alone="lone.py",
         test_scripts="script.py '$(id)'",
     )
@@ -134,6 +135,9 @@ def test_shards_share_one_file_and_each_later_lane_runs_once(slurm):
     assert output.count("building in a job") == 1
     assert "pending (Resources)" in output  # The cluster has four GPUs.
     assert "warning" not in output
+    made = slurm.repo.folder / ".gpubuild"
+    uploaded = [f for name in ("reports", "logs") for f in (made / name).rglob("*") if f.is_file()]
+    assert not [file for file in uploaded if b"s3cret" in file.read_bytes()]
 
 
 def test_a_failure_is_shown_and_fails_the_run(slurm):
