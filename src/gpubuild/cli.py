@@ -10,9 +10,8 @@ from gpubuild import console, github
 from gpubuild.command_line import CommandLine
 from gpubuild.config import root_above
 from gpubuild.errors import GpubuildError
+from gpubuild.outcome import INTERRUPTED
 from gpubuild.workflow import SESSIONS
-
-_INTERRUPTED = 130
 
 
 def main() -> int:
@@ -29,7 +28,7 @@ def main() -> int:
             outcome = command_line.perform(name, words[split + 1 :])
             status = status or outcome.status
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
     gc.freeze()  # Spares the exit a collection of everything.
     return status
 

@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from gpubuild import console, github
-from gpubuild.workflow import SESSIONS, Invocation, Outcome
+from gpubuild.outcome import Outcome
+from gpubuild.workflow import SESSIONS, Invocation
 
 
 class CommandLine:

@@ -3,36 +3,22 @@
 Modules are imported where they are used, as a build with nothing to do is mostly imports.
 """
 
-import json
-import os
 import platform
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpubuild import cache, console, process
-from gpubuild.config import variable_for
+from gpubuild.contained import ContainedSessions
 from gpubuild.errors import GpubuildError
 from gpubuild.launch.leftovers import end_leftovers
+from gpubuild.outcome import Outcome, explained
 from gpubuild.situation import Situation
 
 if TYPE_CHECKING:
     from gpubuild.cluster.submitter import Submitter
-
-_INTERRUPTED = 130
-
-
-@dataclass(frozen=True)
-class Outcome:
-    status: int = 0
-    summary: str = ""
-    """The last line of a test run."""
-    error: str = ""
-    """What stopped the session. It has been shown already."""
 
 
 class Invocation:
@@ -40,7 +26,7 @@ class Invocation:
 
     def __init__(self, root: Path, called_from: Path) -> None:
         self._here = Situation(root, called_from)
-        self._build_failed_inside = False
+        self._contained = ContainedSessions(self._here)
 
     def perform(self, session: "Session", arguments: Sequence[str]) -> Outcome:
         """Run a session, and show its failure if it has one."""
@@ -48,12 +34,12 @@ class Invocation:
             _require_linux()
             self._end_leftovers()
             if self._belongs_in_container(session):
-                return self._in_container(session.__name__, arguments)
+                return self._contained.perform(session.__name__, arguments)
             return session(self, arguments)
         except GpubuildError as error:
             failure = error
         except OSError as error:
-            failure = _explained(error)
+            failure = explained(error)
         console.show_error(failure)
         return Outcome(1, error=failure.message)
 
@@ -94,7 +80,7 @@ class Invocation:
                 arguments,
                 root=root,
                 called_from=self._here.called_from,
-                environ=self._here.environ | self._forwarding(arguments),
+                environ=self._here.environ | self._contained.forwarding(arguments),
                 folder=folder,
             )
         )
@@ -130,16 +116,6 @@ class Invocation:
         console.say("clean", f"removed the built libraries and {self._here.worktree.folder}")
         return Outcome()
 
-    def _forwarding(self, stress_arguments: Sequence[str]) -> dict[str, str]:
-        """Arms whose variables stayed outside their containers would be the same."""
-        from gpubuild.stress.options import parse_options
-
-        if not self._here.settings.image:
-            return {}
-        arms = parse_options(stress_arguments).variables.values()
-        names = [*self._here.settings.container_env, *(name for arm in arms for name in arm)]
-        return {variable_for("container.env"): ",".join(names)}
-
     def _belongs_in_container(self, session: "Session") -> bool:
         """Each Slurm job, and each trial of `stress`, enters a container of its own."""
         if session in (Invocation.clean, Invocation.stress):
@@ -147,47 +123,9 @@ class Invocation:
         try:
             settings = self._here.settings
         except GpubuildError:
-            self._prepare_worktree(session.__name__)
+            self._contained.prepare(session.__name__)
             raise
         return bool(settings.image) and (session is Invocation.run or settings.launcher == "local")
-
-    def _prepare_worktree(self, session: str) -> None:
-        """A test session that gets no further must leave no report to be believed."""
-        from gpubuild.running.reporting.reports import clear_reports
-
-        with self._here.worktree.locked():  # Not for longer: the session takes the same lock.
-            if session.startswith("test"):
-                clear_reports(self._here.worktree.reports)
-
-    def _in_container(self, name: str, arguments: Sequence[str]) -> Outcome:
-        from gpubuild.launch.containers.entering import exchange_folder, run_inside
-
-        here, worktree = self._here, self._here.worktree
-        self._prepare_worktree(name)
-        if self._build_failed_inside:
-            raise GpubuildError("not run, because the build failed", fix="see the error above")
-        self._build_failed_inside = name == "build"
-        settings = replace(here.settings, gpu="mock") if name == "test_mock" else here.settings
-        with exchange_folder(worktree.root) as folder:
-            answer = folder / "outcome.json"
-            words = [answer, worktree.root, Path.cwd(), here.called_from, name, *arguments]
-            status = run_inside(
-                settings,
-                worktree.root,
-                here.called_from,
-                here.environ,
-                __name__,
-                list(map(str, words)),
-                with_services=name.startswith("test"),
-                with_stdin=name == "run",
-            )
-            if status == _INTERRUPTED and not answer.exists():
-                raise KeyboardInterrupt  # At a terminal, Ctrl-C goes only to the container.
-            said = json.loads(answer.read_bytes())
-        if "fix" in said:
-            raise GpubuildError(said["message"], fix=said["fix"], details=said["details"])
-        self._build_failed_inside = False
-        return Outcome(**said)
 
     def _end_leftovers(self) -> None:
         # A session that needs the settings reports a mistake in them, and `clean` works without.
@@ -230,27 +168,3 @@ def _require_linux() -> None:
             f"gpubuild's sessions do not run on {platform.system()}",
             fix="use Linux, which a container or WSL provides too",
         )
-
-
-def _explained(error: OSError) -> GpubuildError:
-    return GpubuildError(str(error), fix="check permissions and free disk space there")
-
-
-def _perform_inside(answer: str, root: str, cwd: str, called_from: str, *words: str) -> int:
-    """The other half of `Invocation._in_container`, which is the one to show a failure."""
-    os.chdir(cwd)
-    said: Outcome | GpubuildError
-    try:
-        said = SESSIONS[words[0]](Invocation(Path(root), Path(called_from)), words[1:])
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-    except GpubuildError as error:
-        said = error
-    except OSError as error:
-        said = _explained(error)
-    cache.write_atomically(Path(answer), json.dumps(vars(said)))
-    return said.status if isinstance(said, Outcome) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(_perform_inside(*sys.argv[1:]))

@@ -7,7 +7,7 @@ import pytest
 from gpubuild import github
 from gpubuild.ci.annotations import Workspace, from_build_log
 from gpubuild.ci.step import Step
-from gpubuild.workflow import Outcome
+from gpubuild.outcome import Outcome
 from support.actions import Runner, read_log
 
 

@@ -19,10 +19,10 @@ from gpubuild.ci.cache_key import cache_keys
 from gpubuild.ci.step_files import add_summary, set_outputs
 from gpubuild.env.worktree import Worktree
 from gpubuild.errors import GpubuildError
+from gpubuild.outcome import Outcome
 from gpubuild.running import events
 from gpubuild.running.reporting.markdown import verbatim
 from gpubuild.running.text import brief, printable, shortened
-from gpubuild.workflow import Outcome
 
 # GitHub's limits are 10 errors in a step, 4,096 characters in a message and 255 in a title.
 _MOST_ANNOTATIONS, _LONGEST_MESSAGE, _LONGEST_TITLE = 10, 4000, 200
