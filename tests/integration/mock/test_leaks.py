@@ -29,11 +29,12 @@ def test_a_leak_fails_its_test_and_names_its_source(outcomes, case):
 
 
 def test_many_leaks_from_one_place_are_added_up(outcomes):
-    """A stale pointer can hide an allocation from one search, and the next then reports it."""
-    outcome = outcomes["test_forgotten_list"]
-    assert re.match(r"failure: mock CUDA: leak: \d+ bytes, in \d+ allocations, of device", outcome)
-    sizes = re.findall(r"leak: (\d+) bytes[^\n]*? of device memory from forget_a_list", outcome)
-    assert sum(map(int, sizes)) == 2400
+    """Of the 300, one can be missed: any word that looks like its address counts as a pointer."""
+    assert re.match(
+        r"failure: mock CUDA: leak: (2400 bytes, in 300|2392 bytes, in 299) allocations, "
+        "of device memory from forget_a_list",
+        outcomes["test_forgotten_list"],
+    )
 
 
 def test_memory_that_can_still_be_freed_is_no_leak(outcomes):
