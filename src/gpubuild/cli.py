@@ -13,24 +13,36 @@ from gpubuild.errors import GpubuildError
 from gpubuild.outcome import INTERRUPTED
 from gpubuild.workflow import SESSIONS
 
+_WITH_OWN_OPTIONS = ("doctor", "lock", "stress")
+
 
 def main() -> int:
     words = sys.argv[1:]
     if words and words[0] in _COMMANDS:
         return _run_command(words[0], words[1:])
-    split = words.index("--") if "--" in words else len(words)
-    names = _parser().parse_args(words[:split]).sessions
+    leading, arguments = _split(words)
+    names = _parser().parse_args(leading).sessions
     here = Path.cwd()
     command_line = CommandLine(root_above(here), here)
     status = 0
     try:
         for name in names:
-            outcome = command_line.perform(name, words[split + 1 :])
+            outcome = command_line.perform(name, arguments)
             status = status or outcome.status
     except KeyboardInterrupt:
         return INTERRUPTED
     gc.freeze()  # Spares the exit a collection of everything.
     return status
+
+
+def _split(words: list[str]) -> tuple[list[str], list[str]]:
+    """The sessions, and their arguments. Those that are not for pytest need no `--`."""
+    if "--" in words:
+        split = words.index("--")
+        return words[:split], words[split + 1 :]
+    if words[1:] and words[0] in _WITH_OWN_OPTIONS and words[1] not in SESSIONS:
+        return words[:1], words[1:]
+    return words, []
 
 
 def _init(parser: argparse.ArgumentParser, words: list[str]) -> None:

@@ -42,6 +42,7 @@ class Settings:
     )
     host: Path | None = field(default=None, metadata=_key("host", values.read_program))
     torch: str | None = field(default=None, metadata=_key("torch", values.read_text))
+    matrix: tuple[str, ...] = field(default=(), metadata=_key("matrix", values.read_words))
     cache_bytes: int = field(default=10 * 2**30, metadata=_key("cache-size", values.read_size))
     mock_gpus: tuple[str, ...] = field(
         default=("h100", "h100"), metadata=_key("mock.gpus", values.read_words)
@@ -57,6 +58,7 @@ class Settings:
     build_env: dict[str, str] = field(
         default_factory=dict, metadata=_key("build.env", values.read_variables)
     )
+    needs: tuple[str, ...] = field(default=(), metadata=_key("build.needs", values.read_words))
     cargo_install: tuple[str, ...] = field(
         default=(), metadata=_key("build.cargo-install", values.read_words)
     )

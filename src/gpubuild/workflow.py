@@ -106,6 +106,12 @@ class Invocation:
         status = process.interactive(command, env=environ, cwd=self._here.called_from)
         return Outcome(status if status >= 0 else 128 - status)
 
+    def doctor(self, arguments: Sequence[str]) -> Outcome:
+        """Check the host, toolchain, driver and project: doctor -- [--json] [report.json]."""
+        from gpubuild.doctor.session import run_doctor
+
+        return run_doctor(self._here, arguments)
+
     def clean(self, _: Sequence[str]) -> Outcome:
         """Remove what gpubuild made in this worktree. The shared cache stays."""
         from gpubuild.building.outputs import Outputs
@@ -123,9 +129,12 @@ class Invocation:
         try:
             settings = self._here.settings
         except GpubuildError:
+            if session is Invocation.doctor:
+                return False  # It reports them as a finding.
             self._contained.prepare(session.__name__)
             raise
-        return bool(settings.image) and (session is Invocation.run or settings.launcher == "local")
+        runs_here = session in (Invocation.run, Invocation.doctor) or settings.launcher == "local"
+        return bool(settings.image) and runs_here
 
     def _end_leftovers(self) -> None:
         # A session that needs the settings reports a mistake in them, and `clean` works without.
@@ -157,6 +166,7 @@ SESSIONS: dict[str, Session] = {
     "test": Invocation.test,
     "test_multi_gpu": Invocation.test_multi_gpu,
     "stress": Invocation.stress,
+    "doctor": Invocation.doctor,
     "run": Invocation.run,
     "clean": Invocation.clean,
 }
