@@ -1,4 +1,4 @@
-"""What the text of CMake and Meson files shows of their inputs. Those tools cannot be watched."""
+"""What the text of a project's build files shows. CMake and Meson cannot be watched as they run."""
 
 import os
 import re
@@ -11,6 +11,82 @@ _CONFIGURATION = re.compile(r"CMakeLists\.txt|.*\.cmake|meson[._].*|pyproject\.t
 _CUSTOM_STEP = re.compile(r"custom_(command|target)|ExternalProject|generator\s*\(", re.IGNORECASE)
 _MESON_READS = re.compile(r"fs\.read|run_command|custom_target|configure_file")
 _VARIABLE = re.compile(r"ENV\{(\w+)}")
+_OTHER_CONFIGURATION = re.compile(r"setup\.cfg|(GNU)?[Mm]akefile|.*\.mk")
+_NOT_THE_BUILD = re.compile(
+    r"(^|/)(third[_-]?party|3rd[_-]?party|vendor(ed)?|extern(als?)?|_?deps|submodules|subprojects"
+    r"|tests?|examples?|samples|bench(marks?)?|docs?)/",
+    re.IGNORECASE,
+)
+# Strings are matched too, and kept, so that a `#` inside one starts no comment.
+_STRING = r"""(?P<kept>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
+_DOCSTRING = r"""(?:\A|(?<=[^(,=+\[\\\s]))\s*^[ \t]*r?(?P<quote>"{3}|'{3})(?s:.*?)(?P=quote)"""
+_COMMENTS = {
+    ".py": re.compile(rf"{_DOCSTRING}|{_STRING}|#.*", re.MULTILINE),
+    ".rs": re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)\*/"),
+}
+_HASH_COMMENTS = re.compile(rf"{_STRING}|#\[(?P<level>=*)\[(?s:.*?)](?P=level)]|#.*")
+_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*|.*)", re.MULTILINE)
+
+
+def lines_matching(project: Project, pattern: re.Pattern[str]) -> list[tuple[str, int, str]]:
+    """(file, line, text) of each line of the project's own build files in which `pattern` is found.
+
+    Comments do not count, nor do the folders of third parties, tests and examples.
+    """
+    return [
+        (name, number, line.strip())
+        for name, code in _own_build_files(project).items()
+        for number, line in enumerate(code.split("\n"), 1)
+        if pattern.search(line)
+    ]
+
+
+def _own_build_files(project: Project) -> dict[str, str]:
+    """Name -> text without comments. setup.py is first."""
+    own = [name for name in project.files if not _NOT_THE_BUILD.search(name)]
+    scripts = [name for name in own if name.endswith(".py")]
+    waiting = [name for name in scripts if name == "setup.py"]
+    if project.backend_path:
+        waiting += _scripts_of([project.backend.partition(":")[0]], scripts)
+    waiting += [
+        name
+        for name in own
+        for base in [os.path.basename(name)]
+        if _CONFIGURATION.fullmatch(base) or _OTHER_CONFIGURATION.fullmatch(base)
+    ]
+    texts: dict[str, str] = {}
+    for name in waiting:  # It grows by the scripts that each file names or imports.
+        if name in texts or not (project.folder / name).is_file():
+            continue
+        code = texts[name] = _without_comments(name, project)
+        if name.endswith(".py"):
+            waiting += _scripts_of(_modules_imported(code), scripts)
+        if name.endswith((".py", ".cmake", "CMakeLists.txt")):
+            named = set(re.findall(r"[\w-]+\.py\b", code)) - {"__init__.py", "setup.py"}
+            waiting += [script for script in scripts if os.path.basename(script) in named]
+    return texts
+
+
+def _without_comments(name: str, project: Project) -> str:
+    text = (project.folder / name).read_text(encoding="utf-8-sig", errors="replace")
+    comments = _COMMENTS.get(os.path.splitext(name)[1], _HASH_COMMENTS)
+    return comments.sub(lambda found: found["kept"] or "\n" * found[0].count("\n"), text)
+
+
+def _modules_imported(code: str) -> list[str]:
+    modules = []
+    for parent, listed in _IMPORT.findall(code):
+        names = re.findall(r"(?:^|,)[\s(]*([\w.]+)", listed)
+        modules += [parent, *(f"{parent}.{name}" for name in names)]
+    return list(filter(None, (module.strip(".") for module in modules)))
+
+
+def _scripts_of(modules: list[str], scripts: list[str]) -> list[str]:
+    """In any folder, since a setup.py often adds one to sys.path."""
+    ends = tuple(
+        f"/{module.replace('.', '/')}{end}" for module in modules for end in (".py", "/__init__.py")
+    )
+    return [script for script in scripts if f"/{script}".endswith(ends)]
 
 
 def python_files_named(project: Project) -> list[str]:
