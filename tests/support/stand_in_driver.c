@@ -3,6 +3,7 @@
 //                    (cards 0 and 2 have two MIG slices each, and card 1 has none)
 //   STAND_IN_FAULT   "hang", "crash", "no-memory", "forbidden", or the status that init returns
 //   STAND_IN_CUINIT  the status that cuInit returns
+//   STAND_IN_CUDA    the driver's CUDA version, as in 13000
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -98,6 +99,10 @@ int nvmlDeviceGetComputeInstanceId(void* handle, unsigned* id) {
 }
 
 int cuInit(unsigned flags) { return number("STAND_IN_CUINIT"); }
+int cuDriverGetVersion(int* version) {
+  *version = getenv("STAND_IN_CUDA") ? number("STAND_IN_CUDA") : 13000;
+  return 0;
+}
 int cuDeviceGetCount(int* count) {
   *count = getenv("CUDA_VISIBLE_DEVICES") || is("STAND_IN_CARDS", "sliced") ? 1 : kCards;
   return 0;

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,6 +20,7 @@ PCI_DEVICES = Path("/sys/bus/pci/devices")
 
 _KERNEL_MODULE_VERSION = Path("/sys/module/nvidia/version")
 _NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
+_DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1", "libcuda.so", "libnvidia-ml.so")
 _GO_WITHOUT = "to go on with no GPU, set CUDA_VISIBLE_DEVICES=-1"
 
 
@@ -52,7 +54,9 @@ class Gpu:
         return self.uuid.startswith("MIG-")
 
 
-def visible_gpus(environ: Mapping[str, str], *, in_cuda_order: bool = False) -> tuple[Gpu, ...]:
+def visible_gpus(
+    environ: Mapping[str, str], *, in_cuda_order: bool = False, timeout: float | None = None
+) -> tuple[Gpu, ...]:
     """The GPUs that CUDA_VISIBLE_DEVICES selects, in its order.
 
     With no mask they are in bus order, unless `in_cuda_order`, which is slower on mixed cards.
@@ -61,24 +65,55 @@ def visible_gpus(environ: Mapping[str, str], *, in_cuda_order: bool = False) -> 
     mask = environ.get("CUDA_VISIBLE_DEVICES")
     if sys.platform != "linux" or (mask is not None and not mask_entries(mask)):
         return ()
-    cards = _ask_driver(environ, "nvml", _pynvml_folder())
+    cards = _ask_driver(environ, "nvml", _pynvml_folder(), timeout=timeout)
     gpus = [gpu for card in cards for gpu in _usable_parts(card)]
     if not gpus:
         return ()
+    for stub in stub_libraries(environ):
+        if stub.name == "libcuda.so.1":  # NVML works, and every CUDA call would fail.
+            raise _driver_error("the loader finds a stub in place of the driver", str(stub))
     # CUDA numbers the fastest card first, by a rule of its own, and breaks ties by bus order.
     alike = len({(gpu.name, gpu.capability) for gpu in gpus}) == 1
     by_bus = alike or environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
     order_is_known = by_bus and all(card["slices"] is None for card in cards)
     if mask is None:
         if in_cuda_order and not order_is_known:
-            shown = _shown_by_cuda(environ, gpus)
+            shown = _shown_by_cuda(environ, gpus, timeout)
             return (*shown, *(gpu for gpu in gpus if gpu.is_slice and gpu not in shown))
         return tuple(gpus)
     uuids = [gpu.uuid for gpu in gpus]
     selected = select_by_mask(_naming_slices(mask, cards), uuids, in_cuda_order=order_is_known)
     if selected is None:
-        return _shown_by_cuda(environ, gpus)
+        return _shown_by_cuda(environ, gpus, timeout)
     return tuple(gpus[position] for position in selected)
+
+
+def driver_cuda(environ: Mapping[str, str]) -> tuple[int, int] | None:
+    """The newest CUDA release that the driver supports, if it will say."""
+    with suppress(DriverError):
+        if version := _probe(environ, "version")["version"]:
+            return version // 1000, version % 1000 // 10
+    return None
+
+
+def require_cuda_to_start(environ: Mapping[str, str], timeout: float) -> None:
+    """NVML can list GPUs that CUDA cannot use."""
+    if not _ask_driver(environ, "cuda", timeout=timeout):
+        raise _driver_error("NVML lists GPUs, but CUDA finds none")
+
+
+def stub_libraries(environ: Mapping[str, str]) -> list[Path]:
+    """The toolkit's link-time stand-ins for the driver, where they hide the real libraries."""
+    folders = [Path(entry) for entry in environ.get("LD_LIBRARY_PATH", "").split(":") if entry]
+    firsts = (
+        next((folder / name for folder in folders if os.path.exists(folder / name)), None)
+        for name in _DRIVER_LIBRARIES
+    )
+    return [
+        file
+        for file in firsts
+        if file and "stubs" in (file.parent.name, file.resolve().parent.name)
+    ]
 
 
 def _usable_parts(card: Mapping[str, Any]) -> list[Gpu]:
@@ -111,10 +146,12 @@ def _naming_slices(mask: str, cards: list[dict[str, Any]]) -> str:
     return ",".join(entries)
 
 
-def _shown_by_cuda(environ: Mapping[str, str], gpus: list[Gpu]) -> tuple[Gpu, ...]:
+def _shown_by_cuda(
+    environ: Mapping[str, str], gpus: list[Gpu], timeout: float | None
+) -> tuple[Gpu, ...]:
     """What CUDA itself shows, as NVML describes it. CUDA's UUIDs do not tell a slice apart."""
     known = {gpu.uuid.replace("MIG-", "GPU-"): gpu for gpu in gpus}
-    shown = map(_gpu, _ask_driver(environ, "cuda"))
+    shown = map(_gpu, _ask_driver(environ, "cuda", timeout=timeout))
     return tuple(known.get(gpu.uuid) or _as_slice(gpu) for gpu in shown)
 
 
@@ -122,18 +159,27 @@ def _as_slice(gpu: Gpu) -> Gpu:
     return replace(gpu, uuid=gpu.uuid.replace("GPU-", "MIG-"))
 
 
-def _ask_driver(environ: Mapping[str, str], *question: str) -> list[dict[str, Any]]:
+def _probe(
+    environ: Mapping[str, str], *question: str, timeout: float | None = None
+) -> dict[str, Any]:
+    timeout = timeout or TIMEOUT_SECONDS
     command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("probe.py")), *question]
     try:
-        finished = process.capture(command, env=environ, timeout=TIMEOUT_SECONDS)
+        finished = process.capture(command, env=environ, timeout=timeout)
     except process.CommandTimeout:
-        raise _driver_error(f"no answer after {TIMEOUT_SECONDS:g} s") from None
+        raise _driver_error(f"no answer after {timeout:g} s") from None
     try:
-        answer = json.loads(finished.stdout)
+        return dict(json.loads(finished.stdout))
     except ValueError:
         raise _driver_error(finished.tail) from None
+
+
+def _ask_driver(
+    environ: Mapping[str, str], *question: str, timeout: float | None
+) -> list[dict[str, Any]]:
+    answer = _probe(environ, *question, timeout=timeout)
     # Login nodes and images often have the libraries but no card.
-    if answer.get("not_loaded") and not _has_nvidia_card():
+    if answer.get("not_loaded") and not has_nvidia_card():
         return []
     if "error" in answer:
         raise _driver_error(answer["error"], answer.get("library"))
@@ -146,7 +192,7 @@ def _driver_error(cause: str, library: str | None = None) -> DriverError:
         details.append(("library", library))
     with suppress(OSError):
         details.append(("kernel module", _KERNEL_MODULE_VERSION.read_text().strip()))
-    if library and Path(library).parent.name == "stubs":
+    if library and "stubs" in (Path(library).parent.name, Path(library).resolve().parent.name):
         fix = f"take {Path(library).parent} off LD_LIBRARY_PATH: it is only for linking"
     else:
         fix = "reboot or reload the nvidia module; in a container, remove the image's own driver"
@@ -157,7 +203,7 @@ def _driver_error(cause: str, library: str | None = None) -> DriverError:
     )
 
 
-def _has_nvidia_card() -> bool:
+def has_nvidia_card() -> bool:
     for device in PCI_DEVICES.glob("*"):
         with suppress(OSError):
             vendor, kind = ((device / name).read_text() for name in ("vendor", "class"))

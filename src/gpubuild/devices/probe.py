@@ -2,6 +2,7 @@
 
     python probe.py nvml FOLDER_WITH_PYNVML    every GPU, in bus order
     python probe.py cuda                       the GPUs that CUDA shows, in CUDA's order
+    python probe.py version                    the newest CUDA that the driver supports
 
 A script of its own, because a broken driver can hang or crash whatever calls it.
 """
@@ -105,6 +106,13 @@ def ask_cuda() -> Answer:
         return {"error": str(error), "library": _loaded("libcuda.so")}
 
 
+def ask_version() -> Answer:
+    try:
+        return {"version": _read(ctypes.CDLL("libcuda.so.1").cuDriverGetVersion, ctypes.c_int)}
+    except (OSError, AttributeError):
+        return {"version": None}
+
+
 def _cuda_gpu(cuda: ctypes.CDLL, index: int) -> Answer:
     import uuid
 
@@ -143,4 +151,5 @@ def _loaded(library: str) -> str | None:
 if __name__ == "__main__":
     with os.fdopen(os.dup(1), "w") as stdout:
         os.dup2(2, 1)  # NVML prints its warnings to stdout.
-        json.dump(ask_nvml(sys.argv[2]) if sys.argv[1] == "nvml" else ask_cuda(), stdout)
+        questions: Answer = {"nvml": ask_nvml, "cuda": ask_cuda, "version": ask_version}
+        json.dump(questions[sys.argv[1]](*sys.argv[2:]), stdout)
