@@ -6,27 +6,15 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from gpubuild.env.requirement_files import (
-    Requirements,
-    Wanted,
-    parse_requirement,
-    read_file,
-    read_line,
-)
+from gpubuild import console
+from gpubuild.env.lock_inputs import is_direct
+from gpubuild.env.locks import Covered, Pinned, read_with_locks
+from gpubuild.env.requirement_files import Requirements, Wanted, parse_requirement, read_line
+from gpubuild.env.usual_files import TEST_NAMES, files_to_install, has_source, is_file_name
 from gpubuild.errors import GpubuildError
 
-_TEST_NAMES = ("test", "tests", "testing")
 _RUNNER = ("pytest>=7", "pytest-xdist>=3")
 _TORCH_TESTING = ("expecttest", "numpy")  # torch.testing._internal needs these, undeclared.
-_BASE_FILES = ("requirements.txt", "requirements-build.txt", "requirements/build.txt")
-_FILE_PATTERNS = (
-    "requirements-{}.txt",
-    "requirements_{}.txt",
-    "{}-requirements.txt",
-    "{}_requirements.txt",
-    "requirements/{}.txt",
-    "{}/requirements.txt",
-)
 
 
 def listed(texts: Iterable[object], source: str) -> Requirements:
@@ -50,22 +38,23 @@ def before_build(
     early = listed([*_RUNNER, *(_TORCH_TESTING if uses_torch_testing else ())], "gpubuild")
     early += listed(metadata.get("dependencies", ()), "pyproject.toml")
     late = _test_groups(groups)
-    if named is None:
-        has_test_list = not {*metadata.get("optional-dependencies", ()), *groups}.isdisjoint(
-            _TEST_NAMES
-        )
-        for file in _existing(project, _BASE_FILES):
-            early += read_file(file, project, environ).scoped()
-        for file in _test_files(project, has_test_list=has_test_list):
-            late += read_file(file, project, environ).scoped()
+    first, for_tests = files_to_install(project, pyproject, named)
+    for file in first:
+        early += read_with_locks(file, project, environ)
+    for file in for_tests:
+        late += read_with_locks(file, project, environ)
+    _mention_missing_locks(project, pyproject, named)
     lines = Requirements()
     for entry in named or ():
-        if entry.endswith((".txt", ".in")) and not entry.startswith("-"):
-            early += read_file(project / entry, project, environ).scoped()
-        else:
+        if not is_file_name(entry):
             lines += read_line(entry, project / "pyproject.toml", project, environ)
     early += lines.scoped()
     if "name" not in metadata:
+        # Pins need nothing else. Were they late, the runner would get some of them with no hash.
+        pins = [e for e in late.wanted if isinstance(e, Pinned) and not is_direct(e)]
+        covered = [entry for entry in early.wanted if isinstance(entry, Covered)]
+        early.wanted = [entry for entry in early.wanted if not isinstance(entry, Covered)] + pins
+        late.wanted += covered
         return early, late
     early += late
     early.project_extras |= extras_asked_of(metadata["name"], early)
@@ -86,7 +75,7 @@ def of_built_project(
     own_name = canonicalize_name(name)
     entries = listed(requires, name).wanted
     chosen: dict[str, Wanted] = {}
-    pending = {"", *_TEST_NAMES, *extras}
+    pending = {"", *TEST_NAMES, *extras}
     done: set[str] = set()
     while pending := pending - done:
         extra = min(pending)
@@ -104,21 +93,18 @@ def of_built_project(
     return Requirements(list(chosen.values()))
 
 
-def _existing(project: Path, names: Iterable[str]) -> list[Path]:
-    return [project / name for name in names if (project / name).is_file()]
-
-
-def _test_files(project: Path, *, has_test_list: bool) -> list[Path]:
-    files = _existing(
-        project, (form.format(name) for name in _TEST_NAMES for form in _FILE_PATTERNS)
-    )
-    if files or has_test_list:
-        return files
-    return _existing(project, (form.format("dev") for form in _FILE_PATTERNS))
+def _mention_missing_locks(
+    project: Path, pyproject: Mapping[str, Any], named: Sequence[str] | None
+) -> None:
+    if named is None:
+        first, for_tests = files_to_install(project, pyproject, None, has_source)
+        for lock in (file for file in first + for_tests if not file.exists()):
+            source = lock.with_suffix(".in")
+            console.warn(f"{source} is not installed, as it has no lock: run `gpubuild lock`")
 
 
 def _test_groups(groups: Mapping[str, Any]) -> Requirements:
-    names = [name for name in groups if name.lower() in _TEST_NAMES]
+    names = [name for name in groups if name.lower() in TEST_NAMES]
     if not names:
         return Requirements()
     import dependency_groups

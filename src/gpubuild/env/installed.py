@@ -66,8 +66,8 @@ class Installed:
         except InvalidVersion:
             return False
 
-    def has_with_needs(self, requirement: Requirement, assumed: frozenset[str]) -> bool:
-        """Whether it is here with all that it needs, taking the `assumed` names as met."""
+    def first_unmet(self, requirement: Requirement, assumed: frozenset[str]) -> Requirement | None:
+        """Of it and all that it needs, taking the `assumed` names as met."""
         pending, seen = [requirement], set()
         while pending:
             need = pending.pop()
@@ -75,7 +75,7 @@ class Installed:
             if name in assumed or str(need) in seen:
                 continue
             if not self.has(need):
-                return False
+                return need
             seen.add(str(need))
             pending += self.needs(name, sorted(need.extras))
-        return True
+        return None

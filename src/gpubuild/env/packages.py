@@ -11,6 +11,8 @@ from gpubuild import cache, console
 from gpubuild.config import Settings
 from gpubuild.env import torch_tree
 from gpubuild.env.installed import Installed
+from gpubuild.env.lock_format import RELOCK
+from gpubuild.env.locks import Covered, Pinned
 from gpubuild.env.overlay import Overlay
 from gpubuild.env.requirement_files import Requirements, Wanted, parse_requirement
 from gpubuild.errors import GpubuildError
@@ -64,26 +66,34 @@ class Packages:
         itself = self.project_name and canonicalize_name(self.project_name)
         requirements.wanted = [e for e in requirements.wanted if not itself or e.name != itself]
         seen_before = {key for keys in state.get("asked", {}).values() for key in keys}
-        missing = _missing(
-            requirements, self.installed(), frozenset({*owned, itself or ""}), seen_before
-        )
+        assumed = frozenset({*owned, itself or ""})
+        missing = _missing(requirements, self.installed(), assumed, seen_before)
         if missing:
             names = dict.fromkeys(entry.name or entry.text.rpartition("/")[2] for entry in missing)
             console.say("env", f"installing {', '.join(names)}")
             cache.save_state(self._file, _FORMAT, state | {"installing": True})
             cache.remove(self._log)
-            self._install(requirements, owned, itself)
+            # A pin that torch rules out has been dropped, with a warning.
+            assumed |= {canonicalize_name(n.name) for n in torch_tree.torch_needs(host_packages)}
+            self._install(requirements, owned, itself, assumed)
         self._refuse_shadows(owned)
         scripts.write_host_scripts(self._overlay, host_packages)
 
     def _install(
-        self, requirements: Requirements, owned: dict[str, str], itself: str | None
+        self,
+        requirements: Requirements,
+        owned: dict[str, str],
+        itself: str | None,
+        assumed: frozenset[str],
     ) -> None:
         from gpubuild.env import package_cache, pip_install
 
+        def check_locks() -> None:
+            self._require_whole_locks(requirements, assumed)
+
         def install() -> None:
             pip_install.install(
-                self._overlay, requirements, owned, itself, self._environ, self._log
+                self._overlay, requirements, owned, itself, self._environ, self._log, check_locks
             )
 
         entries = requirements.wanted + requirements.constraints
@@ -96,6 +106,28 @@ class Packages:
         package_cache.install_or_copy(
             self._overlay, self._settings.store, situation, options, self._environ, install
         )
+
+    def _require_whole_locks(self, requirements: Requirements, assumed: frozenset[str]) -> None:
+        installed, host = self.installed(), self._overlay.host
+        for entry in requirements.wanted:
+            if entry.parsed and isinstance(entry, Pinned) and not installed.has(entry.parsed):
+                raise GpubuildError(
+                    f"{entry.source} pins {entry.text}, and another file pins "
+                    f"{installed.version(entry.name or '')}",
+                    fix=RELOCK,
+                )
+            if not (entry.parsed and isinstance(entry, Covered)):
+                continue
+            if need := installed.first_unmet(entry.parsed, assumed):
+                raise GpubuildError(
+                    f"neither the lock nor the host has {need.name}{need.specifier}",
+                    details=[
+                        ("for", f"{entry.name} in {entry.source}"),
+                        ("lock", f"made for Python {entry.locked_for}"),
+                        ("host", f"Python {host.python_version}, torch {host.torch.version}"),
+                    ],
+                    fix=f"with this host, {RELOCK}",
+                )
 
     def _without_torch(self, host_packages: Installed, owned: dict[str, str]) -> Requirements:
         markers = self._overlay.host.markers
@@ -156,6 +188,8 @@ def _missing(
             for constraint in requirements.constraints
             if constraint.parsed and constraint.name == canonicalize_name(entry.parsed.name)
         ]
-        return installed.has_with_needs(entry.parsed, owned) and all(map(installed.has, limits))
+        if isinstance(entry, Pinned):
+            return installed.has(entry.parsed)
+        return not installed.first_unmet(entry.parsed, owned) and all(map(installed.has, limits))
 
     return [entry for entry in requirements.wanted if not is_met(entry)]

@@ -1,27 +1,20 @@
-"""Installing into the env with pip, which is shown stand-ins for torch and its runtime.
-
-Left alone, pip shadows the host's torch, and exits 0, as soon as anything wants another version.
-A stand-in is metadata with no dependencies, and a constraint holds pip to it.
-"""
+"""Installing into the env with pip, which is shown stand-ins for torch and its runtime."""
 
 import os
-import re
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
-
-from gpubuild import console, process
-from gpubuild.env import torch_tree
+from gpubuild import process
+from gpubuild.env.lock_format import RELOCK
+from gpubuild.env.lock_inputs import is_direct
+from gpubuild.env.locks import Covered, Pinned
 from gpubuild.env.overlay import Overlay
-from gpubuild.env.requirement_files import Requirements, Wanted, read_file
+from gpubuild.env.requirement_files import Requirements, Wanted
+from gpubuild.env.stand_ins import NO_SUCH_TORCH, StandIns, build_wanted_torch, take_constraints
 from gpubuild.host import installers
 
-_CONFLICT = re.compile(r"^\s+(\S+ \S+) depends on (.+)$", re.MULTILINE)
-_ANY_PROJECT_VERSION = "9999+host"
-_NO_SUCH_TORCH = "torch==0+host"
+_FIX = "correct the requirement that pip names, or install it into the host"
 
 
 def install(
@@ -31,116 +24,93 @@ def install(
     project_name: str | None,
     environ: Mapping[str, str],
     log: Path,
+    check_locks: Callable[[], None],
 ) -> None:
-    """Install `requirements`, which hold none of the `owned` packages, nor the project."""
+    """Install `requirements`, which hold none of the `owned` packages, nor the project.
+
+    `check_locks` is called before pip can make up, with no hash, for what a lock lacks.
+    """
     env = installers.pip_environ(overlay.activated(environ))
-    inherited = _take_constraints(env, owned, overlay.host.markers)
-    constraints = [*inherited, *(entry.text for entry in requirements.constraints)]
-    pip = _Pip(overlay, owned, project_name, constraints, env, log)
-    for options in dict.fromkeys(entry.options for entry in requirements.wanted):
-        together = [entry for entry in requirements.wanted if entry.options == options]
+    wanted = [entry for entry in requirements.wanted if not isinstance(entry, Covered)]
+    pinned: list[Wanted] = [entry for entry in wanted if isinstance(entry, Pinned)]
+    constraints = [*take_constraints(env, owned, overlay.host.markers), *requirements.constraints]
+    constraints += [entry for entry in pinned if not is_direct(entry)]
+    fix = f"{_FIX}; if it is locked, correct the .in file and {RELOCK}" if pinned else _FIX
+    pip = _Pip(overlay, StandIns(owned, project_name), constraints, env, log, fix)
+    for options, together in _by_options(wanted).items():
         # pip checks hashes for all of an install or for none of it.
-        if hashed := [_line(entry, entry.hashes) for entry in together if entry.hashes]:
+        if hashed := [line(entry, entry.hashes) for entry in together if entry.hashes]:
             pip.install([*options, *hashed], "--no-deps", "--require-hashes")
+    for options, together in _by_options(e for e in pinned if not e.hashes).items():
+        pip.install([*options, *map(line, together)], "--no-deps")
+    check_locks()
+    others = [entry for entry in wanted if not isinstance(entry, Pinned)]
+    for options, together in _by_options(others).items():
         if options:
-            pip.install([*options, *map(_line, together)])
-    pip.install([_line(entry) for entry in requirements.wanted])
+            pip.install([*options, *map(line, together)])
+    pip.install(list(map(line, others)))
 
 
-def _line(entry: Wanted, hashes: Iterable[str] = ()) -> str:
+def line(entry: Wanted, hashes: Iterable[str] = ()) -> str:
     return " ".join([entry.text, *(f"--hash={value}" for value in hashes), entry.build_options])
 
 
-def _take_constraints(
-    env: dict[str, str], owned: Mapping[str, str], markers: Mapping[str, str]
-) -> list[str]:
-    """Move the user's constraints out of `env`, less those on the packages that the host owns."""
-    names = env.pop("PIP_CONSTRAINT", "").split()
-    if urls := [name for name in names if "://" in name]:
-        env["PIP_CONSTRAINT"] = " ".join(urls)
-    files = [read_file(Path(name), Path.cwd(), env) for name in names if name not in urls]
-    return [
-        entry.text
-        for file in files
-        for entry in file.wanted + file.constraints
-        if entry.name not in owned and entry.applies(markers)
-    ]
+def constraint_line(entry: Wanted) -> str:
+    """pip takes no extras in a constraint."""
+    if entry.parsed is None or not entry.parsed.extras:
+        return entry.text
+    return entry.parsed.name + entry.text.partition("]")[2]
+
+
+def _by_options(entries: Iterable[Wanted]) -> dict[tuple[str, ...], list[Wanted]]:
+    groups: dict[tuple[str, ...], list[Wanted]] = {}
+    for entry in entries:
+        groups.setdefault(entry.options, []).append(entry)
+    return groups
 
 
 class _Pip:
     def __init__(
         self,
         overlay: Overlay,
-        owned: Mapping[str, str],
-        project_name: str | None,
-        constraints: list[str],
+        stand_ins: StandIns,
+        constraints: list[Wanted],
         env: dict[str, str],
         log: Path,
+        fix: str,
     ) -> None:
         self._overlay = overlay
-        self._owned = owned
+        self._stand_ins = stand_ins
         self._constraints = constraints
         self._env = env
         self._log = log
-        self._claimed = {name: torch_tree.unpublished(version) for name, version in owned.items()}
-        if project_name:
-            self._claimed[project_name] = _ANY_PROJECT_VERSION
-        self._relaxed: set[str] = set()
+        self._fix = fix
 
     def install(self, lines: list[str], *flags: str) -> None:
         while not (finished := self._attempt(lines, flags)).ok:
-            if "--no-build-isolation" not in flags and _build_wanted_torch(finished.stdout):
+            if "--no-build-isolation" not in flags and build_wanted_torch(finished.stdout):
                 flags = (*flags, "--no-build-isolation")
-            elif not self._relax(finished.stdout):
+            elif not self._stand_ins.relax(finished.stdout):
                 raise installers.pip_failure(
-                    "cannot install the project's requirements",
-                    finished,
-                    self._log,
-                    fix="correct the requirement that pip names, or install it into the host",
+                    "cannot install the project's requirements", finished, self._log, self._fix
                 )
-
-    def _relax(self, output: str) -> bool:
-        """If a package wants another torch, have the stand-in claim to be that one."""
-        for asker, text in _CONFLICT.findall(output):
-            try:
-                need = Requirement(text.replace(" and ", ","))
-            except InvalidRequirement:
-                continue
-            name = canonicalize_name(need.name)
-            if name not in self._claimed or name in self._relaxed:
-                continue
-            version = torch_tree.version_meeting(need.specifier)
-            if version and not torch_tree.accepts(need, self._claimed[name]):
-                if name in self._owned:
-                    console.warn(torch_tree.mismatch(asker, need, self._owned[name]))
-                self._claimed[name] = version
-                self._relaxed.add(name)
-                return True
-        return False
 
     def _attempt(self, lines: list[str], flags: Iterable[str]) -> process.Finished:
         with tempfile.TemporaryDirectory(prefix="gpubuild-") as temporary:
             folder = Path(temporary)
-            for name, version in self._claimed.items():
-                info = folder / f"{name.replace('-', '_')}-{version}.dist-info"
-                info.mkdir()
-                (info / "METADATA").write_text(
-                    f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-                )
-            pins = [f"{name}=={version}" for name, version in self._claimed.items()]
+            for _, stem, metadata in self._stand_ins.metadata():
+                (folder / f"{stem}.dist-info").mkdir()
+                (folder / f"{stem}.dist-info" / "METADATA").write_text(metadata)
+            pins = [f"{name}=={version}" for name, version in self._stand_ins.versions.items()]
             command = [*installers.PIP, f"--python={self._overlay.python}", "install", *flags]
             command += ["--no-warn-script-location", "--no-warn-conflicts", "--no-compile"]
             files = {"requirement": lines}
             if "--require-hashes" not in flags:
-                files["constraint"] = [*pins, *self._constraints]
+                files["constraint"] = [*pins, *map(constraint_line, self._constraints)]
             if "--no-build-isolation" not in flags:
-                files["build-constraint"] = [_NO_SUCH_TORCH]
+                files["build-constraint"] = [NO_SUCH_TORCH]
             for option, content in files.items():
                 (folder / option).write_text("\n".join(content), encoding="utf-8")
                 command.append(f"--{option}={folder / option}")
             path = os.pathsep.join(filter(None, [temporary, self._env.get("PYTHONPATH")]))
             return process.logged(command, self._log, env=self._env | {"PYTHONPATH": path})
-
-
-def _build_wanted_torch(output: str) -> bool:
-    return _NO_SUCH_TORCH in output or "No module named 'torch'" in output

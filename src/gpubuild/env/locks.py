@@ -1,0 +1,98 @@
+"""What a build makes of gpubuild's locks. Any other lock is a requirements file like the rest."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gpubuild.config import Settings, read_pyproject
+from gpubuild.env.lock_format import RELOCK, Header, read_header
+from gpubuild.env.lock_inputs import direct_key, files_of, inputs_digest, is_direct, read_inputs
+from gpubuild.env.requirement_files import Requirements, Wanted, parse_requirement, read_file
+from gpubuild.env.usual_files import files_to_install
+from gpubuild.errors import GpubuildError
+
+
+@dataclass(frozen=True)
+class Pinned(Wanted):
+    """Installed with nothing that it depends on, which is in the lock too."""
+
+
+@dataclass(frozen=True)
+class Covered(Wanted):
+    """A line of a .in file. It is never installed: the pins and the host must meet it."""
+
+    locked_for: str = ""
+    """The version of Python."""
+
+
+def stale_locks(
+    project: Path, settings: Settings, environ: Mapping[str, str]
+) -> list[GpubuildError]:
+    """Why a build would refuse each lock, or other requirements file, that it installs from."""
+    early, late = files_to_install(project, read_pyproject(project), settings.test_requirements)
+    problems = {}
+    for file in early + late:
+        try:
+            read_with_locks(file, project, environ)
+        except GpubuildError as error:
+            problems[error.message] = error
+    return list(problems.values())
+
+
+def read_with_locks(file: Path, project: Path, environ: Mapping[str, str]) -> Requirements:
+    """What `file` asks for. It may be a lock or include some, and each must be up to date."""
+    found = read_file(file, project, environ).scoped()
+    for lock in dict.fromkeys([file, *files_of(found.wanted + found.constraints)]):
+        header = read_header(lock)
+        if header is None:
+            continue
+        inputs = _current_inputs(lock, header, project, environ)
+        pins = [entry for entry in found.wanted if entry.source == str(lock)]
+        if pins or lock == file:
+            found.wanted = [entry for entry in found.wanted if entry.source != str(lock)]
+            found.wanted += _pinned(lock, pins, inputs)
+            found.wanted += _from_inputs(header, inputs.scoped())
+            found.project_extras |= inputs.project_extras
+    return found
+
+
+def _current_inputs(
+    lock: Path, header: Header, project: Path, environ: Mapping[str, str]
+) -> Requirements:
+    source = lock.with_suffix(".in")
+    if not source.is_file():
+        raise GpubuildError(
+            f"the lock {lock} was made from {source.name}, which is gone",
+            fix="bring that file back, or delete the lock",
+        )
+    inputs = read_inputs(source, project, environ)
+    if inputs_digest(inputs) != header.inputs:
+        raise GpubuildError(
+            f"the lock {lock} is out of date",
+            details=[("why", f"{source.name}, or what it includes, now asks for something else")],
+            fix=RELOCK,
+        )
+    return inputs
+
+
+def _pinned(lock: Path, pins: list[Wanted], inputs: Requirements) -> Iterator[Wanted]:
+    build_options = {e.name: e.build_options for e in inputs.wanted if e.build_options}
+    for pin in pins:
+        if not pin.hashes:
+            raise GpubuildError(
+                f"the lock {lock} has no hash for {pin.name or 'a path or a URL'}",
+                fix=f"add requirements to the .in file only; then {RELOCK}",
+            )
+        options = (*inputs.pip_options, *pin.options)
+        whole = replace(pin, options=options, build_options=build_options.get(pin.name, ""))
+        yield Pinned(**vars(whole))
+
+
+def _from_inputs(header: Header, inputs: Requirements) -> Iterator[Wanted]:
+    direct = {each.key: each for each in header.direct}
+    for entry in inputs.wanted:
+        if locked := is_direct(entry) and direct.get(direct_key(entry)):
+            yield Pinned(**vars(replace(entry, hashes=locked.hashes)))
+            entry = entry if entry.parsed else parse_requirement(locked.name, entry.source)
+        # What is left with no name is a path whose marker ruled it out when the lock was made.
+        yield Covered(**vars(entry), locked_for=header.python) if entry.parsed else entry
