@@ -112,6 +112,13 @@ class Invocation:
 
         return run_doctor(self._here, arguments)
 
+    def lock(self, arguments: Sequence[str]) -> Outcome:
+        """Compile requirements/*.in to hashed locks: lock -- [--upgrade] [-P package]."""
+        from gpubuild.locking.session import run_lock
+
+        run_lock(self._here, arguments)
+        return Outcome()
+
     def clean(self, _: Sequence[str]) -> Outcome:
         """Remove what gpubuild made in this worktree. The shared cache stays."""
         from gpubuild.building.outputs import Outputs
@@ -133,7 +140,8 @@ class Invocation:
                 return False  # It reports them as a finding.
             self._contained.prepare(session.__name__)
             raise
-        runs_here = session in (Invocation.run, Invocation.doctor) or settings.launcher == "local"
+        never_jobs = (Invocation.run, Invocation.doctor, Invocation.lock)
+        runs_here = session in never_jobs or settings.launcher == "local"
         return bool(settings.image) and runs_here
 
     def _end_leftovers(self) -> None:
@@ -167,6 +175,7 @@ SESSIONS: dict[str, Session] = {
     "test_multi_gpu": Invocation.test_multi_gpu,
     "stress": Invocation.stress,
     "doctor": Invocation.doctor,
+    "lock": Invocation.lock,
     "run": Invocation.run,
     "clean": Invocation.clean,
 }

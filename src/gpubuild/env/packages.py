@@ -14,7 +14,7 @@ from gpubuild.env.installed import Installed
 from gpubuild.env.lock_format import RELOCK
 from gpubuild.env.locks import Covered, Pinned
 from gpubuild.env.overlay import Overlay
-from gpubuild.env.requirement_files import Requirements, Wanted, parse_requirement
+from gpubuild.env.requirement_files import Requirements, Wanted
 from gpubuild.errors import GpubuildError
 from gpubuild.files import NATIVE_SUFFIXES, file_digest, list_files
 
@@ -130,19 +130,13 @@ class Packages:
                 )
 
     def _without_torch(self, host_packages: Installed, owned: dict[str, str]) -> Requirements:
-        markers = self._overlay.host.markers
         everything = sum(self._groups.values(), Requirements())
-        needs = torch_tree.torch_needs(host_packages)
-        wanted, notices = torch_tree.without_torch_tree(
-            [entry for entry in everything.wanted if entry.applies(markers)], owned, needs
-        )
-        constraints, _ = torch_tree.without_torch_tree(
-            [entry for entry in everything.constraints if entry.applies(markers)], owned, needs
+        wanted, constraints, notices = torch_tree.for_host(
+            everything, host_packages, owned, self._overlay.host.markers
         )
         for notice in sorted(set(notices) - self._notices):
             console.warn(notice)
         self._notices.update(notices)
-        constraints += [parse_requirement(f"{n.name}{n.specifier}", "torch") for n in needs]
         return replace(everything, wanted=wanted, constraints=constraints)
 
     def _refuse_shadows(self, owned: Mapping[str, str]) -> None:

@@ -1,7 +1,7 @@
 """Keeping torch, and what only torch needs, out of everything that gpubuild installs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from gpubuild.env.installed import Installed
-from gpubuild.env.requirement_files import Wanted
+from gpubuild.env.requirement_files import Requirements, Wanted, parse_requirement
 
 # Binaries that a torch build is tied to. Another version of one breaks it as another torch would.
 _RUNTIME = re.compile(
@@ -39,6 +39,19 @@ def torch_needs(host_packages: Installed) -> list[Requirement]:
     ]
 
 
+def for_host(
+    asked: Requirements, host_packages: Installed, owned: dict[str, str], markers: Mapping[str, str]
+) -> tuple[list[Wanted], list[Wanted], list[str]]:
+    """The requirements and the constraints to give pip, and the notices."""
+    needs = torch_needs(host_packages)
+    (wanted, notices), (constraints, _) = (
+        without_torch_tree([entry for entry in entries if entry.applies(markers)], owned, needs)
+        for entries in (asked.wanted, asked.constraints)
+    )
+    constraints += [parse_requirement(f"{need.name}{need.specifier}", "torch") for need in needs]
+    return wanted, constraints, notices
+
+
 def without_torch_tree(
     wanted: Sequence[Wanted], owned: dict[str, str], needs: Sequence[Requirement]
 ) -> tuple[list[Wanted], list[str]]:
@@ -49,7 +62,7 @@ def without_torch_tree(
     needed = {str(canonicalize_name(need.name)): need for need in needs}
     kept, dropped, notices = [], {"torch"}, []
     for entry in wanted:
-        name, pin = entry.name or "", _pin(entry)
+        name, pin = entry.name or "", pin_of(entry)
         if name in owned:
             if entry.parsed and (entry.parsed.url or not accepts(entry.parsed, owned[name])):
                 notices.append(mismatch(entry.source, entry.parsed, owned[name]))
@@ -96,10 +109,10 @@ def version_meeting(specifier: SpecifierSet) -> str | None:
 
 
 def _is_exact(entry: Wanted) -> bool:
-    return bool(_pin(entry) or (entry.parsed and entry.parsed.url))
+    return bool(pin_of(entry) or (entry.parsed and entry.parsed.url))
 
 
-def _pin(entry: Wanted) -> str | None:
+def pin_of(entry: Wanted) -> str | None:
     clauses = entry.parsed.specifier if entry.parsed else ()
     return next(
         (c.version for c in clauses if c.operator in ("==", "===") and "*" not in c.version), None

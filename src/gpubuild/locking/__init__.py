@@ -1,0 +1,1 @@
+"""The `lock` session: .in files compiled to hashed locks, with pip-tools."""
