@@ -97,7 +97,7 @@ def parse_toml(text: str) -> dict[str, Any]:
     # The parser is quadratic in the parts of a key, and Python in the digits of a number.
     bare = re.sub(_TOML_STRING_OR_COMMENT, "s", text)
     if max(map(len, re.findall(r"\w+", bare)), default=0) > MAX_TOML_WORD:
-        raise PastLimit(f"it has a number or a key of more than {MAX_TOML_WORD} characters")
+        raise PastLimit(f"it has a number or a key of more than {MAX_TOML_WORD:,} characters")
     if any(key.count(".") > MAX_DEPTH for key in re.split(r"[\n=,]", bare)):
         raise PastLimit(_TOO_DEEP)
     try:

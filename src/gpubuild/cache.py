@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gpubuild import console
+from gpubuild import bounded, console
+from gpubuild.errors import GpubuildError
 
 _COMPLETE_MARKER = ".complete"
 
@@ -83,8 +84,8 @@ def save_state(path: Path, version: int, state: dict[str, Any]) -> None:
 def load_state(path: Path, version: int) -> dict[str, Any] | None:
     """Read what `save_state` wrote. State can be made again, so anything unusable is None."""
     try:
-        state = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        state = bounded.read_json(path, "the state file")
+    except GpubuildError:
         return None
     if not isinstance(state, dict) or state.pop("format", None) != version:
         return None

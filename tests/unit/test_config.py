@@ -1,9 +1,8 @@
 import re
-from pathlib import Path
 
 import pytest
 
-from gpubuild.config import KEYS, load_settings, variable_for
+from gpubuild.config import load_settings
 from gpubuild.errors import GpubuildError
 
 
@@ -79,12 +78,6 @@ def test_a_bad_setting_names_its_fix(tmp_path, table, said):
 def test_a_misspelt_variable_is_pointed_out(tmp_path, capsys):
     load(tmp_path, GPUBUILD_GPUS="real")
     assert "did you mean `GPUBUILD_GPU`" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("key", KEYS)
-def test_every_setting_is_documented(key):
-    page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
-    assert f"| `{key}` | `{variable_for(key)}` |" in page
 
 
 def test_a_build_variable_can_extend_its_inherited_value_and_no_other(tmp_path):

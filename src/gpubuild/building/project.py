@@ -1,10 +1,12 @@
 """The project to build: its backend and the files in its folder."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpubuild import hints
 from gpubuild.config import read_pyproject
 from gpubuild.errors import GpubuildError
 from gpubuild.files import list_files
@@ -84,7 +86,7 @@ def read_project(folder: Path) -> Project:
     build_system = pyproject.get("build-system", {})
     requires = build_system.get("requires", [])
     backend = str(build_system.get("build-backend", _DEFAULT_BACKEND))
-    return Project(
+    project = Project(
         folder=folder,
         pyproject=pyproject,
         backend=backend,
@@ -92,6 +94,9 @@ def read_project(folder: Path) -> Project:
         build_requires=requires + [_EDITABLE_SETUPTOOLS] * backend.startswith("setuptools."),
         files=list_files(folder),
     )
+    if project.tool in ("setuptools", "cmake", "meson"):
+        _require_plain_utf8(folder / "pyproject.toml")
+    return project
 
 
 def _check_shape(
@@ -100,7 +105,7 @@ def _check_shape(
     def expect(what: str, value: object, kind: type) -> None:
         if not isinstance(value, kind):
             raise GpubuildError(
-                f"{what} in {folder / 'pyproject.toml'} cannot be {value!r}",
+                f"{what} in {folder / 'pyproject.toml'} cannot be {hints.shown(value)}",
                 fix=f"make it {_TOML_NAMES[kind]}",
             )
 
@@ -108,3 +113,14 @@ def _check_shape(
     expect(f"`{table}`", content, dict)
     for key in kinds.keys() & content.keys():
         expect(f"`{table}.{key}`", content[key], kinds[key])
+        for entry in content[key] if kinds[key] is list else ():
+            expect(f"an entry of `{table}.{key}`", entry, str)
+
+
+def _require_plain_utf8(file: Path) -> None:
+    """gpubuild reads more, but these backends would end in a traceback."""
+    if file.is_file() and json.detect_encoding(file.read_bytes()) != "utf-8":
+        raise GpubuildError(
+            f"{file} has a byte-order mark or is UTF-16, so the build backend cannot read it",
+            fix="save it as UTF-8 without a BOM",
+        )

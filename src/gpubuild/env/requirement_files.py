@@ -3,22 +3,35 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from gpubuild import bounded, hints
 from gpubuild.errors import GpubuildError
 
-_OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
+MAX_BYTES = 16 << 20
+MAX_LINES = 200_000
+MAX_ENTRIES = 10_000
+MAX_ENTRY_CHARACTERS = 10_000
+MAX_FILES = 1000
+
+_OPTION = re.compile(r"(--[\w-]+|-[a-zA-Z])(.*)")
+_HASH = re.compile(r"\s--hash[=\s]+(\S+)")
+_COMMENT = re.compile(r"(?:^|\s)#")
 _LOCAL = re.compile(r"(?P<path>.*?)(?:\[(?P<extras>[^]]*)])?(?P<marker>\s*;.*)?")
 _URL = re.compile(r"[\w+]+://")
 _ARCHIVES = (".whl", ".zip", ".tar.gz")
-_SOURCE_OPTION = re.compile(
-    r"-i|--((extra-)?index-url|no-index|trusted-host|pre|(prefer|only|no)-binary)"
+_SWITCHES = ("--no-index", "--pre", "--prefer-binary", "--require-hashes")
+_FLAGS = (
+    *("-r", "--requirement", "-c", "--constraint", "-e", "--editable", "-f", "--find-links"),
+    *("-i", "--index-url", "--extra-index-url", "--trusted-host", "--only-binary", "--no-binary"),
+    *_SWITCHES,
 )
 
 
@@ -82,97 +95,136 @@ class Requirements:
 def parse_requirement(text: object, source: str) -> Wanted:
     try:
         parsed = Requirement(str(text))
-    except InvalidRequirement as error:
+    except (InvalidRequirement, RecursionError) as error:
+        cause = "it nests too deeply" if isinstance(error, RecursionError) else str(error)
         raise GpubuildError(
-            f"{source} holds {text!r}, which is not a requirement",
-            details=[("cause", str(error))],
+            f"{source} holds {hints.shown(text)}, which is not a requirement",
+            details=[("cause", cause.partition("\n")[0]), *hints.odd_character(text)],
             fix="write it as pip would take it, as in `numpy>=1.26`",
         ) from error
     return Wanted(str(parsed), source, parsed)
 
 
-def read_file(
-    file: Path, project: Path, environ: Mapping[str, str], parents: tuple[Path, ...] = ()
-) -> Requirements:
-    if file.resolve() in parents:
-        raise GpubuildError(f"{file} includes itself", fix="remove the -r or -c line that loops")
-    try:
-        content = file.read_bytes()
-        # PowerShell's `pip freeze >` writes UTF-16.
-        text = content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
-    except (OSError, UnicodeDecodeError) as error:
-        raise GpubuildError(
-            f"cannot read the requirements file {file}: {getattr(error, 'strerror', error)}",
-            fix="correct the name where it is given, and save the file as UTF-8",
-        ) from error
-    text = re.sub(r"\$\{([A-Z0-9_]+)}", lambda match: environ.get(match[1], match[0]), text)
-    result = Requirements()
-    for line, comments in _entries(text):
-        result += read_line(line, file, project, environ, (*parents, file.resolve()), comments)
-    return result
+def read_file(file: Path, project: Path, environ: Mapping[str, str]) -> Requirements:
+    return _Reader(project, environ).file(file)
 
 
-def read_line(
-    line: str,
-    file: Path,
-    project: Path,
-    environ: Mapping[str, str],
-    parents: tuple[Path, ...] = (),
-    comments: str = "",
-) -> Requirements:
+def read_line(line: str, file: Path, project: Path, environ: Mapping[str, str]) -> Requirements:
     """What one line of `file` asks for."""
-    if settings := re.search(r"\s+((--config-settings|-C)[\s=].*)", line):
-        plain = read_line(line[: settings.start()], file, project, environ, parents, comments)
-        return replace(plain, wanted=[replace(w, build_options=settings[1]) for w in plain.wanted])
-    option = _OPTION.fullmatch(line)
-    if option is None:
-        return _read_requirement(line, str(file), project, comments)
-    flag, value = option[1], option[2].strip("'\"")
-    remote = [Wanted(line, str(file))] if _URL.match(value) else []  # Left for pip to fetch.
-    if flag in ("-r", "--requirement"):
-        if remote:
-            return Requirements(remote)
-        return read_file(file.parent / value, project, environ, parents)
-    if flag in ("-c", "--constraint"):
-        return Requirements(
-            constraints=remote or read_file(file.parent / value, project, environ, parents).wanted
-        )
-    if flag in ("-e", "--editable"):
-        return _read_location(value, str(file), project, prefix="-e ")
-    if flag in ("-f", "--find-links"):
-        beside = file.parent / value
-        return Requirements(
-            pip_options=[f"-f {shlex.quote(str(beside) if beside.exists() else value)}"]
-        )
-    if _SOURCE_OPTION.fullmatch(flag):
+    return _Reader(project, environ).line(line, file)
+
+
+class _Reader:
+    """Reads one file with those that it includes. The limits are on all of them together."""
+
+    def __init__(self, project: Path, environ: Mapping[str, str]) -> None:
+        self._project = project
+        self._environ = environ
+        self._open: list[str] = []
+        self._files = self._characters = self._entries = 0
+
+    def file(self, file: Path) -> Requirements:
+        text = bounded.read_text(file, "the requirements file", MAX_BYTES)
+        if (identity := os.path.realpath(file)) in self._open:
+            raise GpubuildError(
+                f"{file} includes itself", fix="remove the -r or -c line that loops"
+            )
+        self._open.append(identity)
+        self._files += 1
+        self._characters += len(text)
+        self._require(len(self._open), bounded.MAX_DEPTH, "levels of included files")
+        self._require(self._files, MAX_FILES, "included files")
+        self._require(self._characters, MAX_BYTES, "characters")
+        self._require(max(text.count("\n"), text.count("\r")), MAX_LINES, "lines in a file")
+        text = re.sub(r"\$\{([A-Z0-9_]+)}", lambda name: self._environ.get(name[1], name[0]), text)
+        entries = list(islice(_entries(text), MAX_ENTRIES + 1))
+        self._entries += len(entries)
+        self._require(self._entries, MAX_ENTRIES, "entries")
+        result = Requirements()
+        for line, comments in entries:
+            result += self.line(line, file, comments)
+        self._open.pop()
+        return result
+
+    def _require(self, count: int, most: int, what: str) -> None:
+        if count > most:
+            raise GpubuildError(
+                f"the requirements in {self._open[0]} are past the limit of {most:,} {what}",
+                fix="check that it is the right file",
+            )
+
+    def line(self, line: str, file: Path, comments: str = "") -> Requirements:
+        if len(_HASH.sub("", line).rstrip()) > MAX_ENTRY_CHARACTERS or "\0" in line:
+            problem = "a NUL" if "\0" in line else f"more than {MAX_ENTRY_CHARACTERS:,} characters"
+            raise GpubuildError(
+                f"{file} has an entry with {problem}", fix="check that it is the right file"
+            )
+        if settings := re.search(r"\s((--config-settings|-C)[\s=].*)", line):
+            plain = self.line(line[: settings.start()].rstrip(), file, comments)
+            wanted = [replace(entry, build_options=settings[1]) for entry in plain.wanted]
+            return replace(plain, wanted=wanted)
+        if option := _OPTION.fullmatch(line):
+            return self._option(_flag(option[1], file), option[2], file)
+        return _read_requirement(line, str(file), self._project, comments)
+
+    def _option(self, flag: str, rest: str, file: Path) -> Requirements:
+        line, value = flag + rest, re.sub(r"^[\s=]*", "", rest).strip("'\"")
+        if flag == "--require-hashes":  # Hashes are checked wherever they are given.
+            return Requirements()
+        if not value and flag not in _SWITCHES:
+            raise GpubuildError(f"{file} has {flag} with no value", fix="put that on the same line")
+        remote = [Wanted(line, str(file))] if _URL.match(value) else []  # Left for pip to fetch.
+        if flag in ("-r", "--requirement"):
+            return Requirements(remote) if remote else self.file(file.parent / value)
+        if flag in ("-c", "--constraint"):
+            return Requirements(constraints=remote or self.file(file.parent / value).wanted)
+        if flag in ("-e", "--editable"):
+            return _read_location(value, str(file), self._project, prefix="-e ")
+        if flag in ("-f", "--find-links"):
+            place = str(file.parent / value) if os.path.exists(file.parent / value) else value
+            return Requirements(pip_options=[f"-f {shlex.quote(place)}"])
         return Requirements(pip_options=[line])
-    if flag == "--require-hashes":  # Hashes are checked wherever they are given.
-        return Requirements()
-    raise GpubuildError(
-        f"{file} has the option {flag}, which gpubuild does not take", fix="remove it"
-    )
 
 
-def _entries(text: str) -> list[tuple[str, str]]:
+def _flag(written: str, file: Path) -> str:
+    """The option's own spelling. pip takes the start of a long one, as in --extra-index."""
+    flag = written.lower().replace("_", "-") if written.startswith("--") else written
+    meant = [flag] if flag in _FLAGS else [each for each in _FLAGS if each.startswith(flag)]
+    if len(meant) == 1:
+        return meant[0]
+    if flag == "--hash":
+        fix = "end the line above with ` \\`, as a hash belongs to a requirement"
+    else:
+        close = hints.closest(flag.lower(), _FLAGS, cutoff=0.8)
+        fix = f"did you mean `{close[0]}`?" if close else "remove it"
+    raise GpubuildError(f"{file} has the option {written}, which gpubuild does not take", fix=fix)
+
+
+def _entries(text: str) -> Iterator[tuple[str, str]]:
     """Each logical line, with the comments on it and those indented below it."""
-    entries: list[tuple[str, str]] = []
-    continued = ""
+    entry = ""
+    comments: list[str] = []
+    continued: list[str] = []
     for physical in [*text.splitlines(), ""]:
-        code, *comment = re.split(r"(?:^|\s)#", physical, maxsplit=1)
-        line = (continued + code).strip()
-        continued = line[:-1] if line.endswith("\\") else ""
-        if line and not continued:
-            entries.append((line, "".join(comment)))
-        elif entries and comment and physical[:1].isspace():
-            entries[-1] = (entries[-1][0], f"{entries[-1][1]}\n{comment[0]}")
-    return entries
+        # Joining files leaves a BOM at the start of a line.
+        code, *comment = _COMMENT.split(physical.lstrip("\ufeff"), maxsplit=1)
+        if code.rstrip().endswith("\\"):
+            continued.append(code.rstrip()[:-1])
+            continue
+        line, continued = "".join([*continued, code]).strip(), []
+        if line:
+            if entry:
+                yield entry, "\n".join(comments)
+            entry, comments = line, comment
+        elif physical[:1].isspace():
+            comments += comment
+    if entry:
+        yield entry, "\n".join(comments)
 
 
 def _read_requirement(line: str, source: str, project: Path, comments: str) -> Requirements:
-    hashes = tuple(re.findall(r"\s--hash[=\s]+(\S+)", line))
-    text = re.sub(r"\s+--hash[=\s]+\S+", "", line)
+    hashes = tuple(_HASH.findall(line))
+    text = _HASH.sub("", line).rstrip()
     head = re.split(r"[;@\[]", text)[0].strip()
     if head.startswith(".") or "/" in head or head.endswith(_ARCHIVES):
         return _read_location(text, source, project, prefix="", hashes=hashes)
@@ -192,7 +244,7 @@ def _read_location(
         location = unquote(re.sub(r"^file:(//)?|#.*", "", location))
     if not _URL.match(location):
         path = Path(os.path.abspath(project / location))
-        if path.resolve() == project.resolve():
+        if "\0" not in location and os.path.realpath(path) == os.path.realpath(project):
             return Requirements(project_extras=set(re.findall(r"[\w.-]+", parts["extras"] or "")))
         location = path.as_uri()
     extras = "" if parts["extras"] is None else f"[{parts['extras']}]"

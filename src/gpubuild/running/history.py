@@ -12,6 +12,7 @@ _FORMAT = 1
 _SELECTIONS_KEPT = 50
 _NEW_TESTS_A_WORKER = 12
 _CONTROLLER_SECONDS = 0.5
+_MOST = 10**9  # Seconds or workers. Sums of larger ones could overflow.
 _LEAST_SECONDS = 0.001  # What pytest itself spends on a test.
 
 
@@ -61,4 +62,4 @@ class History:
 
 def _numbers(table: object) -> dict[str, float]:
     entries = table.items() if isinstance(table, Mapping) else ()
-    return {key: n for key, n in entries if isinstance(n, int | float) and 0 <= n < math.inf}
+    return {key: n for key, n in entries if isinstance(n, int | float) and 0 <= n < _MOST}

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gpubuild import cache, process
+from gpubuild import bounded, cache, console, process
 from gpubuild.config import root_above
 from gpubuild.env.worktree import Worktree
 from gpubuild.errors import GpubuildError
@@ -84,10 +84,12 @@ class Runner:
                 return None
             shutil.copytree(reports, folder / "reports", symlinks=True, ignore=_special_files)
         try:
-            report: dict[str, Any] = json.loads((folder / "reports/report.json").read_bytes())
-        except (FileNotFoundError, ValueError):
+            report = bounded.read_json(folder / "reports/report.json", "the report")
+        except GpubuildError as error:
+            if (folder / "reports/report.json").exists():
+                console.warn(error.message)
             return None
-        return report
+        return report if isinstance(report, dict) else None
 
     @cached_property
     def _cwd(self) -> Path:

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from gpubuild.env.requirement_files import read_file
@@ -82,3 +84,41 @@ def test_build_options_and_remote_files_are_left_to_pip(read):
 def test_a_marker_that_cannot_be_evaluated_is_named(read):
     with pytest.raises(GpubuildError, match="cannot evaluate the marker"):
         read('a; python_version ~= "3"').wanted[0].applies({})
+
+
+def test_options_as_people_spell_them(read):
+    text = "--extra-index a\n--Index_URL=b\n--pre\n-c /dev/null\n\ufeffc"
+    assert read(text).pip_options == ["--extra-index-url a", "--index-url=b", "--pre"]
+    assert [entry.text for entry in read(text).wanted] == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("a; os_name == \u201cposix\u201d", "left double quotation mark"),
+        ("\u2013r more.txt", "en dash"),
+        ("a==1\n  --hash=sha256:11", "end the line above"),
+        ("-r\nmore.txt", "-r with no value"),
+        ("-R more.txt", "did you mean `-r`"),
+        ("--indx-url a", "did you mean `--index-url`"),
+        ("pip install a", "not a requirement"),
+        ("-r a\0b", "a NUL"),
+        ("a @ https://me:hunter2@host/a b", r"https://\*\*\*@host"),
+    ],
+)
+def test_slips_are_named(read, text, said):
+    with pytest.raises(GpubuildError, match=said) as error:
+        read(text)
+    assert "hunter2" not in str(error.value)
+
+
+def test_damage_never_gives_another_kind_of_error(read):
+    generator, refused = random.Random(0), 0
+    pieces = ["a", "==1", "-r", "-e", "-f", "./", "file:", "%00", ".whl", "x" * 300, "--hash=a"]
+    pieces += [*" \n\\#;@[]/'\0", "https://", "${A}", " -C "]
+    for _ in range(1500):
+        try:
+            read("".join(generator.choices(pieces, k=generator.randint(1, 6))))
+        except GpubuildError:
+            refused += 1
+    assert 0 < refused < 1500

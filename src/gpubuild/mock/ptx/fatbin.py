@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpubuild.mock.ptx.errors import Malformed, Unsupported
+from gpubuild.mock.ptx.errors import Malformed, TooBig, Unsupported
 
 _MAGIC = 0xBA55ED50
 _HEADER = struct.Struct("<I2xHQ")  # magic, header size, size of the entries
@@ -15,7 +15,8 @@ _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
 _PTX_KIND = 1
 _LZ4, _ZSTD = 0x2000, 0x8000
 _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x100000, 0x200000
-_MAX_PTX_BYTES = 1 << 31
+MAX_FATBIN_BYTES = 2 << 30
+MAX_PTX_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,11 @@ class Image:
         return self._decompress().rstrip(b"\0")
 
     def _decompress(self) -> bytes:
-        if not self.flags & (_ZSTD | _LZ4):
+        is_compressed = self.flags & (_ZSTD | _LZ4)
+        if (size := self.text_bytes if is_compressed else len(self.payload)) > MAX_PTX_BYTES:
+            raise TooBig("the PTX of one source file", size, MAX_PTX_BYTES)
+        if not is_compressed:
             return self.payload
-        if self.text_bytes > _MAX_PTX_BYTES:
-            raise Malformed(f"the fatbin claims {self.text_bytes} bytes of PTX")
         text = self._unzstd() if self.flags & _ZSTD else self._unlz4()
         if len(text) != self.text_bytes:
             raise Malformed(f"the fatbin's PTX has {len(text)} bytes, not {self.text_bytes}")
@@ -81,6 +83,10 @@ def read_images(file: Path, offset: int) -> list[Image]:
                 raise Malformed(f"there is no fatbin at byte {offset} of {file}")
             if offset + header_bytes + entry_bytes > os.fstat(stream.fileno()).st_size:
                 raise Malformed(f"the fatbin at byte {offset} of {file} is cut short")
+            if entry_bytes > MAX_FATBIN_BYTES:
+                raise TooBig(
+                    f"the fatbin at byte {offset} of {file}", entry_bytes, MAX_FATBIN_BYTES
+                )
             stream.seek(offset + header_bytes)
             return list(_images(stream.read(entry_bytes)))
     except OSError as error:
@@ -90,7 +96,7 @@ def read_images(file: Path, offset: int) -> list[Image]:
 def offsets_in(section: bytes) -> Iterator[int]:
     """Where the containers start in a library's .nv_fatbin."""
     magic, position = _MAGIC.to_bytes(4, "little"), 0
-    while (position := section.find(magic, position)) >= 0:
+    while 0 <= (position := section.find(magic, position)) <= len(section) - _HEADER.size:
         _, header_bytes, entry_bytes = _HEADER.unpack_from(section, position)
         yield position
         position += max(header_bytes + entry_bytes, len(magic))

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from gpubuild.mock.ptx.syntax import Address, Float, Group, Integer, Name, Opaque, Operand
 
+MAX_DEPTH = 100
+
 _NAME = re.compile(r"[A-Za-z_$%][\w$.]*")
 _INTEGER = re.compile(
     r"(?:0[xX](?P<hex>[0-9a-fA-F]{1,16})|0[bB](?P<binary>[01]{1,64})"
@@ -36,6 +38,8 @@ def split_at_commas(tokens: Sequence[str]) -> list[list[str]]:
             parts.append([])
         else:
             depth += (token in _OPENERS) - (token in _CLOSERS)
+            if depth > MAX_DEPTH:
+                raise RecursionError
             parts[-1].append(token)
     return parts if tokens else []
 
@@ -62,7 +66,7 @@ def _operand(tokens: list[str]) -> Operand | None:
             # Only global and constant variables can be named so, and their addresses are generic.
             return _operand([name, *offset])
         case [name, "+", *rest] | [name, *rest] if is_name(name) and tokens[1] in "+-":
-            amount = _operand(rest)
+            amount = _operand(rest) if len(rest) <= 2 else None
             return Name(name, amount.value) if isinstance(amount, Integer) else None
     return None
 

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpubuild.mock.ptx.errors import Malformed
-from gpubuild.mock.ptx.operand_parser import is_name, parse_integer, parse_operands, split_at_commas
+from gpubuild.mock.ptx.operand_parser import (
+    MAX_DEPTH,
+    is_name,
+    parse_integer,
+    parse_operands,
+    split_at_commas,
+)
 from gpubuild.mock.ptx.syntax import (
     Block,
     BranchTargets,
@@ -37,7 +43,6 @@ _HEADERS = (".version", ".target", ".address_size")
 _LINKAGES = {".visible", ".extern", ".weak", ".common"}
 _SPACES = {".reg", ".param", ".local", ".shared", ".global", ".const"}
 # Far beyond what a GPU takes, and within what the translator and its C++ do.
-_MAX_DEPTH = 100
 _MAX_COUNT = 1 << 24
 _MAX_GLOBAL_ELEMENTS = 1 << 40
 
@@ -107,7 +112,7 @@ class _Parser:
             self._skip(",")
 
     def _block(self, depth: int = 0) -> Block:
-        if depth > _MAX_DEPTH:
+        if depth > MAX_DEPTH:
             raise RecursionError
         statements: list[Statement] = []
         while (token := self._take()) != "}":

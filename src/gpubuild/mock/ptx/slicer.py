@@ -6,7 +6,9 @@ It relies on module-level declarations starting their line, as they do in nvcc's
 import re
 from collections import defaultdict
 
-from gpubuild.mock.ptx.errors import Malformed
+from gpubuild.mock.ptx.errors import Malformed, TooBig
+
+MAX_KERNEL_BYTES = 256 << 20
 
 _DECLARATION = re.compile(
     rb"""\n(?=\.)(?:\.(?:visible|extern|weak|common)\s+)?
@@ -35,10 +37,12 @@ def slice_kernel(module: bytes, kernel: str) -> str | None:
         return None
 
     pieces: dict[int, bytes] = {}
-    wanted = [name]
+    wanted, size = [name], 0
     while wanted:
         for start in starts.pop(wanted.pop(), ()):
             pieces[start] = module[start : _end_of_declaration(module, start)]
+            if (size := size + len(pieces[start])) > MAX_KERNEL_BYTES:
+                raise TooBig("the PTX of the kernel and what it uses", size, MAX_KERNEL_BYTES)
             wanted += starts.keys() & set(_IDENTIFIER.findall(pieces[start]))
     code = b"".join(piece for _, piece in sorted(pieces.items()))
     used_files = set(_FILE_USE.findall(code))
