@@ -28,6 +28,7 @@ class Backend:
         project = self._project = plan.project
         if project.tool == "cargo" and plan.toolchain.cargo_version is None:
             raise compilers.missing_cargo(project.backend)  # Or maturin would download a Rust.
+        self.builds_in_place = project.tool == "setuptools"
         self._jobs = plan.toolchain.jobs
         self._scratch = scratch
         self._log = log
@@ -54,15 +55,20 @@ class Backend:
 
     def requirements(self) -> list[str]:
         with self._explained():
-            if self._project.tool == "setuptools":
+            if self.builds_in_place:
                 return list(self._hooks.get_requires_for_build_editable())
             return list(self._hooks.get_requires_for_build_wheel(self._config))
 
-    def build(self) -> Path:
+    def build(self) -> Path | None:
+        """None if it turns out to make only whole wheels, which have requirements of their own."""
         with self._explained():
-            if self._project.tool == "setuptools":
+            if not self.builds_in_place:
+                return self._scratch / self._hooks.build_wheel(str(self._scratch), self._config)
+            try:
                 return self._scratch / self._hooks.build_editable(str(self._scratch))
-            return self._scratch / self._hooks.build_wheel(str(self._scratch), self._config)
+            except pyproject_hooks.HookMissing:  # An in-tree backend may not pass that hook on.
+                self.builds_in_place = False
+                return None
 
     def observed(self) -> Observed:
         return Observed.load(self._scratch)
@@ -98,11 +104,6 @@ class Backend:
                 f"cannot import the build backend {backend}",
                 details=[("cause", error.traceback.strip().rpartition("\n")[2] or str(error))],
                 fix="name its package under `requires` in [build-system]",
-            ) from error
-        except pyproject_hooks.HookMissing as error:
-            raise GpubuildError(
-                f"the build backend {backend} cannot make editable installs",
-                fix="use a version of it that supports PEP 660",
             ) from error
         except FileNotFoundError as error:
             raise GpubuildError(

@@ -1,9 +1,10 @@
 """One run of the project's own build, from which comes a record of what it used and made."""
 
 import os
+import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,15 +36,21 @@ def compile_project(plan: Plan, before: Inputs) -> Record:
     with tempfile.TemporaryDirectory(prefix="gpubuild-") as scratch:
         with Outputs(worktree).replacing(project), Progress(plan).shown() as progress:
             backend = Backend(plan, Path(scratch), log, progress)
-            requires = backend.requirements()
-            plan.packages.require("backend", declared.listed(requires, "the build backend"))
+            requires = _provide_for(backend, plan)
             programs = build_helpers(plan, log)
-            built_wheel = backend.build()
+            while (built_wheel := backend.build()) is None:
+                requires = _provide_for(backend, plan)
         observed = backend.observed()
         observed.ran_cargo |= bool(programs)
         with zipfile.ZipFile(built_wheel) as wheel:
             name, requirements = wheels.read_metadata(wheel)
-            layout = _lay_out(plan, wheel, observed, results / "project.whl")
+            layout = _lay_out(plan, wheel, observed, in_place=backend.builds_in_place)
+            used_in_place = layout.live | layout.placed
+            wheels.write_remainder(
+                wheel,
+                results / "project.whl",
+                lambda member: member in used_in_place or member.startswith("__editable__"),
+            )
             members = wheel.namelist()
 
     homes = {module: worktree.name(home) for module, home in layout.homes.items()}
@@ -79,6 +86,7 @@ def compile_project(plan: Plan, before: Inputs) -> Record:
     keys = plan.standing_keys(scope, sources.files) | read
     keys |= dependencies.file_keys(plan, compiled) | {f"file:{file}" for file in product.files}
     inputs = plan.reader.read(keys) | dependencies.seen_by_backend(plan, observed)
+    inputs = dependencies.without_cmake_folders(plan, inputs, observed, set(product.files))
     written = {*product.files, *_among_sources(plan, observed.edited)}
     inputs |= dependencies.unsettled(plan, inputs, before, written, started, scope)
     record = Record(inputs, scope, product)
@@ -87,14 +95,23 @@ def compile_project(plan: Plan, before: Inputs) -> Record:
     return record
 
 
+def _provide_for(backend: Backend, plan: Plan) -> list[str]:
+    requires = backend.requirements()
+    plan.packages.require("backend", declared.listed(requires, "the build backend"))
+    return requires
+
+
 def _sources_now(plan: Plan, scope: Scope) -> Project:
     """With the files that the build has added."""
     project = replace(plan.project, files=list_files(plan.project.folder))
     return project if scope == "sources" else with_surroundings(project, plan.worktree.root)
 
 
-def _lay_out(plan: Plan, wheel: zipfile.ZipFile, observed: Observed, rest: Path) -> wheels.Layout:
-    if plan.project.tool == "setuptools":
+def _lay_out(
+    plan: Plan, wheel: zipfile.ZipFile, observed: Observed, *, in_place: bool
+) -> wheels.Layout:
+    if in_place:
+        _place_copies(plan, observed.unplaced)
         layout = wheels.Layout({name: Path(home) for name, home in observed.homes.items()})
         parents = {name.rpartition(".")[0] for name in layout.homes} - {""}
         layout.homes |= {p: plan.overlay.empty for p in parents if not layout.homes[p].is_dir()}
@@ -108,9 +125,15 @@ def _lay_out(plan: Plan, wheel: zipfile.ZipFile, observed: Observed, rest: Path)
         )
     Outputs(plan.worktree).add(map(plan.worktree.name, layout.placed.values()))
     wheels.place(wheel, layout)
-    in_place = layout.live | layout.placed
-    wheels.write_remainder(wheel, rest, lambda m: m in in_place or m.startswith("__editable__"))
     return layout
+
+
+def _place_copies(plan: Plan, copies: Mapping[str, str]) -> None:
+    places = [place for place in copies if not os.path.lexists(place)]
+    Outputs(plan.worktree).add(map(plan.worktree.name, places))
+    for place in places:
+        os.makedirs(os.path.dirname(place), exist_ok=True)
+        shutil.copy(copies[place], place)
 
 
 def _placed_files(plan: Plan, homes: dict[str, str], started: int) -> set[str]:

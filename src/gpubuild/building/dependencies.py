@@ -78,6 +78,23 @@ def seen_by_backend(plan: Plan, observed: Observed) -> Inputs:
     return {key: value for key, value in seen.items() if ".egg-info" not in key}
 
 
+def without_cmake_folders(plan: Plan, inputs: Inputs, observed: Observed, made: set[str]) -> Inputs:
+    """What CMake generates in a build folder of setup.py's own follows from the other inputs."""
+    folders = [
+        plan.worktree.name(folder) + "/"
+        for folder in observed.cmake_folders
+        if not os.path.exists(os.path.join(folder, "CMakeLists.txt"))
+        and not plan.project.folder.is_relative_to(folder)
+    ]
+
+    def is_scratch(kind: str, name: str) -> bool:
+        inside = name not in made and f"{name}/".startswith(tuple(folders))
+        above = kind == "path" and any(folder.startswith(f"{name}/") for folder in folders)
+        return kind in ("file", "path", "folder") and (inside or above)
+
+    return {key: value for key, value in inputs.items() if not is_scratch(*key.split(":", 1))}
+
+
 def unsettled(
     plan: Plan, inputs: Inputs, before: Inputs, written: set[str], started: int, scope: Scope
 ) -> Inputs:

@@ -24,6 +24,7 @@ def instructions_for(plan: Plan, reports: Path) -> Instructions:
         not_sources=[str(f) for f in others if not plan.project.folder.is_relative_to(f)],
         objects=str(plan.objects),
         reports=str(reports),
+        jobs=toolchain.jobs,
         has_cargo=toolchain.cargo_version is not None,
         pretend_gpu=_gpu_properties(cuda.archs.archs[-1].capability) if cuda and pretend else None,
     )

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gpubuild import console
-from gpubuild.building.compiler import units
+from gpubuild.building.compiler import messages, units
+from gpubuild.building.diagnosis import compiler_errors
 from gpubuild.building.hooks.protocol import PROGRESS_PREFIX
 from gpubuild.building.plan import Plan
 
@@ -16,6 +17,7 @@ FULL_TORCH_HEADERS = ("torch/extension.h", "torch/torch.h", "torch/all.h")
 
 _QUIET_SECONDS = 30
 _SLOW_SECONDS = 20
+_ERROR_DELAY_SECONDS = 2  # A build that ends by then shows its error itself.
 _CARGO_STEP = re.compile(r"\s+Compiling (\S+) v\d")
 _MESON_STEP = re.compile(r"\[\d+/\d+] Compiling \S+ object (.*)")
 _WIDE_HEADERS = (*FULL_TORCH_HEADERS, "ATen/ATen.h")
@@ -53,9 +55,15 @@ class Progress:
     def shown(self) -> Iterator["Progress"]:
         """Keep talking while the block runs, as CI systems end silent jobs, and then sum up."""
         done = threading.Event()
+        messages.forget_all(self._plan.objects)
 
         def beat() -> None:
+            error = None
             while not done.wait(1):
+                if error is None and (error := self._first_error()):
+                    if done.wait(_ERROR_DELAY_SECONDS):
+                        return
+                    self._say(error)
                 if time.monotonic() - self._last_word > _QUIET_SECONDS:
                     self._say(f"still compiling, {self._seconds:.0f} s so far")
 
@@ -70,6 +78,19 @@ class Progress:
     @property
     def _seconds(self) -> float:
         return time.monotonic() - self._started
+
+    def _first_error(self) -> str | None:
+        """In a file of the project's. CMake and setup.py also try files that are meant to fail."""
+        project = self._plan.project
+        for source, text in messages.read_all(self._plan.objects):
+            name = os.path.relpath(source, project.folder)
+            if "error" in text and name in project.files:
+                for error in compiler_errors(text):
+                    return (
+                        f"{name} does not compile:\n{error.text.splitlines()[0]}\n"
+                        "The compiles that are running go on, to be kept. Ctrl-C is safe."
+                    )
+        return None
 
     def _hint_at_headers(self) -> None:
         slow = {str(self._plan.worktree.root / name): name for name in self._slow_cuda_files}

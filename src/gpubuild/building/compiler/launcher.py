@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpubuild import cache, files, process
-from gpubuild.building.compiler import caches, depfiles, gencodes, units
+from gpubuild.building.compiler import caches, depfiles, gencodes, messages, units
 from gpubuild.building.compiler.job import Job, parse_job
 from gpubuild.building.compiler.options import LAUNCHER, Options
 
@@ -96,6 +96,15 @@ def _compile_through_cache(job: Job, options: Options) -> tuple[int, str]:
 
 def _compile_directly(job: Job, options: Options) -> tuple[int, str]:
     """The compiler's status, and a word for the shortcut that was taken, if one was."""
+    objects = Path(options.objects)
+    with messages.readable_meanwhile(objects, depfiles.tidy(job.path(job.source))):
+        status, shortcut = _run_compiler(job, options)
+    if status == 0:
+        messages.forget_own(objects)
+    return status, shortcut
+
+
+def _run_compiler(job: Job, options: Options) -> tuple[int, str]:
     if options.shortcuts:
         from gpubuild.building.compiler.shortcuts import compile_with_shortcuts
 

@@ -3,11 +3,15 @@
 import os
 import re
 import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from gpubuild.building.compiler.options import LAUNCHER
 from gpubuild.building.compiler.units import compiler_variables
+from gpubuild.building.hooks.cmake_folders import CMakeFolders
 from gpubuild.building.hooks.protocol import Link, Observed
 from gpubuild.files import file_digest
 
@@ -16,18 +20,60 @@ _NINJA_COMPILER = re.compile(rf"^(cxx|nvcc) = (?:{LAUNCHER} |(?:\S*/)?s?ccache )
 _RULE_WITHOUT_DEPFILE = re.compile(r"^rule cuda_compile\n(?!(  .*\n)*  depfile =)", re.MULTILINE)
 
 
-def intercept_commands(objects: str, observed: Observed) -> None:
+@dataclass(frozen=True)
+class Compile:
+    command: list[str]
+    cwd: str
+    environ: dict[str, str] | None
+
+
+class Interceptor:
     """At the level of Popen, which no version of setuptools or torch can go round."""
-    inside = os.path.join(objects, "setuptools", "")
-    start = subprocess.Popen.__init__
 
-    def start_adapted(process: Any, args: Any, *rest: Any, **options: Any) -> None:
-        if isinstance(args, list | tuple):
-            cwd = os.path.abspath(os.fsdecode(options.get("cwd") or "."))
-            args = _adapted([os.fsdecode(word) for word in args], cwd, inside, observed)
-        start(process, args, *rest, **options)
+    def __init__(self, objects: str, observed: Observed, cmake_folders: CMakeFolders) -> None:
+        self._inside = os.path.join(objects, "setuptools", "")
+        self._observed = observed
+        self._cmake_folders = cmake_folders
+        self._listed: list[Compile] | None = None
 
-    subprocess.Popen.__init__ = start_adapted  # type: ignore[method-assign, assignment]
+    def install(self) -> None:
+        start = subprocess.Popen.__init__
+
+        def start_adapted(process: Any, args: Any, *rest: Any, **options: Any) -> None:
+            if isinstance(args, list | tuple):
+                cwd = os.path.abspath(os.fsdecode(options.get("cwd") or "."))
+                args = self._replaced([os.fsdecode(word) for word in args], cwd, options.get("env"))
+            start(process, args, *rest, **options)
+
+        subprocess.Popen.__init__ = start_adapted  # type: ignore[method-assign, assignment]
+
+    @contextmanager
+    def listing(self) -> Iterator[list[Compile]]:
+        """In this block, compiles are listed in place of being run."""
+        self._listed = []
+        try:
+            yield self._listed
+        finally:
+            self._listed = None
+
+    def _replaced(self, command: list[str], cwd: str, env: Mapping[str, str] | None) -> list[str]:
+        if command[:1] == [LAUNCHER]:
+            return command
+        self._cmake_folders.prepare_for(command, cwd)
+        command = _adapted(command, cwd, self._inside, self._observed)
+        if self._listed is None:
+            return command
+        if _is_our_ninja(command, cwd, self._inside):
+            asking = [LAUNCHER, "ninja", "-t", "commands"]
+            lines = os.fsdecode(subprocess.check_output(asking, cwd=cwd, env=env)).splitlines()
+            compiles = [[LAUNCHER, "sh", "-c", line] for line in lines if " -c " in line]
+        elif command[:1] == [LAUNCHER]:
+            compiles = [command]
+        else:
+            return command
+        environ = None if env is None else dict(env)
+        self._listed += [Compile(words, cwd, environ) for words in compiles]
+        return [LAUNCHER, "true"]
 
 
 def note_link_results(observed: Observed) -> None:
@@ -36,9 +82,14 @@ def note_link_results(observed: Observed) -> None:
         link["digest"] = link["digest"] or file_digest(Path(link["cwd"], link["output"])) or ""
 
 
+def _is_our_ninja(command: list[str], cwd: str, inside: str) -> bool:
+    ours = command[:1] == ["ninja"] and f"{cwd}/".startswith(inside)
+    return ours and os.path.exists(os.path.join(cwd, "build.ninja"))
+
+
 def _adapted(command: list[str], cwd: str, inside: str, observed: Observed) -> list[str]:
     rules = Path(cwd, "build.ninja")
-    if command[:1] == ["ninja"] and f"{cwd}/".startswith(inside) and rules.exists():
+    if _is_our_ninja(command, cwd, inside):
         rules.write_text(_NINJA_COMPILER.sub(rf"\1 = {LAUNCHER} ", rules.read_text()))
         if _RULE_WITHOUT_DEPFILE.search(rules.read_text()):
             # As torch's for hipcc. ninja would miss a header that hipify has just rewritten.

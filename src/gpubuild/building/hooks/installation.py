@@ -32,5 +32,7 @@ def install() -> None:
     atexit.register(report)
     if instructions.pretend_gpu:
         after_import("torch", lambda torch: gpu_gates.open_gates(torch, instructions, observer))
-    after_import("setuptools", lambda _: setuptools_build.adapt_setuptools(instructions, observed))
+    after_import(
+        "setuptools", lambda _: setuptools_build.adapt_setuptools(instructions, observed, observer)
+    )
     observer.start()

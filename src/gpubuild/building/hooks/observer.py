@@ -5,7 +5,8 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -76,6 +77,15 @@ class Observer:
                 return self._is_project_code(os.path.abspath(file))
             frame = frame.f_back
         return False
+
+    @contextmanager
+    def looking_away(self) -> Iterator[None]:
+        """For what the hooks themselves do among the project's files."""
+        before, self._busy.now = getattr(self._busy, "now", False), True
+        try:
+            yield
+        finally:
+            self._busy.now = before
 
     def _audit(self, event: str, arguments: tuple[object, ...]) -> None:
         if event in self._handlers:

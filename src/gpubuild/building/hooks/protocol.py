@@ -29,6 +29,7 @@ class Instructions:
     """Folders that may lie in the worktree and yet are not the project's: envs and caches."""
     objects: str
     reports: str
+    jobs: int
     has_cargo: bool
     pretend_gpu: dict[str, int | str] | None
     """The properties of the GPU that the project's own files are told about where there is none."""
@@ -55,6 +56,10 @@ class Observed:
     homes: dict[str, str] = field(default_factory=dict)
     """Package or module name -> its folder, or its file with no suffix."""
     extensions: list[str] = field(default_factory=list)
+    unplaced: dict[str, str] = field(default_factory=dict)
+    """A place in a package -> a copy of what setup.py built for it, but left in `build_lib`."""
+    cmake_folders: list[str] = field(default_factory=list)
+    """The build folders that setup.py gave CMake."""
     left_out: list[str] = field(default_factory=list)
     """Optional Rust modules, where there is no cargo."""
     need_cargo: list[str] = field(default_factory=list)

@@ -2,29 +2,51 @@
 
 import copy
 import os
+import shutil
+import tempfile
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from gpubuild import cache
 from gpubuild.building.compiler.units import compiler_variables
-from gpubuild.building.hooks import commands
+from gpubuild.building.hooks import ahead, commands
+from gpubuild.building.hooks.cmake_folders import CMakeFolders
+from gpubuild.building.hooks.observer import Observer
 from gpubuild.building.hooks.protocol import PROGRESS_PREFIX, Instructions, Observed
 
 
-def adapt_setuptools(instructions: Instructions, observed: Observed) -> None:
+def adapt_setuptools(instructions: Instructions, observed: Observed, observer: Observer) -> None:
     from setuptools.command.build_ext import build_ext
     from setuptools.dist import Distribution
 
     run_commands, build_extension = Distribution.run_commands, build_ext.build_extension
+    run_command = Distribution.run_command
+    build_serially: Any = getattr(build_ext, "_build_extensions_serial", None)
+    cmake_folders = CMakeFolders(instructions.objects, observed, observer)
+    interceptor = commands.Interceptor(instructions.objects, observed, cmake_folders)
+    announced: set[str] = set()
 
     def run_commands_strictly(distribution: Any) -> None:
         _settle_optional(distribution, instructions, observed)
+        if "bdist_wheel" in distribution.commands:
+            # The wheel would get whatever an earlier build had left in build/lib.
+            fresh = ("gpubuild", tempfile.mkdtemp(dir=instructions.reports))
+            distribution.get_option_dict("build").setdefault("build_base", fresh)
         run_commands(distribution)
         if "editable_wheel" in distribution.commands:
             _record_layout(distribution, observed)
 
+    def run_command_losing_nothing(distribution: Any, command: str) -> None:
+        run_command(distribution, command)
+        editable = "editable_wheel" in getattr(distribution, "commands", ())
+        if editable and command.startswith("build_"):
+            _keep_unplaced(distribution, instructions, observed)
+
     def build_in_lasting_folder(command: Any, extension: Any) -> None:
-        print(f"{PROGRESS_PREFIX}compiling {extension.name}")
+        if extension.name not in announced:
+            announced.add(extension.name)
+            print(f"{PROGRESS_PREFIX}compiling {extension.name}")
         observed.depends += [os.path.abspath(name) for name in extension.depends]
         # A copy, as extensions may be built in threads. Each needs its own build.ninja.
         own = copy.copy(command)
@@ -34,8 +56,20 @@ def adapt_setuptools(instructions: Instructions, observed: Observed) -> None:
         build_extension(own, extension)
         commands.note_link_results(observed)
 
-    commands.intercept_commands(instructions.objects, observed)
+    def build_side_by_side(command: Any) -> None:
+        # A project's own build_extension may change the flags, and all would be compiled twice.
+        stock = type(command).build_extension is build_in_lasting_folder
+        ninja_will_do = len(command.extensions) == 1 and getattr(command, "use_ninja", False)
+        if stock and instructions.jobs > 1 and not ninja_will_do:
+            compiles = ahead.rehearse(command, build_in_lasting_folder, interceptor)
+            if len(compiles) > 1:
+                ahead.compile_all(compiles, instructions.jobs)
+        build_serially(command)
+
+    interceptor.install()
+    build_ext._build_extensions_serial = build_side_by_side  # type: ignore[attr-defined]
     Distribution.run_commands = run_commands_strictly  # type: ignore[method-assign, assignment]
+    Distribution.run_command = run_command_losing_nothing  # type: ignore[method-assign, assignment]
     build_ext.build_extension = build_in_lasting_folder  # type: ignore[method-assign, assignment]
 
 
@@ -62,6 +96,23 @@ def _object_folder(extension: str, instructions: Instructions) -> Path:
         folder.mkdir(parents=True)
         stamp.touch()
     return folder
+
+
+def _keep_unplaced(distribution: Any, instructions: Instructions, observed: Observed) -> None:
+    """A command that drives CMake often installs into `build_lib`, which setuptools throws away."""
+    built = Path(distribution.get_command_obj("build").build_lib or "build/lib")
+    if not built.is_absolute():
+        return  # Not the temporary folder of an editable build, so it may hold anything.
+    build_py = distribution.get_command_obj("build_py")
+    build_py.ensure_finalized()
+    for file in filter(Path.is_file, built.rglob("*")):
+        parts = file.relative_to(built).parts
+        folders = list(takewhile(str.isidentifier, parts[:-1]))
+        home = build_py.get_package_dir(".".join(folders))
+        place = os.path.abspath(os.path.join(home, *parts[len(folders) :]))
+        if not os.path.lexists(place):
+            copy = os.path.join(instructions.reports, f"unplaced-{cache.digest(place)}")
+            observed.unplaced[place] = shutil.copy(file, copy)
 
 
 def _record_layout(distribution: Any, observed: Observed) -> None:

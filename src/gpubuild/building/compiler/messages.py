@@ -1,0 +1,51 @@
+"""What a compiler has said so far. ninja, make and ccache hold that back until it ends."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from gpubuild import cache
+
+_STDERR = 2
+_READ_BYTES = 1 << 20
+
+
+@contextmanager
+def readable_meanwhile(objects: Path, source: str) -> Iterator[None]:
+    """Keep the block's stderr in a file, and pass it on when the block ends."""
+    _folder(objects).mkdir(parents=True, exist_ok=True)
+    heading = os.fsencode(source) + b"\0"
+    with (_folder(objects) / str(os.getpid())).open("w+b", buffering=0) as file:
+        file.write(heading)
+        stderr = os.dup(_STDERR)
+        os.dup2(file.fileno(), _STDERR)
+        try:
+            yield
+        finally:
+            os.dup2(stderr, _STDERR)
+            os.close(stderr)
+            file.seek(len(heading))
+            sys.stderr.buffer.write(file.read())
+            sys.stderr.flush()
+
+
+def forget_own(objects: Path) -> None:
+    cache.remove(_folder(objects) / str(os.getpid()))
+
+
+def forget_all(objects: Path) -> None:
+    cache.remove(_folder(objects))
+
+
+def read_all(objects: Path) -> Iterator[tuple[str, str]]:
+    """The source and the whole lines of each compile that is running or has failed."""
+    for path in sorted(_folder(objects).glob("*")):
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            source, _, text = file.read(_READ_BYTES).partition(b"\0")
+            yield os.fsdecode(source), text.rpartition(b"\n")[0].decode(errors="replace")
+
+
+def _folder(objects: Path) -> Path:
+    return objects / "messages"

@@ -1,0 +1,84 @@
+"""Compiling the files of all extensions side by side, ahead of setuptools.
+
+setuptools builds one extension at a time and, without ninja, one file at a time. So each
+extension is first rehearsed, which only lists its compiles. When setuptools then asks for them,
+the launcher finds that an object is current, or else compiles it as it always does.
+"""
+
+import copy
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from gpubuild.building.compiler.job import SOURCE_SUFFIXES
+from gpubuild.building.hooks.commands import Compile, Interceptor
+
+
+class _ReachedLink(Exception):
+    pass
+
+
+def rehearse(
+    command: Any, build: Callable[[Any, Any], None], interceptor: Interceptor
+) -> list[Compile]:
+    """The compiles that `build` would start for the extensions of this build_ext command."""
+
+    def stop(*_: object, **__: object) -> None:
+        raise _ReachedLink
+
+    compiles = []
+    compiler = command.compiler
+    own_link = vars(compiler).get("link_shared_object")
+    compiler.link_shared_object = stop
+    try:
+        for extension in filter(_is_plain, command.extensions):
+            # The real build meets any other error again, and reports it.
+            with interceptor.listing() as listed, suppress(Exception):
+                try:
+                    build(command, copy.deepcopy(extension))
+                except _ReachedLink:
+                    compiles += listed
+    finally:
+        del compiler.link_shared_object
+        if own_link:
+            compiler.link_shared_object = own_link
+    return compiles
+
+
+def compile_all(compiles: Iterable[Compile], jobs: int) -> None:
+    failed, printing = threading.Event(), threading.Lock()
+
+    def run(step: Compile) -> None:
+        if failed.is_set():
+            return
+        done = subprocess.run(
+            step.command,
+            cwd=step.cwd,
+            env=step.environ,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            check=False,
+        )
+        if done.returncode:
+            failed.set()
+        with printing:
+            sys.stdout.buffer.write(done.stdout)
+            sys.stdout.flush()
+
+    slowest_first = sorted(compiles, key=lambda step: ".cu " not in " ".join(step.command))
+    with ThreadPoolExecutor(jobs) as pool:
+        list(pool.map(run, slowest_first))
+    if failed.is_set():
+        raise SystemExit("a compile failed")
+
+
+def _is_plain(extension: Any) -> bool:
+    """Cython and SWIG would run twice, and a `Library` has a compiler of its own."""
+    sources = map(str, extension.sources)
+    return type(extension).__name__ != "Library" and all(
+        source.endswith(SOURCE_SUFFIXES) for source in sources
+    )

@@ -1,0 +1,83 @@
+"""What happens while the compilers run: how many do, and what is said."""
+
+import pytest
+
+from support.repos import path_without
+
+# It goes on only when as many compiles have started as $MEET says.
+MEETING_COMPILER = """\
+    #!/bin/sh
+    case "$*" in *" -c "*)
+        mkdir -p "$0.started"; touch "$0.started/$$"
+        for try in $(seq 600); do
+            [ $(ls "$0.started" | wc -l) -ge $MEET ] && exec cc "$@"
+            sleep 0.1
+        done
+        echo "cc: error: compiled alone" >&2; exit 1
+    esac
+    exec cc "$@"
+"""
+LINGERING_COMPILER = """\
+    #!/bin/sh
+    cc "$@" && exit
+    for try in $(seq 600); do [ -e "$0.go" ] || sleep 0.1; done
+    exit 1
+"""
+TWO_EXTENSIONS = """
+    from setuptools import Extension, setup
+
+    def extension(name, scale, *more):
+        macros = [("SCALE", scale), ("OFFSET", "0")]
+        return Extension(name, ["csrc/module.c", *more], define_macros=macros)
+
+    setup(ext_modules=[extension("demo._C", "1", "csrc/more.c"), extension("demo.big._C", "10")])
+"""
+VALUES = "import demo._C, demo.big._C; print(demo._C.value(), demo.big._C.value())"
+
+
+def compiler(repo, text):
+    repo.write("../cc", text)
+    script = repo.folder.parent / "cc"
+    script.chmod(0o755)
+    # setuptools splits CC at blanks.
+    link = repo.folder.parents[1] / "cc"
+    script.rename(link)
+    repo.environ |= {"CC": str(link), "TORCH_NO_COMPILER_WRAPPER": "1"}
+    return link
+
+
+@pytest.fixture
+def two(plain):
+    plain.write("setup.py", TWO_EXTENSIONS)
+    plain.write("csrc/more.c", "int more;\n")
+    plain.write("demo/big/__init__.py", "")
+    plain.environ["GPUBUILD_BUILD_JOBS"] = "3"
+    return plain
+
+
+def test_the_files_of_all_extensions_are_compiled_side_by_side_and_once(two, tmp_path):
+    script = compiler(two, MEETING_COMPILER)
+    two.environ |= {"MEET": "3", "PATH": path_without(tmp_path / "bin", "ninja")}
+    assert "3 compiled" in two.ok("build")
+    assert len(list(script.with_suffix(".started").iterdir())) == 3
+    assert two.prints(VALUES) == "1 10"
+    two.write("csrc/value.h", "#define VALUE 2\n")
+    assert "compiling what that affects" in two.ok("build")
+    assert two.prints(VALUES) == "2 20"
+
+
+def test_an_error_in_one_of_them_fails_the_build_and_is_compiled_once(two):
+    two.write("csrc/more.c", "#error broken\n")
+    assert "csrc/more.c:1:2: error: #error broken" in two.fails("build")
+    assert (two.folder / ".gpubuild/logs/build.log").read_text().count("error: #error") == 1
+
+
+def test_an_error_is_shown_while_the_compiler_still_runs(plain):
+    script = compiler(plain, LINGERING_COMPILER)
+    plain.write("csrc/value.h", "#error broken\n")
+    with plain.start("build") as build:
+        assert any("csrc/module.c does not compile" in line for line in build.stderr)
+        assert "#error broken" in build.stderr.readline()
+        script.with_suffix(".go").touch()
+        assert "error: the build failed" in build.stderr.read()
+    assert build.returncode == 1
