@@ -1,8 +1,10 @@
 """What happens while the compilers run: how many do, and what is said."""
 
+import uuid
+
 import pytest
 
-from support.repos import path_without
+from support.repos import Repo, path_without
 
 # It goes on only when as many compiles have started as $MEET says.
 MEETING_COMPILER = """\
@@ -32,18 +34,26 @@ TWO_EXTENSIONS = """
 
     setup(ext_modules=[extension("demo._C", "1", "csrc/more.c"), extension("demo.big._C", "10")])
 """
+FORCED = """
+    import os
+    from setuptools import setup
+    from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension
+
+    extensions = [CppExtension("gated._cpu", ["cpu.cpp"])]
+    if os.environ.get("FORCE_CUDA") == "1":
+        extensions.append(CUDAExtension("gated._ops", ["kernel.cu"]))
+    setup(name="gated", packages=["gated"], ext_modules=extensions,
+          cmdclass={"build_ext": BuildExtension.with_options(no_python_abi_suffix=True)})
+"""
 VALUES = "import demo._C, demo.big._C; print(demo._C.value(), demo.big._C.value())"
 
 
 def compiler(repo, text):
-    repo.write("../cc", text)
-    script = repo.folder.parent / "cc"
+    script = repo.folder.parents[1] / "cc"  # Above the folder with blanks, at which CC is split.
+    repo.write(script, text)
     script.chmod(0o755)
-    # setuptools splits CC at blanks.
-    link = repo.folder.parents[1] / "cc"
-    script.rename(link)
-    repo.environ |= {"CC": str(link), "TORCH_NO_COMPILER_WRAPPER": "1"}
-    return link
+    repo.environ |= {"CC": str(script), "TORCH_NO_COMPILER_WRAPPER": "1"}
+    return script
 
 
 @pytest.fixture
@@ -55,9 +65,9 @@ def two(plain):
     return plain
 
 
-def test_the_files_of_all_extensions_are_compiled_side_by_side_and_once(two, tmp_path):
+def test_the_files_of_all_extensions_are_compiled_side_by_side_and_once(two):
     script = compiler(two, MEETING_COMPILER)
-    two.environ |= {"MEET": "3", "PATH": path_without(tmp_path / "bin", "ninja")}
+    two.environ["MEET"] = "3"
     assert "3 compiled" in two.ok("build")
     assert len(list(script.with_suffix(".started").iterdir())) == 3
     assert two.prints(VALUES) == "1 10"
@@ -81,3 +91,25 @@ def test_an_error_is_shown_while_the_compiler_still_runs(plain):
         script.with_suffix(".go").touch()
         assert "error: the build failed" in build.stderr.read()
     assert build.returncode == 1
+
+
+def test_force_cuda_opens_a_gate_and_torch_gets_ninja_where_the_path_has_none(tmp_path, cuda_host):
+    repo = Repo(tmp_path / "repo", "gated_cuda", cuda_host.python, CUDA_VISIBLE_DEVICES=-1)
+    repo.environ |= {"PATH": path_without(tmp_path / "bin", "ninja"), "GPUBUILD_BUILD_JOBS": "2"}
+    repo.write("setup.py", FORCED)
+    repo.append("setup.py", f"# {uuid.uuid4()}\n")
+    repo.write("gated/__init__.py", "")
+    repo.write("kernel.cu", "__global__ void idle() {}\n")
+    assert "2 compiled" in repo.ok("build")
+    assert len(list(repo.folder.glob(".gpubuild/hosts/*/objects/setuptools/*/.ninja_log"))) == 2
+    said = repo.fails("build", FORCE_CUDA=0)
+    assert "$FORCE_CUDA changed" in said
+    assert "nothing that was built holds device code" in said
+
+
+def test_a_ninja_in_the_hosts_bin_is_neither_needed_nor_used(plain, stub_host, tmp_path):
+    broken = stub_host.python.with_name("ninja")
+    broken.write_text("#!/bin/sh\nexit 1\n")
+    broken.chmod(0o755)
+    plain.append("setup.py", "import subprocess; subprocess.check_call(['ninja', '--version'])")
+    plain.ok("build", PATH=path_without(tmp_path / "bin", "ninja"))

@@ -11,6 +11,7 @@ STORE_LINE = SOURCE[: SOURCE.index("out[i] = value")].count("\n") + 1
 FAULTS = {
     "empty_grid": r"bad-launch: kernel demo::fill\(float\*, int, float\): grid.x is 0",
     "grid_y": "grid.y is 65536, but the maximum on a100 is 65535",
+    "grid_z": "grid.z is 65536, but the maximum on a100 is 65535",
     "block_x": "block.x is 1025, but the maximum on a100 is 1024",
     "block_threads": "2048 threads, but the maximum on a100 is 1024",
     "launch_bounds": "65 threads.*__launch_bounds__ is 64",
@@ -18,6 +19,7 @@ FAULTS = {
     "cooperative_launch[1]": "bad-launch: .* 217 blocks, but only 216 fit on a100",
     "shared_without_opting_in": r"70144 bytes.*49152 until cudaFuncSetAttribute.*too much for t4\)",
     "shared_beyond_the_card": "70144 bytes.*maximum on t4 is 65536",
+    "shared_on_the_smaller_card_without_opting_in": "70144 bytes.*t4",
     "static_plus_dynamic_shared": r"49168 bytes \(16 static, 49152 dynamic\)",
     "overrun": rf"out-of-bounds: kernel demo::fill.*kernels.cu:{STORE_LINE}, block \(1, 0, 0\), "
     r"thread \(0, 0, 0\).* 0 bytes past the end of a 512-byte allocation",

@@ -97,6 +97,10 @@ def test_grid_y():
     launch(grid=(2**31 - 1, 65536, 1))
 
 
+def test_grid_z():
+    launch(grid=(1, 1, 65536))
+
+
 def test_block_x():
     launch(block=(1025, 1, 1))
 
@@ -120,6 +124,11 @@ def test_ok_shared_after_opting_in():
 def test_shared_beyond_the_card():
     cudart.cudaSetDevice(1)
     kernels.allow_shared(70_144)
+
+
+def test_shared_on_the_smaller_card_without_opting_in():
+    cudart.cudaSetDevice(1)
+    launch(shared=70_144)
 
 
 def test_static_plus_dynamic_shared():
