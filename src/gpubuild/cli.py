@@ -3,17 +3,25 @@
 import argparse
 import gc
 import os
+import re
 import sys
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from gpubuild import console, github
-from gpubuild.command_line import CommandLine
+from gpubuild.command_line import CommandLine, title_of
 from gpubuild.config import root_above
 from gpubuild.errors import GpubuildError
+from gpubuild.host.matrix import Entry
 from gpubuild.outcome import INTERRUPTED
 from gpubuild.workflow import SESSIONS
 
 _WITH_OWN_OPTIONS = ("doctor", "lock", "stress")
+_WITH_ENTRY = re.compile(r"(\w+)\((.*)\)")
+_WRONG_USAGE = 2
+
+_Run = tuple[str, Entry | None]
 
 
 def main() -> int:
@@ -21,18 +29,62 @@ def main() -> int:
     if words and words[0] in _COMMANDS:
         return _run_command(words[0], words[1:])
     leading, arguments = _split(words)
-    names = _parser().parse_args(leading).sessions
+    typed = _parser().parse_args(leading).sessions
     here = Path.cwd()
     command_line = CommandLine(root_above(here), here)
-    status = 0
     try:
-        for name in names:
-            outcome = command_line.perform(name, arguments)
-            status = status or outcome.status
+        runs = list(_runs(typed, command_line))
+    except GpubuildError as error:
+        console.show_error(error)
+        return _WRONG_USAGE
+    try:
+        statuses = [command_line.perform(name, arguments, entry).status for name, entry in runs]
     except KeyboardInterrupt:
         return INTERRUPTED
+    if len({entry for _, entry in runs if entry}) > 1:
+        failed = [title_of(*run) for run, status in zip(runs, statuses, strict=True) if status]
+        passed = f"{len(runs) - len(failed)} of {len(runs)} sessions passed"
+        console.say("matrix", f"FAILED: {', '.join(failed)}; {passed}" if failed else passed)
     gc.freeze()  # Spares the exit a collection of everything.
-    return status
+    return next(filter(None, statuses), 0)
+
+
+def _runs(typed: Sequence[str], command_line: CommandLine) -> Iterator[_Run]:
+    """Entry by entry where the order allows, as each one's libraries replace the last one's."""
+    sessions = [_session(word, command_line) for word in typed]
+    for entries, together in groupby(sessions, key=lambda session: session[1]):
+        names = [name for name, _ in together]
+        yield from ((name, entry) for entry in entries for name in names)
+
+
+def _session(word: str, command_line: CommandLine) -> tuple[str, Sequence[Entry | None]]:
+    name, entry_name = _name_and_entry(word)
+    if name in _COMMANDS:
+        raise GpubuildError(f"`{name}` is not a session", fix=f"run `gpubuild {name}` alone")
+    if name not in SESSIONS:
+        fix = _hint(name, [*SESSIONS, *_COMMANDS], "sessions")
+        if re.search(r"/|\.py\b", word):
+            fix = f"put pytest's arguments after `--`, as in `gpubuild test_gpu -- {word}`"
+        raise GpubuildError(f"there is no session `{word}`", fix=fix)
+    if entry_name is None:
+        return name, command_line.entries_for(name)
+    entries = {entry.name: entry for entry in command_line.entries()}
+    if entry_name not in entries:
+        fix = _hint(entry_name, list(entries), "entries") if entries else "set `matrix`"
+        raise GpubuildError(f"the matrix has no entry `{entry_name}`", fix=fix)
+    return name, [entries[entry_name]]
+
+
+def _name_and_entry(word: str) -> tuple[str, str | None]:
+    parts = _WITH_ENTRY.fullmatch(word)
+    return (parts[1], parts[2]) if parts else (word, None)
+
+
+def _hint(name: str, known: list[str], kind: str) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(name.lower(), known, n=1)
+    return f"did you mean `{close[0]}`?" if close else f"the {kind} are {', '.join(known)}"
 
 
 def _split(words: list[str]) -> tuple[list[str], list[str]]:
@@ -40,7 +92,8 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
     if "--" in words:
         split = words.index("--")
         return words[:split], words[split + 1 :]
-    if words[1:] and words[0] in _WITH_OWN_OPTIONS and words[1] not in SESSIONS:
+    names = [_name_and_entry(word)[0] for word in words[:2]]
+    if words[1:] and names[0] in _WITH_OWN_OPTIONS and names[1] not in SESSIONS:
         return words[:1], words[1:]
     return words, []
 
@@ -84,6 +137,17 @@ def _run_command(name: str, words: list[str]) -> int:
     return 1
 
 
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib import metadata  # Slow to import.
+
+        try:
+            print(f"gpubuild {metadata.version('gpubuild')}")
+        except metadata.PackageNotFoundError:
+            print(f"gpubuild, not installed, in {Path(__file__).parent}")
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     listed = [*SESSIONS.items(), *_COMMANDS.items()]
     parser = argparse.ArgumentParser(
@@ -95,6 +159,10 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "sessions", nargs="+", choices=SESSIONS, metavar="SESSION", help="see below"
+        "sessions",
+        nargs="+",
+        metavar="SESSION",
+        help="see below; for one entry of the torch matrix, as in 'test(torch-2.14.1)'",
     )
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show gpubuild's version")
     return parser

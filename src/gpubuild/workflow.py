@@ -4,13 +4,14 @@ Modules are imported where they are used, as a build with nothing to do is mostl
 """
 
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpubuild import cache, console, process
+from gpubuild.config import Settings
 from gpubuild.contained import ContainedSessions
 from gpubuild.errors import GpubuildError
 from gpubuild.launch.leftovers import end_leftovers
@@ -24,9 +25,20 @@ if TYPE_CHECKING:
 class Invocation:
     """One command line. Its sessions share what is found out about the machine."""
 
-    def __init__(self, root: Path, called_from: Path) -> None:
+    def __init__(
+        self, root: Path, called_from: Path, variables: Mapping[str, str] | None = None
+    ) -> None:
         self._here = Situation(root, called_from)
+        self._here.environ.update(variables or {})
         self._contained = ContainedSessions(self._here)
+
+    @property
+    def settings(self) -> Settings:
+        return self._here.settings
+
+    def forget_build(self) -> None:
+        """Another host's build is about to replace the libraries among the sources."""
+        vars(self).pop("_submitter", None)
 
     def perform(self, session: "Session", arguments: Sequence[str]) -> Outcome:
         """Run a session, and show its failure if it has one."""

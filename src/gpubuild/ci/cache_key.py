@@ -18,7 +18,7 @@ from gpubuild.errors import GpubuildError
 def cache_keys(root: Path, environ: Mapping[str, str]) -> dict[str, str]:
     settings = load_settings(root, environ)
     machine = [platform.machine(), platform.libc_ver(), sys.base_prefix, sys.version]
-    host = cache.digest(machine, settings.host, settings.torch, settings.image)
+    host = cache.digest(machine, settings.host, settings.matrix or settings.torch, settings.image)
     project = os.path.relpath(settings.project, environ.get("GITHUB_WORKSPACE") or root)
     build = cache.digest(host, project, settings.archs, settings.gpu, settings.mock_gpus)
     return {

@@ -32,7 +32,9 @@ def init(root: Path, source: str | None, torches: Sequence[str]) -> None:
             "--source must be a URL or a path: the name gpubuild on PyPI is not this project's",
             fix="give one as in git+https://example.org/gpubuild.git@COMMIT or ./vendor/gpubuild",
         )
-    torches = torches or [load_settings(root, os.environ).torch or "torch"]
+    if not torches:
+        settings = load_settings(root, os.environ)
+        torches = settings.matrix or [settings.torch or "torch"]
     workflow = _workflow(root.relative_to(top), source, torches)
     noxfile = root / "noxfile.py"
     if not _create(noxfile, _NOXFILE) and not _registers(noxfile):

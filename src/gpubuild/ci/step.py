@@ -38,7 +38,8 @@ class Step:
         self._counts = Counter(dict.fromkeys(get_args(events.Outcome), 0))
         self._passed = True
 
-    def perform(self, name: str, session: Callable[[], Outcome]) -> Outcome:
+    def perform(self, name: str, session: Callable[[], Outcome], title: str = "") -> Outcome:
+        """`title` is the name, with the matrix's entry if there is one."""
         reports = self._worktree.reports
         # The reports of `stress` are only its last trial's.
         files = [] if name == "stress" else [reports / "report.json", reports / "summary.md"]
@@ -56,7 +57,7 @@ class Step:
                         for file, earlier in before.items()
                         if _changed_at(file) not in (earlier, None)
                     }
-                    self._publish(name, outcome, errors, written)
+                    self._publish(name, title or name, outcome, errors, written)
                 except (GpubuildError, OSError) as error:
                     console.warn(github.harmless(f"cannot report to GitHub: {error}"))
         return replace(
@@ -64,7 +65,12 @@ class Step:
         )
 
     def _publish(
-        self, name: str, outcome: Outcome, errors: Sequence[GpubuildError], written: dict[str, str]
+        self,
+        name: str,
+        title: str,
+        outcome: Outcome,
+        errors: Sequence[GpubuildError],
+        written: dict[str, str],
     ) -> None:
         report = json.loads(written.get("report.json", "null"))
         self._passed &= not outcome.status
@@ -74,10 +80,10 @@ class Step:
             outputs |= self._counts
         set_outputs(outputs)
         if report and report["passed"] == (not outcome.status) and "summary.md" in written:
-            add_summary(written["summary.md"])
+            add_summary(written["summary.md"].replace(f"# {name} ", f"# {title} ", 1))
         elif said := "\n".join(map(str, errors)) or outcome.summary or outcome.error:
             verdict = "failed" if outcome.status else "passed"
-            add_summary(f"# {name} {verdict}\n\n{verbatim(shortened(said, _LONGEST_MESSAGE))}\n")
+            add_summary(f"# {title} {verdict}\n\n{verbatim(shortened(said, _LONGEST_MESSAGE))}\n")
         if outcome.status:
             self._annotate(self._failures(name, errors, report, written.get("build.log", "")))
         elif name == "build":

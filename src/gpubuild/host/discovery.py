@@ -27,6 +27,8 @@ class _ProbeFailed(GpubuildError):
 
 
 def find_host(settings: Settings, environ: Mapping[str, str]) -> Host:
+    if settings.matrix:
+        return _matrix_host(settings, environ)
     if settings.host:
         return _named_host(settings.host, settings.cache_dir, environ)
     tried = []
@@ -49,6 +51,30 @@ def find_host(settings: Settings, environ: Mapping[str, str]) -> Host:
 
     python = shared_host(settings.torch, settings.cache_dir, environ)
     return _named_host(python, settings.cache_dir, environ)
+
+
+def _matrix_host(settings: Settings, environ: Mapping[str, str]) -> Host:
+    """The first entry's. A session for any other has been given a matrix of that one alone."""
+    from gpubuild.host.shared import shared_host
+
+    python = shared_host(settings.matrix[0], settings.cache_dir, environ, "matrix")
+    places = {
+        "PYTHONPATH": environ,
+        "build.env's PYTHONPATH": settings.build_env,
+        "test.env's PYTHONPATH": settings.test_env,
+    }
+    for place, variables in places.items():
+        for folder in filter(None, variables.get("PYTHONPATH", "").split(os.pathsep)):
+            if (settings.project / folder / "torch" / "__init__.py").exists():
+                raise _hidden_torch(Path(folder, "torch"), f"take that folder out of {place}")
+    host = _named_host(python, settings.cache_dir, environ)
+    if not host.torch.folder.resolve().is_relative_to(python.parents[1].resolve()):
+        raise _hidden_torch(host.torch.folder, f"keep it off the import path of {python}")
+    return host
+
+
+def _hidden_torch(other: Path, fix: str) -> GpubuildError:
+    return GpubuildError(f"{other} would be imported in place of the matrix's torch", fix=fix)
 
 
 def _named_host(host: Path, cache_dir: Path, environ: Mapping[str, str]) -> Host:

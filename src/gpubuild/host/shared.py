@@ -1,48 +1,95 @@
-"""A host made in the cache, for machines that have no torch."""
+"""A host made in the cache: for a machine that has no torch, or for an entry of the matrix."""
 
+import os
 import platform
+import re
 import shlex
 import sys
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpubuild import cache, console, process
 from gpubuild.errors import GpubuildError
 from gpubuild.host import installers
+from gpubuild.redaction import without_secrets
+
+_LOG = "install.log"
+_BEFORE_A_PATH = ("-f", "--find-links", "-r", "--requirement", "-c", "--constraint")
+_PLAIN_REQUIREMENT = re.compile(r"\w[\w.\[\],<>=!~*+ -]*")
+_DAY = 24 * 60 * 60
 
 
-def shared_host(pip_arguments: str, cache_dir: Path, environ: Mapping[str, str]) -> Path:
+def shared_host(
+    pip_arguments: str, cache_dir: Path, environ: Mapping[str, str], setting: str = "torch"
+) -> Path:
     """The Python of the env in which `pip install <pip_arguments>` has been run."""
+    fix = f"correct the `{setting}` setting"
     try:
         arguments = shlex.split(pip_arguments)
     except ValueError as error:
         raise GpubuildError(
-            f"cannot read the `torch` setting: {error}", fix="balance its quotes"
+            f"cannot read the `{setting}` setting: {error}", fix="balance its quotes"
         ) from error
+    wanted = " ".join(filter(_PLAIN_REQUIREMENT.fullmatch, arguments)) or "torch"
 
     def install(folder: Path) -> None:
-        wanted = " ".join(word for word in arguments if "://" not in word and word[:1] != "-")
-        console.say("host", f"no torch here: installing {wanted} once, into {folder}")
+        why = "no torch here: " if setting == "torch" else ""
+        console.say("host", f"{why}installing {wanted} once, into {folder}")
         installers.make_empty_env(Path(sys.executable), folder, cache_dir, environ)
-        log = folder / "install.log"
-        finished = process.logged(
-            [*installers.PIP, "--python", folder / "bin" / "python", "install", *arguments],
-            log,
-            env=installers.pip_environ(environ),
-            on_line=_show_download,
-        )
+        finished = _pip_install(arguments, folder, environ)
         if not finished.ok:
+            other = ", or set `host` to a Python that has torch" if setting == "torch" else ""
             raise installers.pip_failure(
-                f"cannot install {wanted}",
-                finished,
-                log,
-                fix="correct the `torch` setting, or set `host` to a Python that has torch",
+                f"cannot install {wanted}", finished, folder / _LOG, fix + other
             )
+        if not any(folder.glob("lib/*/site-packages/*torch*")):
+            raise GpubuildError(f"installing {wanted} gave no torch", fix=f"{fix}: add `torch`")
 
-    key = cache.digest(arguments, sys.base_prefix, sys.version, platform.machine())
-    return cache.cached_folder(cache_dir, "hosts", key, install) / "bin" / "python"
+    parts = [arguments, sys.base_prefix, sys.version, platform.machine()]
+    key = cache.digest(*parts, *_local_sources(arguments))
+    folder = cache.cached_folder(cache_dir, "hosts", key, install)
+    _mention_age(folder, arguments, wanted)
+    return folder / "bin" / "python"
+
+
+def _pip_install(
+    arguments: Sequence[str], folder: Path, environ: Mapping[str, str]
+) -> process.Finished:
+    env, log = installers.pip_environ(environ), folder / _LOG
+    env.pop("PYTHONPATH", None)  # pip would count what is there as installed, for good.
+    command: process.Command = [*installers.PIP, "--python", folder / "bin" / "python", "install"]
+    try:
+        return process.logged([*command, *arguments], log, env=env, on_line=_show_download)
+    finally:
+        if log.exists():  # It begins with the command, and CI keeps this folder.
+            cache.write_atomically(log, without_secrets(log.read_text("utf-8", "replace")))
+
+
+def _local_sources(arguments: Sequence[str]) -> list[object]:
+    """The same words name other files in another project, and a wheel may be built again."""
+    sources: list[object] = []
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        option, _, value = word.partition("=") if word.startswith("--") else (before, "", word)
+        is_path = option in _BEFORE_A_PATH or value.endswith(".whl")
+        if is_path and os.path.isfile(value):
+            status = os.stat(value)
+            sources.append([os.path.abspath(value), status.st_size, status.st_mtime_ns])
+        elif is_path and os.path.isdir(value) and not os.path.isabs(value):
+            sources.append(os.path.abspath(value))
+    return sources
+
+
+def _mention_age(folder: Path, arguments: Sequence[str], wanted: str) -> None:
+    """A nightly that has stopped moving must not pass for today's."""
+    is_pinned = any(re.search(r"^torch\s*==[^*]*$|\.whl", word) for word in arguments)
+    if not is_pinned and (folder / _LOG).exists():
+        days = int((time.time() - (folder / _LOG).stat().st_mtime) / _DAY)
+        if days > 0:
+            age = f"{days} day{'s' * (days > 1)}"
+            console.say("host", f"{wanted} was installed {age} ago; for a newer, delete {folder}")
 
 
 def _show_download(line: str) -> None:
     if line.startswith("Downloading "):
-        console.say("host", line)
+        console.say("host", without_secrets(line))

@@ -8,13 +8,15 @@ from gpubuild.env.requirement_files import Wanted, parse_requirement
 from gpubuild.env.torch_tree import pin_of
 from gpubuild.errors import GpubuildError
 
+FROM_THE_HOST = "the host"
+
 
 def host_pins(host_packages: Installed) -> list[Wanted]:
     """Not those with a local version, such as a vendor's build, which others could not get."""
     pins = []
     for name in host_packages.distributions:
         with suppress(GpubuildError):
-            pins.append(parse_requirement(f"{name}=={host_packages.version(name)}", "the host"))
+            pins.append(parse_requirement(f"{name}=={host_packages.version(name)}", FROM_THE_HOST))
     return [pin for pin in pins if "+" not in pin.text]
 
 

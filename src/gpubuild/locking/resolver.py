@@ -6,7 +6,10 @@ import shlex
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from gpubuild import console, process
 from gpubuild.env import torch_tree
@@ -19,14 +22,17 @@ from gpubuild.errors import GpubuildError
 from gpubuild.host import installers
 from gpubuild.host.model import Host
 from gpubuild.locking import runner
+from gpubuild.locking.comparing import FROM_THE_HOST
 from gpubuild.redaction import without_secrets
 
 _TOOLS = ("pip", "piptools", "build", "click", "packaging", "pyproject_hooks", "typing_extensions")
 _OPTIONS = (
     *("--no-config", "--no-header", "--no-emit-options", "--strip-extras"),
     "--allow-unsafe",  # Or setuptools would have no hash.
+    "--verbose",  # Or pip would not say what conflicts.
     "--max-rounds=1000",  # Each old pin that has to go takes a round.
 )
+_ASKER = re.compile(r"^\s+([\w.-]+)\S* \S+ depends on ", re.MULTILINE)
 _WHEEL = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -63,11 +69,16 @@ class Resolver:
         while not (finished := self._attempt(preferred, hashed, is_isolated)).ok:
             if is_isolated and build_wanted_torch(finished.stdout):
                 is_isolated = False
-            elif not self._stand_ins.relax(finished.stdout):
+            elif self._stand_ins.relax(finished.stdout):
+                continue
+            elif len(fewer := _less_those_in_the_way(preferred, finished)) < len(preferred):
+                preferred = fewer
+            else:
                 raise GpubuildError(
                     f"cannot lock {what}",
                     details=[("pip", _cause(finished)), ("log", str(self._log))],
-                    fix="correct the requirement that pip names, or give pip an index that has it",
+                    fix="correct the requirement that pip names, or give pip an index that has it"
+                    + "; if old pins are in the way, add --upgrade" * bool(preferred),
                 )
         return read_file(self._folder / "pins.txt", self._folder, {}).wanted
 
@@ -95,7 +106,8 @@ class Resolver:
         self._write("stand-ins.txt", [self._wheel(*each) for each in self._stand_ins.metadata()])
         no_torch = self._write("no-torch.txt", [NO_SUCH_TORCH])
         command: process.Command = [
-            *(self._overlay.python, runner.__file__, self._folder / "tools", "compile", *_OPTIONS),
+            *(self._overlay.python, "-u", runner.__file__, self._folder / "tools"),
+            *("compile", *_OPTIONS),
             *("--constraint=constraints.txt", "--constraint=stand-ins.txt"),
             *(["--generate-hashes"] if hashed else []),
             f"--pip-args={shlex.quote(f'--build-constraint={no_torch}')}"
@@ -110,7 +122,8 @@ class Resolver:
         self._log.parent.mkdir(parents=True, exist_ok=True)
         with self._log.open("a", encoding="utf-8", errors="replace") as log:
             log.write(f"$ {process.quoted(command)}\n{said}\n")
-        return replace(finished, stdout=said, stderr="")
+        last_round = re.split(r"ROUND \d+\s*$", said, flags=re.MULTILINE)[-1]
+        return replace(finished, stdout=last_round, stderr="")
 
     def _wheel(self, name: str, stem: str, metadata: str) -> str:
         """A constraint to a URL keeps pip from any other, even of the very same version."""
@@ -136,9 +149,23 @@ def _link_tools(folder: Path) -> None:
             (folder / module.name).symlink_to(module)
 
 
+def _less_those_in_the_way(
+    preferred: Sequence[Wanted], finished: process.Finished
+) -> Sequence[Wanted]:
+    """pip-tools gives up the pin of a package that is fought over, but not of one that fights."""
+    askers = {canonicalize_name(name) for name in _ASKER.findall(finished.stdout)}
+    fewer = [pin for pin in preferred if pin.name not in askers]
+    if "ResolutionImpossible" in finished.stdout and len(fewer) == len(preferred):
+        return [pin for pin in preferred if pin.source != FROM_THE_HOST]
+    return fewer
+
+
 def _cause(finished: process.Finished) -> str:
     """pip-tools follows pip's explanation with a traceback of its own."""
     explanation = re.split(r"^Traceback \(most", finished.stdout, flags=re.MULTILINE)[0]
-    lines = [text for text in explanation.splitlines() if text.strip()][-20:]
-    last = finished.tail.splitlines()[-1]
-    return "\n".join(dict.fromkeys([*lines, re.sub(r"^[\w.]+\.\w+: ", "", last)]))
+    lines = [text.strip() for text in explanation.splitlines() if text.strip()]
+    first = next((at for at, text in enumerate(lines) if text.lower().startswith("error")), None)
+    if first is None:
+        return finished.tail
+    told = takewhile(lambda text: not text.startswith("To fix this"), lines[first : first + 20])
+    return re.sub(r"-r wanted\.in \(line \d+\)", "what is listed", "\n".join(told))

@@ -1,0 +1,59 @@
+"""The entries of the `matrix` setting. Each is pip's arguments for a torch, and has a name."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from gpubuild.config import variable_for
+
+# Any other part of a URL may be a token.
+_CHANNEL = re.compile(r"nightly|test|cpu|xpu|cu\d{2,4}|rocm\d[\d.]{0,6}")
+_TORCH = re.compile(r"torch\s*(?:\[[^]]*])?\s*([<>=!~][^;]*)?(;.*)?", re.IGNORECASE)
+_WHEEL = re.compile(r"(?:.*/)?torch-([\w.+]+)-[^/]*\.whl([?#].*)?")
+_CLAUSE = re.compile(r"([<>=!~]+)\s*([\w.+]*\w)")
+_OPERATORS = {">=": "ge", ">": "gt", "<=": "le", "<": "lt", "!=": "not", "~=": "like"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    """As in torch-2.14.1 or torch-nightly-cu130. It can be a folder's name."""
+    arguments: str
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """They choose this entry, also in a Slurm job, a container or a trial of `stress`."""
+        return {variable_for("matrix"): json.dumps([self.arguments], ensure_ascii=False)}
+
+
+def entries_of(matrix: Sequence[str]) -> list[Entry]:
+    entries: dict[str, Entry] = {}
+    for arguments in dict.fromkeys(matrix):
+        plain = "-".join(dict.fromkeys(["torch", *_name_parts(arguments)]))
+        names = [plain, *(f"{plain}-{number}" for number in range(2, len(entries) + 2))]
+        name = next(name for name in names if name not in entries)
+        entries[name] = Entry(name, arguments)
+    return list(entries.values())
+
+
+def _name_parts(arguments: str) -> Iterator[str]:
+    try:
+        words = shlex.split(arguments)
+    except ValueError:  # Making its host says what is wrong.
+        return
+    channels: list[str] = []
+    for word in words:
+        if wheel := _WHEEL.fullmatch(unquote(word)):
+            yield wheel[1]
+        elif torch := _TORCH.fullmatch(word):
+            for operator, version in _CLAUSE.findall(torch[1] or ""):
+                yield _OPERATORS.get(operator, "") + version
+        elif "://" in word:
+            path = re.sub(r".*://(.*@)?[^/]*|[?#].*", "", word)
+            channels += filter(_CHANNEL.fullmatch, path.split("/"))
+    if "--pre" in words and "nightly" not in channels:
+        yield "pre"
+    yield from channels

@@ -1,0 +1,95 @@
+"""Keeping each matrix entry's reports, which the next entry's run would replace."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from xml.etree import ElementTree
+
+from gpubuild import cache, console
+from gpubuild.env.worktree import Worktree
+from gpubuild.files import signature
+from gpubuild.outcome import Outcome
+from gpubuild.running.model import work_folder
+from gpubuild.running.reporting.reports import clear_reports
+from gpubuild.running.text import printable
+
+_JUNIT = "junit.xml"
+_COUNTS = ("tests", "failures", "errors", "skipped")
+
+
+class MatrixReports:
+    """One command line's."""
+
+    def __init__(self, worktree: Worktree) -> None:
+        self._worktree = worktree
+        self._outcomes: dict[str, Outcome] = {}
+
+    @contextmanager
+    def keeping(self, session: str, entry: str) -> Iterator[list[Outcome]]:
+        """Copy what the block writes to reports/ENTRY. The block adds its outcome to the list."""
+        worktree, folder = self._worktree, self._worktree.reports / entry
+        is_test = session.startswith("test")
+        logs = {log: signature(log) for log in map(worktree.log, ("build", "pip"))}
+        if is_test:
+            with worktree.locked():
+                for stale in (worktree.reports, folder):
+                    clear_reports(stale)
+                    cache.remove(work_folder(stale))
+        outcomes = [Outcome(1, error="the session was cut short")]
+        try:
+            yield outcomes
+        finally:
+            with worktree.locked():
+                files = [log for log, before in logs.items() if signature(log) != before]
+                if is_test:
+                    files += worktree.reports.glob("*")
+                _copy(files, folder)
+                if is_test:
+                    self._keep_run(entry, folder, outcomes[-1])
+            if folder.exists() and (is_test or outcomes[-1].status):
+                console.say("matrix", f"the reports and logs of {entry} are kept in {folder}")
+
+    def _keep_run(self, entry: str, folder: Path, outcome: Outcome) -> None:
+        reports = self._worktree.reports
+        with suppress(FileNotFoundError, shutil.Error):  # A socket or a pipe cannot be copied.
+            shutil.copytree(work_folder(reports), work_folder(folder), symlinks=True)
+        self._outcomes[entry] = outcome
+        if len(self._outcomes) > 1:  # The last entry's reports must not speak for the others.
+            clear_reports(reports)
+            cache.write_atomically(reports / _JUNIT, self._merged_junit())
+            cache.write_atomically(reports / "summary.md", self._summary())
+
+    def _merged_junit(self) -> str:
+        merged = ElementTree.Element("testsuites", name="matrix")
+        for entry, outcome in self._outcomes.items():
+            for suite in _suites(self._worktree.reports / entry / _JUNIT, outcome):
+                suite.set("name", f"{entry} {suite.get('name')}")
+                for case in suite.iter("testcase"):
+                    case.set("classname", f"{entry}.{case.get('classname')}")
+                merged.append(suite)
+        for count in _COUNTS:
+            merged.set(count, str(sum(int(suite.get(count, 0)) for suite in merged)))
+        return ElementTree.tostring(merged, encoding="unicode") + "\n"
+
+    def _summary(self) -> str:
+        failed = any(outcome.status for outcome in self._outcomes.values())
+        lines = [f"# The matrix {'failed' if failed else 'passed'}", ""]
+        for entry, outcome in self._outcomes.items():
+            lines.append(f"- [{entry}]({entry}/) {'failed' if outcome.status else 'passed'}")
+        return "\n".join(lines) + "\n"
+
+
+def _copy(paths: list[Path], folder: Path) -> None:
+    for file in filter(Path.is_file, paths):
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, folder)
+
+
+def _suites(junit: Path, outcome: Outcome) -> list[ElementTree.Element]:
+    if junit.exists():
+        return list(ElementTree.parse(junit).getroot())
+    suite = ElementTree.Element("testsuite", name="gpubuild", tests="1", errors="1")
+    case = ElementTree.SubElement(suite, "testcase", classname="gpubuild", name="problem 1")
+    ElementTree.SubElement(case, "error", message=printable(outcome.error or "no report"))
+    return [suite]

@@ -1,0 +1,142 @@
+"""The torch matrix, over stub torches in a wheel folder."""
+
+import json
+import os
+import shutil
+import subprocess
+import zipfile
+from importlib import metadata
+from xml.etree import ElementTree
+
+import pytest
+
+from support.repos import TOOLS, Repo
+from support.stubs import StubHost, make_wheel
+
+MATRIX = '\n[tool.gpubuild]\nmatrix = ["torch==1.0", "torch==2.0"]\n'
+NOXFILE = "import gpubuild\ngpubuild.register()"
+
+
+@pytest.fixture(scope="module")
+def variables(tmp_path_factory):
+    """Each torch lends its host the setuptools and pytest of these tests."""
+    folder = tmp_path_factory.mktemp("matrix")
+    other = StubHost(folder / "other", torch="3.0")
+    for version in ("1.0", "2.0"):
+        with zipfile.ZipFile(make_wheel(folder / "wheels", "torch", version), "a") as wheel:
+            wheel.write(other.site / "tools.pth", "tools.pth")
+    return {
+        "GPUBUILD_CACHE_DIR": folder / "cache",
+        "GPUBUILD_HOST": other.python,
+        "PATH": f"{other.python.parent}:{os.environ['PATH']}",
+        "PIP_NO_INDEX": 1,
+        "PIP_FIND_LINKS": folder / "wheels",
+    }
+
+
+@pytest.fixture
+def repo(tmp_path, variables):
+    made = Repo(tmp_path / "demo", "plain", **variables)
+    made.append("pyproject.toml", MATRIX)
+    made.write("noxfile.py", NOXFILE)
+    return made
+
+
+def report_of(repo, entry):
+    return json.loads((repo.folder / ".gpubuild/reports" / entry / "report.json").read_text())
+
+
+def test_each_entry_has_its_own_torch_build_and_reports(repo):
+    define = "import torch; os.environ['CFLAGS'] = '-DMAJOR=' + torch.__version__[0]"
+    repo.replace("setup.py", "setup(", f"{define}\nsetup(")
+    repo.append("csrc/module.c", "\nint torch_major = MAJOR;\n")
+    repo.write(
+        "tests/test_value.py",
+        """
+        import ctypes, torch, demo._C
+
+        def test_built_for_it():
+            built = ctypes.c_int.in_dll(ctypes.CDLL(demo._C.__file__), "torch_major")
+            assert built.value == int(torch.__version__[0])
+
+        def test_is_new():
+            assert torch.__version__ == "2.0"
+        """,
+    )
+    said = repo.fails("-s", "build", "test", "--", "-n0", tool="nox")
+    assert "test(torch-1.0): aborted" in said
+    assert "test(torch-2.0): success" in said
+    assert [report_of(repo, f"torch-{v}")["passed"] for v in ("1.0", "2.0")] == [False, True]
+    merged = ElementTree.parse(repo.folder / ".gpubuild/reports/junit.xml").getroot()
+    assert (merged.get("tests"), merged.get("failures")) == ("4", "1")
+    assert not (repo.folder / ".gpubuild/reports/report.json").exists()
+
+    assert repo.prints("import torch; print(torch.__version__)") == "1.0"
+    repo.replace("setup.py", "setup(", "assert torch.__version__ != '1.0', 'too old'\nsetup(")
+    said = repo.run("build", "test", "--", "-n0")
+    assert said.returncode == 1
+    assert "FAILED: build(torch-1.0), test(torch-1.0); 2 of 4" in said.stderr.splitlines()[-1]
+    old = repo.folder / ".gpubuild/reports/torch-1.0"
+    assert "too old" in (old / "build.log").read_text()
+    assert not (old / "report.json").exists()
+    assert repo.junit()["problem 1"][0] == "error"
+    assert report_of(repo, "torch-2.0")["passed"]
+
+
+def test_no_other_torch_can_stand_in_for_an_entrys(repo, variables):
+    site = next(variables["GPUBUILD_HOST"].parents[1].glob("lib/*/site-packages"))
+    for where in ({"PYTHONPATH": site}, {"GPUBUILD_TEST_ENV": f"PYTHONPATH={site}"}):
+        assert "in place of the matrix's torch" in repo.fails("test(torch-2.0)", **where)
+
+
+def test_an_entry_that_is_not_pinned_tells_its_age(repo, variables):
+    before = set(variables["GPUBUILD_CACHE_DIR"].glob("hosts/*/install.log"))
+    matrix = {"GPUBUILD_MATRIX": "--pre torch -i http://me:hunter2@127.0.0.1:1/nightly/cpu"}
+    said = repo.ok("build", **matrix)
+    assert "build(torch-nightly-cpu)" in said
+    (log,) = set(variables["GPUBUILD_CACHE_DIR"].glob("hosts/*/install.log")) - before
+    assert "hunter2" not in said + log.read_text()
+    os.utime(log, (log.stat().st_mtime - 3.5 * 86400,) * 2)
+    assert f"3 days ago; for a newer, delete {log.parent}" in repo.ok("build", **matrix)
+
+
+def test_with_no_network_a_fresh_worktree_locks_builds_and_tests(repo, variables, missing_tool):
+    isolated = [shutil.which("unshare") or missing_tool("no unshare"), "--map-root-user", "--net"]
+    if subprocess.run([*isolated, "true"]).returncode:
+        missing_tool("no network namespaces")
+    make_wheel(variables["PIP_FIND_LINKS"], "helper", "1.0", ["torch"])
+    repo.write("requirements/test.in", "helper")
+    repo.append("pyproject.toml", "test.args = '-n0'")
+    repo.append("tests/test_value.py", "\nimport helper\n")
+    command = [*isolated, TOOLS / "gpubuild", "lock", "test"]
+    done = subprocess.run(command, cwd=repo.folder, env=repo.environ, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    assert all(report_of(repo, entry)["passed"] for entry in ("torch-1.0", "torch-2.0"))
+
+
+def test_nox_lists_the_entries_and_outlives_a_mistake(repo):
+    listed = repo.run("--list", tool="nox").stdout
+    assert "* test_gpu(torch-1.0) ->" in listed
+    assert "- lock ->" in listed
+    assert "* build ->" in repo.run("--list", tool="nox", GPUBUILD_MATRIX="[]").stdout
+    repo.replace("pyproject.toml", "matrix =", "matrx =")
+    assert "unknown setting" in repo.ok("--list", tool="nox")
+    assert "did you mean `matrix`" in repo.fails("-s", "build", tool="nox")
+
+
+@pytest.mark.parametrize(
+    ("word", "hint"),
+    [
+        ("test-gpu", "did you mean `test_gpu`?"),
+        ("tests/test_value.py", "after `--`"),
+        ("build(torch-2)", "did you mean `torch-2.0`?"),
+    ],
+)
+def test_a_mistyped_session_runs_nothing(repo, word, hint):
+    result = repo.run("build", word)
+    assert (result.returncode, hint in result.stderr) == (2, True), result.stderr
+    assert not (repo.folder / ".gpubuild").exists()
+
+
+def test_the_version_is_shown(repo):
+    assert repo.run("--version").stdout == f"gpubuild {metadata.version('gpubuild')}\n"

@@ -1,0 +1,119 @@
+"""When a lock is out of date. projects/locked has one of format 1, which must stay readable."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from gpubuild.config import load_settings
+from gpubuild.env import declared
+from gpubuild.env.locks import Pinned, read_with_locks, stale_locks
+from gpubuild.locking.sources import project_name
+
+SAMPLE = Path(__file__).parents[2] / "projects" / "locked"
+ENVIRON = {"TOKEN": "hunter2"}
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Path(shutil.copytree(SAMPLE, tmp_path / "moved here"))
+
+
+def problems(project, **environ):
+    environ |= ENVIRON
+    return [
+        error.message for error in stale_locks(project, load_settings(project, environ), environ)
+    ]
+
+
+def edit(project, name, old, new):
+    file = project / "requirements" / name
+    assert old in file.read_text()
+    file.write_bytes(file.read_text().replace(old, new).encode())
+
+
+def test_format_1_gives_its_pins_with_the_sources_of_its_in_file(project):
+    found = read_with_locks(project / "requirements/test.txt", project, {"TOKEN": "another"})
+    pinned = {entry.name: entry for entry in found.wanted if isinstance(entry, Pinned)}
+    assert set(pinned) == {"first", "second-one", "needed", "remote"}
+    assert all(entry.hashes and entry.options == ("--prefer-binary",) for entry in pinned.values())
+    assert "://me:another@" in pinned["remote"].text
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("test.in", "\n", "  # Why.\r\n\r\n"),
+        ("test.in", "--prefer-binary\n", "\ufeff"),
+        ("test.in", "torch\nsecond-one[b,a]>=1,<3", "Second_One[a, b] <3, >=1\ntorch\ntorch"),
+        ("test.txt", "\n", "\r\n"),
+        ("test.txt", "# gpubuild lock", "# Copyright.\n# gpubuild lock"),
+    ],
+)
+def test_how_a_file_is_written_does_not_matter(project, name, old, new):
+    edit(project, name, old, new)
+    assert problems(project) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "complaint"),
+    [
+        ("test.in", "torch", "torch\nmore", "out of date"),
+        ("test.in", "torch\n", "", "out of date"),
+        ("test.in", "<3", "<2", "out of date"),
+        ("test.in", "[b,a]", "[a]", "out of date"),
+        ("test.in", "-r shared", "-c shared", "out of date"),
+        ("test.in", "remote-1.0", "remote-2.0", "out of date"),
+        ("shared.list", "first", "first; os_name == 'nt'", "out of date"),
+        ("test.txt", "# inputs", "# in", "out of date"),
+        ("test.txt", "first==1.0", "more==1.0\nfirst==1.0", "no hash for more"),
+        ("test.txt", "format 1", "format 2", "lock of format 2"),
+    ],
+)
+def test_a_change_of_meaning_is_refused(project, name, old, new, complaint):
+    edit(project, name, old, new)
+    (problem,) = problems(project)
+    assert complaint in problem
+
+
+def test_a_lock_is_checked_however_the_build_comes_to_it(project):
+    edit(project, "test.in", "torch", "more")
+    for suffix in (".in", ".txt"):
+        (project / f"requirements/test{suffix}").rename(project / f"requirements/ci{suffix}")
+    assert problems(project) == []
+    assert "out of date" in problems(project, GPUBUILD_TEST_REQUIREMENTS="requirements/ci.in")[0]
+    (project / "requirements.txt").write_text("-r requirements/ci.txt")
+    assert "out of date" in problems(project)[0]
+    (project / "requirements/ci.in").unlink()
+    assert "which is gone" in problems(project)[0]
+
+
+def test_another_tools_lock_is_taken_as_it_is(project):
+    edit(project, "test.txt", "# gpubuild lock", "# pip-compile")
+    edit(project, "test.in", "torch", "more")
+    found = read_with_locks(project / "requirements/test.txt", project, ENVIRON)
+    assert [entry.name for entry in found.wanted] == ["first", "needed", "second-one"]
+
+
+def test_pins_come_before_the_runner_when_the_projects_name_is_unknown(project):
+    early, _ = declared.before_build(project, {}, None, uses_torch_testing=False, environ=ENVIRON)
+    assert {"first", "pytest"} <= {entry.name for entry in early.wanted}
+
+
+def test_an_in_file_with_no_lock_is_pointed_out(project, capsys):
+    (project / "requirements/test.txt").unlink()
+    declared.before_build(project, {}, None, uses_torch_testing=False, environ=ENVIRON)
+    assert "test.in is not installed, as it has no lock" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "name"),
+    [
+        ("setup.cfg", "[metadata]\nversion = 1\nname = My_Ops\n", "my-ops"),
+        ("setup.py", "e = Extension(name='_C')\nsetup(\n  version=v,\n  name='ops',\n)", "ops"),
+        ("setup.py", "setup(ext_modules=[Extension(name='_C')], name=NAME)", None),
+    ],
+)
+def test_the_projects_name_is_read_without_a_build(tmp_path, file, text, name):
+    (tmp_path / file).write_text(text)
+    assert project_name(tmp_path) == name
