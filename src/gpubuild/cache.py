@@ -59,6 +59,11 @@ def cached_folder(cache_dir: Path, kind: str, key: str, fill: Callable[[Path], N
     return folder
 
 
+def is_cached(cache_dir: Path, kind: str, key: str) -> bool:
+    """Whether `cached_folder` would have nothing to do."""
+    return (cache_dir / kind / key / _COMPLETE_MARKER).exists()
+
+
 def remove(path: Path) -> None:
     """Remove a file, link or folder if it is there. Links are not followed."""
     if path.is_dir() and not path.is_symlink():

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from gpubuild import github
@@ -13,6 +13,7 @@ _LABEL_WIDTH = 8
 _BOLD, _RED, _YELLOW = "1", "1;31", "1;33"
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _error_lists: list[list[GpubuildError]] = []
+_held_warnings: list[list[GpubuildError]] = []
 
 
 def say(label: str, text: str) -> None:
@@ -20,8 +21,22 @@ def say(label: str, text: str) -> None:
     _write(f"{label:<{_LABEL_WIDTH - 1}} ", _BOLD, text.replace("\n", "\n" + " " * _LABEL_WIDTH))
 
 
-def warn(text: str) -> None:
-    _write("warning: ", _YELLOW, text)
+def warn(text: str, *, fix: str = "", details: Sequence[tuple[str, str]] = ()) -> None:
+    warning = GpubuildError(text, fix=fix, details=details)
+    if _held_warnings:
+        _held_warnings[-1].append(warning)
+    else:
+        _write("warning: ", _YELLOW, str(warning) if fix else text)
+
+
+@contextmanager
+def warnings_held() -> Iterator[list[GpubuildError]]:
+    """Collects those of the block, in place of showing them."""
+    _held_warnings.append([])
+    try:
+        yield _held_warnings[-1]
+    finally:
+        _held_warnings.pop()
 
 
 def show_error(error: GpubuildError) -> None:

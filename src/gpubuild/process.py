@@ -24,6 +24,10 @@ _TAIL_LINES = 15
 _TAIL_BYTES = 8192
 
 
+class CannotStart(GpubuildError):
+    """A program is missing, or is not one that this machine can run."""
+
+
 class CommandTimeout(GpubuildError):
     """A command did not end in the time that it was given."""
 
@@ -235,7 +239,7 @@ def _start(
     try:
         return subprocess.Popen([str(word) for word in command], env=env, cwd=cwd, **options)
     except OSError as error:
-        raise GpubuildError(
+        raise CannotStart(
             f"cannot run {command[0]}: {error.strerror}",
             fix="check that it is installed, executable and on PATH",
         ) from error

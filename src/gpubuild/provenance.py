@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpubuild import process
+from gpubuild.building.archs import ArchList
 from gpubuild.building.plan import Plan
 from gpubuild.config import IMAGE_VARIABLE, Settings
 from gpubuild.devices.inventory import Gpu
@@ -24,12 +25,42 @@ _GIT_SECONDS = 10
 _MAY_SET_VARIABLES = ("container.args", "slurm.args", "services")
 
 
+class Tools(NamedTuple):
+    """Their versions."""
+
+    nvcc: str | None
+    cxx: str | None
+    cargo: str | None
+
+
 def provenance(
     plan: Plan, typed_args: Sequence[str] = (), gpus: Sequence[Gpu] = ()
 ) -> dict[str, Any]:
     """`typed_args` are the command line's for pytest, and `gpus` the real ones."""
-    host, torch, toolchain = plan.host, plan.host.torch, plan.toolchain
-    cuda = toolchain.cuda
+    toolchain, cuda = plan.toolchain, plan.toolchain.cuda
+    tools = Tools(
+        cuda.toolkit.version if cuda else None, toolchain.cxx_version, toolchain.cargo_version
+    )
+    archs, packages = cuda.archs if cuda else None, plan.packages.installed()
+    return {
+        **machine_facts(plan.settings, plan.host, tools, archs, gpus, packages, plan.environ),
+        "pytest_args": pytest_args(plan.settings, typed_args),
+        "seed": plan.settings.seed,
+        "hash_seed": plan.test_environ().get("PYTHONHASHSEED"),
+    }
+
+
+def machine_facts(
+    settings: Settings,
+    host: Host,
+    tools: Tools,
+    archs: ArchList | None,
+    gpus: Sequence[Gpu],
+    packages: Installed,
+    environ: Mapping[str, str],
+) -> dict[str, Any]:
+    """The part that is known with no build and no run."""
+    torch = host.torch
     return {
         "gpubuild": _version(Installed([Path(entry) for entry in sys.path], {}), "gpubuild"),
         "system": _system(),
@@ -41,20 +72,13 @@ def provenance(
             "hip": torch.hip,
             "cxx11_abi": torch.cxx11_abi,
         },
-        "toolchain": {
-            "nvcc": cuda.toolkit.version if cuda else None,
-            "cxx": toolchain.cxx_version,
-            "cargo": toolchain.cargo_version,
-        },
-        "archs": [str(arch) for arch in cuda.archs.archs] if cuda else [],
+        "toolchain": tools._asdict(),
+        "archs": [str(arch) for arch in archs.archs] if archs else [],
         "gpus": gpu_facts(host, gpus),
-        "packages": _packages(plan.packages.installed()),
-        "git": _git(plan.project.folder, plan.environ),
-        "image": plan.environ.get(IMAGE_VARIABLE) or None,
-        "pytest_args": pytest_args(plan.settings, typed_args),
-        "settings": _settings(plan.settings),
-        "seed": plan.settings.seed,
-        "hash_seed": plan.test_environ().get("PYTHONHASHSEED"),
+        "packages": _packages(packages),
+        "git": _git(settings.project, environ),
+        "image": environ.get(IMAGE_VARIABLE) or None,
+        "settings": _settings(settings),
     }
 
 

@@ -59,17 +59,18 @@ class Situation:
         importing = threading.Thread(target=import_module, args=["gpubuild.building.build"])
         importing.start()
         try:
-            capabilities = [gpu.capability for gpu in self.gpus] if self.host.torch.cuda else []
+            gpus = self.gpus if self.host.torch.cuda else ()
         except DriverError as error:
-            console.warn(f"{error.message}: building as if there were no GPU")
-            capabilities = []
+            text = f"{error.message}: building as if there were no GPU"
+            console.warn(text, fix=error.fix, details=error.details)
+            gpus = ()
         finally:
             importing.join()
         from gpubuild.building.build import ensure_built
         from gpubuild.building.plan import make_plan
 
         settings = settings or self.settings
-        plan = make_plan(settings, self.worktree, self.host, capabilities, self.environ)
+        plan = make_plan(settings, self.worktree, self.host, gpus, self.environ)
         ensure_built(plan, lambda env: replace(self.mocking(), beside_real_gpus=True).environ(env))
         self._build_failed = False
         return plan

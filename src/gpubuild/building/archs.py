@@ -9,13 +9,17 @@ from gpubuild.errors import GpubuildError
 Capability = tuple[int, int]
 
 _FAMILIES = {
+    "maxwell": "5.0;5.2+PTX",
+    "pascal": "6.0;6.1+PTX",
+    "volta": "7.0+PTX",
     "turing": "7.5+PTX",
     "ampere": "8.0;8.6+PTX",
     "ada": "8.9+PTX",
     "hopper": "9.0+PTX",
     "blackwell": "10.0;12.0+PTX",
 }
-_ARCH = re.compile(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)([af]?)(\+ptx)?")
+_ARCH = re.compile(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)([af]?)(?:(\+ptx|-virtual)|-real)?")
+_OLDEST_MAJOR = 2  # So `12`, which YAML makes of 12.0, is not taken for 1.2.
 
 
 @dataclass(frozen=True, order=True)
@@ -37,6 +41,12 @@ class Arch:
         """Whether this arch's PTX can be compiled for `card`."""
         return self.capability == card if self.variant else self.capability <= card
 
+    def serves(self, card: Capability, *, with_ptx: bool = True) -> bool:
+        """Whether its cubin runs on `card`, or else its PTX, which a driver may be too old for."""
+        if self.variant == "a" or self.capability > card:
+            return self.capability == card
+        return self.capability[0] == card[0] or (self.ptx and with_ptx and not self.variant)
+
     def __str__(self) -> str:
         return "{}.{}".format(*self.capability) + self.variant + "+PTX" * self.ptx
 
@@ -52,16 +62,17 @@ class ArchList:
 
 def parse_archs(text: str, origin: str) -> ArchList | None:
     """None if `text` leaves the choice to gpubuild."""
-    words = re.findall(r"[^\s,;'\"]+", text.lower())
+    words = re.findall(r"[^\s,;'\"\[\]\\]+", re.sub(r"\s*\+\s*", "+", text.lower()))
     if words in ([], ["native"], ["auto"]):
         return None
     archs = set()
     for word in ";".join(_FAMILIES.get(word, word) for word in words).lower().split(";"):
         match = _ARCH.fullmatch(word)
-        if match is None:
+        if match is None or int(match[1]) < _OLDEST_MAJOR:
+            example = f"{word}.0" if word.isdecimal() else "8.0;9.0+PTX"
             raise GpubuildError(
                 f"`{word}` in {origin} is not a GPU architecture",
-                fix='write compute capabilities in quotes, as in "8.0;9.0+PTX"',
+                fix=f'write compute capabilities in quotes, as in "{example}"',
             )
         archs.add(Arch((int(match[1]), int(match[2])), match[3], bool(match[4])))
     return ArchList(tuple(sorted(archs)), origin)
@@ -84,11 +95,13 @@ def choose_archs(
     for arch in chosen.archs:
         if supported and arch.number not in supported:
             known = ", ".join(f"{number // 10}.{number % 10}" for number in supported)
-            age = "a newer" if arch.number > max(supported) else "another"
+            newest = "{}.{}+PTX".format(*divmod(max(supported), 10))
             raise GpubuildError(
                 f"this nvcc cannot compile for {arch} (from {chosen.origin})",
                 details=[("knows", known)],
-                fix=f"use {age} CUDA toolkit, or set `build.archs` to an older one with +PTX",
+                fix=f'use a newer CUDA toolkit, or set `build.archs` to "{newest}"'
+                if arch.number > max(supported)
+                else "set `build.archs` to ones that it knows, or use another CUDA toolkit",
             )
     return replace(chosen, archs=_with_ptx(chosen.archs, mock))
 

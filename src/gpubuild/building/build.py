@@ -46,6 +46,7 @@ def _update(plan: Plan, reason: str) -> Record:
     from gpubuild.building.objects import discard_untrusted
     from gpubuild.building.replay import Recipe, replay
 
+    plan.check()
     # The object files may be from another build than the last, if that came from the cache.
     file = plan.objects / "built.json"
     built = Record.load(file)

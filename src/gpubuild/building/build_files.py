@@ -12,6 +12,8 @@ _CUSTOM_STEP = re.compile(r"custom_(command|target)|ExternalProject|generator\s*
 _MESON_READS = re.compile(r"fs\.read|run_command|custom_target|configure_file")
 _VARIABLE = re.compile(r"ENV\{(\w+)}")
 _OTHER_CONFIGURATION = re.compile(r"setup\.cfg|(GNU)?[Mm]akefile|.*\.mk")
+_READ_WITH_SETUPTOOLS = ("pyproject.toml", "setup.cfg", "build.rs")
+_RUNS_ANOTHER_TOOL = re.compile(r"""cmake|meson|skbuild|["']g?make\b""", re.IGNORECASE)
 _NOT_THE_BUILD = re.compile(
     r"(^|/)(third[_-]?party|3rd[_-]?party|vendor(ed)?|extern(als?)?|_?deps|submodules|subprojects"
     r"|tests?|examples?|samples|bench(marks?)?|docs?)/",
@@ -48,12 +50,16 @@ def _own_build_files(project: Project) -> dict[str, str]:
     waiting = [name for name in scripts if name == "setup.py"]
     if project.backend_path:
         waiting += _scripts_of([project.backend.partition(":")[0]], scripts)
-    waiting += [
+    configuration = [
         name
         for name in own
         for base in [os.path.basename(name)]
         if _CONFIGURATION.fullmatch(base) or _OTHER_CONFIGURATION.fullmatch(base)
     ]
+    if project.tool != "setuptools":
+        waiting += configuration
+    else:
+        waiting += [name for name in configuration if name.endswith(_READ_WITH_SETUPTOOLS)]
     texts: dict[str, str] = {}
     for name in waiting:  # It grows by the scripts that each file names or imports.
         if name in texts or not (project.folder / name).is_file():
@@ -61,6 +67,9 @@ def _own_build_files(project: Project) -> dict[str, str]:
         code = texts[name] = _without_comments(name, project)
         if name.endswith(".py"):
             waiting += _scripts_of(_modules_imported(code), scripts)
+        # A CMakeLists.txt beside a setup.py is often only for users of the C++ library.
+        if name.endswith((".py", ".rs", "pyproject.toml")) and _RUNS_ANOTHER_TOOL.search(code):
+            waiting += configuration
         if name.endswith((".py", ".cmake", "CMakeLists.txt")):
             named = set(re.findall(r"[\w-]+\.py\b", code)) - {"__init__.py", "setup.py"}
             waiting += [script for script in scripts if os.path.basename(script) in named]

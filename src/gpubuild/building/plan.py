@@ -1,8 +1,9 @@
 """Everything that is decided before a build: project, env, toolchain and how to read inputs."""
 
+import functools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from gpubuild.building.record import Record
 from gpubuild.building.surroundings import with_surroundings
 from gpubuild.building.toolchain import Toolchain, choose_toolchain, cuda_variables
 from gpubuild.config import Settings, extending
+from gpubuild.devices.inventory import Gpu
 from gpubuild.devices.rocm import what_decides_archs
 from gpubuild.devices.visibility import MASKS
 from gpubuild.env import declared
@@ -24,8 +26,9 @@ from gpubuild.env.requirement_files import Requirements
 from gpubuild.env.worktree import Worktree
 from gpubuild.errors import GpubuildError
 from gpubuild.host.model import Host
-from gpubuild.mock.profiles import profiles_named
 from gpubuild.seeds import seeded
+
+_RECORD = "build.json"
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Plan:
     real_gpus: Sequence[Capability]
     reader: InputReader
     environ: Mapping[str, str]
+    check: Callable[[], None]
+    """Runs doctor's checks, once. A build with nothing to compile is spared them."""
 
     @property
     def host(self) -> Host:
@@ -61,7 +66,7 @@ class Plan:
 
     @property
     def record_file(self) -> Path:
-        return self.folder / "build.json"
+        return self.folder / _RECORD
 
     @cached_property
     def tool_folders(self) -> tuple[str, ...]:
@@ -119,27 +124,38 @@ class Plan:
         return seeded(environ | extending(self.settings.test_env, environ), self.settings.seed)
 
 
-def make_plan(
-    settings: Settings,
-    worktree: Worktree,
-    host: Host,
-    real_gpus: Sequence[Capability],
-    environ: Mapping[str, str],
-) -> Plan:
-    """Choose the toolchain, and make an env that is ready to build in."""
-    project = read_project(settings.project)
+def require_usable_paths(worktree: Worktree, project: Project) -> None:
     if unusable := re.search(r"[$:\n]", f"{worktree.root}{project.folder}"):
         raise GpubuildError(
             f"setuptools, ninja and PATH cannot take the {unusable[0]!r} in {project.folder}",
             fix="move the worktree to a folder whose path does not have it",
         )
+
+
+def make_plan(
+    settings: Settings,
+    worktree: Worktree,
+    host: Host,
+    gpus: Sequence[Gpu],
+    environ: Mapping[str, str],
+) -> Plan:
+    """Choose the toolchain, and make an env that is ready to build in."""
+    project = read_project(settings.project)
+    require_usable_paths(worktree, project)
     folder = worktree.host_folder(host, project.folder)
     overlay = Overlay(folder / "env", host)
-    mock_gpus = [profile.capability for profile in profiles_named(settings.mock_gpus)]
-    toolchain = choose_toolchain(
-        settings, project, overlay, folder / "objects", real_gpus, mock_gpus, environ
-    )
+    real_gpus = [gpu.capability for gpu in gpus]
+    toolchain = choose_toolchain(settings, project, overlay, folder / "objects", real_gpus, environ)
     console.say("host", toolchain.describe(host))
+
+    @functools.cache
+    def check() -> None:
+        from gpubuild.building.checks import check_before_build
+
+        check_before_build(settings, project, host, toolchain, gpus)
+
+    if not (folder / _RECORD).exists():
+        check()  # A first build installs requirements, which can take minutes.
     for_build = declared.listed(project.build_requires, "[build-system] in pyproject.toml")
     for_now, for_later = declared.before_build(
         project.folder,
@@ -186,4 +202,5 @@ def make_plan(
         real_gpus=real_gpus,
         reader=InputReader(worktree, digests, toolchain.environ),
         environ=environ,
+        check=check,
     )

@@ -53,6 +53,10 @@ class Project:
         return any(name.endswith(".cu") for name in self.files)
 
     @property
+    def own_files(self) -> list[str]:
+        return [name for name in self.files if not _ASIDE.search(name)]
+
+    @property
     def own_cuda_files(self) -> list[str]:
         cuda = [name for name in self.files if name.endswith(".cu")]
         own = [name for name in cuda if not _ASIDE.search(name)]

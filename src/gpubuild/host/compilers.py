@@ -8,6 +8,9 @@ from pathlib import Path
 from gpubuild import process
 from gpubuild.errors import GpubuildError
 
+NO_RUST_DOWNLOAD = {"RUSTUP_AUTO_INSTALL": "0"}
+"""Or asking for cargo's version has rustup install a pinned toolchain."""
+
 _VERSION_SECONDS = 120  # rustup may first have to unpack a pinned toolchain.
 
 

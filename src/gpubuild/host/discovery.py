@@ -19,16 +19,16 @@ HOST_LINK = "host-python"
 
 _OLDEST_PYTHON = (3, 10)
 _PROBE_SECONDS = 300  # The first import of torch from a network file system takes minutes.
-_TORCH_FORMAT = 1
+_TORCH_FORMAT = 2
 
 
 class _ProbeFailed(GpubuildError):
     pass
 
 
-def find_host(settings: Settings, environ: Mapping[str, str]) -> Host:
+def find_host(settings: Settings, environ: Mapping[str, str], may_install: bool = True) -> Host:
     if settings.matrix:
-        return _matrix_host(settings, environ)
+        return _matrix_host(settings, environ, may_install)
     if settings.host:
         return _named_host(settings.host, settings.cache_dir, environ)
     tried = []
@@ -49,15 +49,15 @@ def find_host(settings: Settings, environ: Mapping[str, str]) -> Host:
         )
     from gpubuild.host.shared import shared_host
 
-    python = shared_host(settings.torch, settings.cache_dir, environ)
+    python = shared_host(settings.torch, settings.cache_dir, environ, "torch", may_install)
     return _named_host(python, settings.cache_dir, environ)
 
 
-def _matrix_host(settings: Settings, environ: Mapping[str, str]) -> Host:
+def _matrix_host(settings: Settings, environ: Mapping[str, str], may_install: bool) -> Host:
     """The first entry's. A session for any other has been given a matrix of that one alone."""
     from gpubuild.host.shared import shared_host
 
-    python = shared_host(settings.matrix[0], settings.cache_dir, environ, "matrix")
+    python = shared_host(settings.matrix[0], settings.cache_dir, environ, "matrix", may_install)
     places = {
         "PYTHONPATH": environ,
         "build.env's PYTHONPATH": settings.build_env,
@@ -133,6 +133,7 @@ def _describe(layout: dict[str, Any], cache_dir: Path, environ: Mapping[str, str
         prefix=Path(layout["prefix"]),
         site_dirs=tuple(map(Path, layout["site_dirs"])),
         import_path=tuple(map(Path, layout["import_path"])),
+        python_headers=Path(layout["python_headers"]),
         markers=layout["markers"],
         torch=Torch(folder=folder, binaries=binaries, **facts),
     )

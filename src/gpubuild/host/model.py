@@ -1,6 +1,6 @@
 """What gpubuild knows about the host."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -14,6 +14,8 @@ class Torch:
     cxx11_abi: bool
     binaries: str
     """Digest of the sizes and times of torch's libraries: a source build keeps its version."""
+    archs: str = field(default="", repr=False)
+    """What torch's own kernels were compiled for, as in "sm_80 sm_90 compute_90"."""
 
     @property
     def flavour(self) -> str:
@@ -36,6 +38,11 @@ class Host:
     torch: Torch
     import_path: tuple[Path, ...] = ()
     """The host's sys.path, which also has what PYTHONPATH and .pth files add."""
+    python_headers: Path | None = None
+
+    def nvidia_wheels(self) -> list[Path]:
+        sites = dict.fromkeys((self.torch.folder.parent, *self.site_dirs))
+        return [folder for site in sites for folder in sorted(site.glob("nvidia/*"))]
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,10 @@ class Toolkit:
     """What nvcc can compile for, as in 90 for sm_90."""
     include_dirs: tuple[Path, ...]
     library_dirs: tuple[Path, ...]
+
+    @property
+    def release(self) -> str:
+        return ".".join(self.version.split(".")[:2])
 
     @property
     def nvcc(self) -> Path:

@@ -9,6 +9,7 @@ import os
 import platform
 import site
 import sys
+import sysconfig
 
 ANSWER_PREFIX = "gpubuild-probe "
 
@@ -24,6 +25,7 @@ def layout() -> "dict[str, object]":
         "site_dirs": [entry for entry in sys.path if entry in site_dirs],
         "import_path": [entry for entry in sys.path if os.path.isdir(entry)],
         "torch_folder": os.path.dirname(spec.origin) if spec and spec.origin else None,
+        "python_headers": sysconfig.get_path("include"),
         "markers": {
             "implementation_name": sys.implementation.name,
             "implementation_version": ".".join(map(str, release[:3])),
@@ -38,12 +40,15 @@ def layout() -> "dict[str, object]":
 def torch() -> "dict[str, object]":
     module = importlib.import_module("torch")
     version = getattr(module, "version", None)
+    native = getattr(module, "_C", None)
     return {
         "version": str(module.__version__),
         "git_revision": getattr(version, "git_version", None) or "",
         "cuda": getattr(version, "cuda", None),
         "hip": getattr(version, "hip", None),
-        "cxx11_abi": bool(getattr(getattr(module, "_C", None), "_GLIBCXX_USE_CXX11_ABI", True)),
+        "cxx11_abi": bool(getattr(native, "_GLIBCXX_USE_CXX11_ABI", True)),
+        # torch.cuda.get_arch_list() would start the driver, and is empty with no GPU.
+        "archs": getattr(native, "_cuda_getArchFlags", str)() or "",
     }
 
 

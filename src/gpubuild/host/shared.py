@@ -20,8 +20,16 @@ _PLAIN_REQUIREMENT = re.compile(r"\w[\w.\[\],<>=!~*+ -]*")
 _DAY = 24 * 60 * 60
 
 
+class NotInstalledYet(GpubuildError):
+    """The host was not to be made, and is not there."""
+
+
 def shared_host(
-    pip_arguments: str, cache_dir: Path, environ: Mapping[str, str], setting: str = "torch"
+    pip_arguments: str,
+    cache_dir: Path,
+    environ: Mapping[str, str],
+    setting: str = "torch",
+    may_install: bool = True,
 ) -> Path:
     """The Python of the env in which `pip install <pip_arguments>` has been run."""
     fix = f"correct the `{setting}` setting"
@@ -48,6 +56,11 @@ def shared_host(
 
     parts = [arguments, sys.base_prefix, sys.version, platform.machine()]
     key = cache.digest(*parts, *_local_sources(arguments))
+    if not (may_install or cache.is_cached(cache_dir, "hosts", key)):
+        raise NotInstalledYet(
+            f"the host, with {wanted}, is not installed yet",
+            fix="run `build`, which installs it once, into the cache",
+        )
     folder = cache.cached_folder(cache_dir, "hosts", key, install)
     _mention_age(folder, arguments, wanted)
     return folder / "bin" / "python"

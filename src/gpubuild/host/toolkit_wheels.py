@@ -8,33 +8,54 @@ from gpubuild import cache, console, process
 from gpubuild.errors import GpubuildError
 from gpubuild.host import installers
 from gpubuild.host.model import Host
+from gpubuild.host.nvcc import machine_nvccs
 
 _FIRST_MAJOR_WITH_NVCC = 13  # The wheels of CUDA 12 hold ptxas but not nvcc.
+_KIND = "toolkits"
 
 
-def toolkit_from_wheels(host: Host, cache_dir: Path, environ: Mapping[str, str]) -> Path:
-    """The root of a toolkit for the CUDA release that the host's torch was built with."""
-    release = ".".join((host.torch.cuda or "").split(".")[:2])
-    major = int(release.partition(".")[0])
-    fix = f"install a CUDA {release} toolkit, and put its nvcc on PATH or set CUDA_HOME to it"
-    if major < _FIRST_MAJOR_WITH_NVCC:
-        raise GpubuildError(
-            f"found no nvcc for CUDA {major}, which the host's torch {host.torch.version} needs, "
-            "and NVIDIA's wheels have none before CUDA 13",
-            fix=fix,
+class ToolkitWheels:
+    """For the CUDA release that the host's torch was built with."""
+
+    def __init__(self, host: Host, cache_dir: Path, environ: Mapping[str, str]) -> None:
+        self._host, self._cache_dir, self._environ = host, cache_dir, environ
+        release = ".".join((host.torch.cuda or "").split(".")[:2])
+        self._major = int(release.partition(".")[0])
+        self._fix = (
+            f"install a CUDA {release} toolkit, and put its nvcc on PATH or set CUDA_HOME to it\n"
+            f"with no root: conda create --prefix DIR -c conda-forge cuda-toolkit={release}"
         )
-    requirement = f"cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]=={release}.*"
+        if self._major < _FIRST_MAJOR_WITH_NVCC:
+            raise GpubuildError(
+                f"found no nvcc for CUDA {self._major}, which the host's torch "
+                f"{host.torch.version} needs, and NVIDIA's wheels have none before CUDA 13",
+                details=[("found", nvcc) for nvcc in self._unsuitable()],
+                fix=self._fix,
+            )
+        self.requirement = f"cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]=={release}.*"
+        self._key = cache.digest(self.requirement, platform.machine())
 
-    def install(folder: Path) -> None:
-        console.say("host", f"no nvcc for CUDA {major} here: installing {requirement} once")
+    @property
+    def are_installed(self) -> bool:
+        return cache.is_cached(self._cache_dir, _KIND, self._key)
+
+    def root(self) -> Path:
+        """Installs them, the first time."""
+        folder = cache.cached_folder(self._cache_dir, _KIND, self._key, self._install)
+        return folder / "nvidia" / f"cu{self._major}"
+
+    def _install(self, folder: Path) -> None:
+        said = f"no nvcc for CUDA {self._major} here: installing {self.requirement} once"
+        console.say("host", "\n".join([*self._unsuitable(), said]))
         log = folder / "install.log"
         finished = process.logged(
-            [*installers.PIP, "install", "--target", folder, requirement],
+            [*installers.PIP, "install", "--target", folder, self.requirement],
             log,
-            env=installers.pip_environ(environ),
+            env=installers.pip_environ(self._environ),
         )
         if not finished.ok:
-            raise installers.pip_failure(f"cannot install {requirement}", finished, log, fix)
+            message = f"cannot install {self.requirement}"
+            raise installers.pip_failure(message, finished, log, self._fix)
 
-    key = cache.digest(requirement, platform.machine())
-    return cache.cached_folder(cache_dir, "toolkits", key, install) / "nvidia" / f"cu{major}"
+    def _unsuitable(self) -> list[str]:
+        return list(map(str, machine_nvccs(self._host, self._cache_dir, self._environ)))

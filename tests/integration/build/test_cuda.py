@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from gpubuild.host.toolkit_wheels import toolkit_from_wheels
+from gpubuild.host.toolkit_wheels import ToolkitWheels
 from support.repos import Repo, path_without
 
 MOCK = {"GPUBUILD_GPU": "mock", "CUDA_VISIBLE_DEVICES": "0,1"}
@@ -115,7 +115,7 @@ def test_a_build_with_no_device_code_fails_unless_that_is_wanted(gated):
 
 
 def test_with_no_nvcc_the_matching_one_comes_from_nvidias_wheels(tmp_path, cuda_host, cache_dir):
-    root = toolkit_from_wheels(cuda_host, cache_dir, os.environ)
+    root = ToolkitWheels(cuda_host, cache_dir, os.environ).root()
     repo = Repo(tmp_path / "repo", "gated_cuda", cuda_host.python, CUDA_HOME=root, **MOCK)
     repo.environ["PATH"] = path_without(tmp_path / "bin", "nvcc")
     assert f"nvcc {cuda_host.torch.cuda}." in repo.ok("build")

@@ -17,7 +17,11 @@ def choose(asked="", real=(), mock=(H100, H100), forced=False):
 
 
 @pytest.mark.parametrize(
-    "text", ["8.0;8.6", "8.6, 8.0", "8.0 8.6", "sm_80,86", "'8.0;8.6+ptx'", "Ampere"]
+    "text",
+    [
+        *("8.0;8.6", "8.6, 8.0", "8.0 8.6", "sm_80,86", "'8.0;8.6+ptx'", "Ampere"),
+        *("[8.0, 8.6]", r"8.0\;8.6", "8.0;8.6 + PTX;", "80-real;86-virtual"),
+    ],
 )
 def test_a_list_as_people_type_it(text):
     assert str(choose(text)) == "8.0;8.6+PTX"
@@ -42,7 +46,7 @@ def test_a_variant_serves_only_its_own_card():
     assert str(choose("8.0;9.0a", mock=[(10, 0)])) == "8.0+PTX;9.0a"
 
 
-@pytest.mark.parametrize("word", ["8", "cpu", "8.0.1"])
+@pytest.mark.parametrize("word", ["8", "10", "12", "cpu", "8.0.1"])
 def test_a_bad_entry_is_named_with_its_origin(word):
     with pytest.raises(GpubuildError, match=f"`{word}` in the setting"):
         choose(f"9.0;{word}")
@@ -51,3 +55,18 @@ def test_a_bad_entry_is_named_with_its_origin(word):
 def test_a_card_that_is_newer_than_nvcc():
     with pytest.raises(GpubuildError, match=r"(?s)12\.0 \(from the GPUs here\).*a newer CUDA"):
         choose(real=[(12, 0)])
+
+
+@pytest.mark.parametrize(
+    ("arch", "served"),
+    [
+        ("8.6", [(8, 6), (8, 9)]),
+        ("8.9+PTX", [(8, 9), (10, 0), (10, 3), (12, 0)]),
+        ("10.0a+PTX", [(10, 0)]),
+        ("10.0f+PTX", [(10, 0), (10, 3)]),
+    ],
+)
+def test_the_cards_that_an_arch_serves(arch, served):
+    (parsed,) = parse_archs(arch, "").archs
+    cards = [(8, 0), (8, 6), (8, 9), (10, 0), (10, 3), (12, 0)]
+    assert [card for card in cards if parsed.serves(card)] == served

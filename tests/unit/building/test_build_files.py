@@ -53,9 +53,14 @@ def test_scripts_count_only_if_the_build_reaches_them(search):
     assert {file for file, _, _ in found} == {"scripts/flags.py", "tools/archs.py", "more.py"}
 
 
+def test_a_cmake_file_that_setup_py_never_runs_does_not_count(search):
+    assert search({"setup.py": "# Not cmake.", "CMakeLists.txt": "set(A sm_70)"}) == []
+
+
 def test_cmake_meson_and_cargo_files_count_but_not_those_of_third_parties(search):
     found = search(
         {
+            "setup.py": "run(['cmake', '.'])",
             "CMakeLists.txt": "#[[\nsm_70\n]]\nset(A sm_70)",
             "csrc/meson.build": "# sm_70\na = 'sm_70'",
             "build.rs": '// sm_70\n/* sm_70\n*/ flag("sm_70");',

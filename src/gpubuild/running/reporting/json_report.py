@@ -9,14 +9,14 @@ from gpubuild.running.reporting.mock_report import MockReport
 from gpubuild.running.reporting.reproduce import Reported, reproducing_command
 from gpubuild.running.verdict import Verdict
 
-_FORMAT = 1
+FORMAT = 1
 
 
 def report_json(
     run: Reported, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
 ) -> Iterator[str]:
     about_run = {
-        "format": _FORMAT,
+        "format": FORMAT,
         "session": run.session,
         "passed": verdict.passed,
         "summary": verdict.summary,

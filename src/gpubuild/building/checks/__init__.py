@@ -1,0 +1,47 @@
+"""What can be told before a build, with nothing compiled. `doctor` and `build` both ask."""
+
+from collections.abc import Iterator, Sequence
+
+from gpubuild import console
+from gpubuild.building.checks import archs, compiler, driver, host, project, rust, toolkit
+from gpubuild.building.checks.finding import Finding, Level, attempt
+from gpubuild.building.checks.subject import Subject
+from gpubuild.building.project import Project
+from gpubuild.building.toolchain import Toolchain
+from gpubuild.config import Settings
+from gpubuild.devices.inventory import Gpu
+from gpubuild.host.model import Host
+
+_CHECKS = {
+    "host": host.CHECKS,
+    "toolkit": toolkit.CHECKS,
+    "compiler": compiler.CHECKS,
+    "archs": archs.CHECKS,
+    "driver": driver.CHECKS,
+    "project": (*project.CHECKS, *rust.CHECKS),
+}
+TOPICS = tuple(_CHECKS)
+
+
+def examine(subject: Subject, topics: Sequence[str] = TOPICS) -> Iterator[tuple[str, Finding]]:
+    for topic in topics:
+        for check in _CHECKS[topic]:
+            found, failures = attempt(list, check(subject))
+            yield from ((topic, finding) for finding in (*(found or ()), *failures))
+
+
+def check_before_build(
+    settings: Settings, project: Project, host: Host, toolchain: Toolchain, gpus: Sequence[Gpu]
+) -> None:
+    cuda = toolchain.cuda
+    toolkit, archs = (cuda.toolkit, cuda.archs) if cuda else (None, None)
+    subject = Subject(settings, project, host, toolchain.environ, toolkit, archs, gpus)
+    topics = [topic for topic in TOPICS if gpus or topic != "driver"]
+    findings = [finding for _, finding in examine(subject, topics)]
+    for finding in findings:
+        if finding.level in (Level.WARNING, Level.LIKELY):
+            console.warn(finding.message, fix=finding.fix, details=finding.details)
+    if fatal := [finding.as_error() for finding in findings if finding.level is Level.FATAL]:
+        for error in fatal[:-1]:
+            console.show_error(error)
+        raise fatal[-1]

@@ -1,0 +1,96 @@
+"""The list of archs, against torch, the project's own flags, the driver and the cards."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gpubuild.building.archs import Arch, Capability, parse_archs
+from gpubuild.building.checks.finding import Finding, Level
+from gpubuild.building.checks.subject import Subject, release, text_of
+
+_HARD_CODED = r"(?:arch[= ](?:compute|sm)|code=(?:compute|sm))_(\d{2,3})[af]?\b"
+
+
+def _unknown_to_torch(subject: Subject) -> Iterator[Finding]:
+    torch = subject.host.torch
+    source = text_of(torch.folder / "utils/cpp_extension.py")
+    listing = re.search(r"\bsupported_arches\s*=\s*\[([^]]*)]", source)
+    if not (subject.archs and listing):
+        return
+    known = re.findall(r"\d+\.\d[a-z]?", listing[1])
+    if unknown := [arch for arch in subject.archs.archs if _name(arch) not in known]:
+        # torch reads the list only for a project that gives nvcc no arch of its own.
+        is_read = subject.compiles_cuda and subject.where(r"CUDAExtension\s*\(")
+        yield Finding(
+            Level.FATAL if is_read and not subject.where(r"\barch") else Level.WARNING,
+            f"torch {torch.version} does not know {', '.join(map(_name, unknown))} "
+            f"(from {subject.archs.origin})",
+            "set `build.archs` to ones that it knows, with +PTX for a newer card; "
+            "or use a newer torch",
+            [("knows", ", ".join(known))],
+        )
+
+
+def _hard_coded(subject: Subject) -> Iterator[Finding]:
+    toolkit = subject.toolkit
+    if not (toolkit and toolkit.architectures):
+        return
+    rejected = [
+        row
+        for row in subject.where(_HARD_CODED, for_sure=True)
+        if not {*map(int, re.findall(_HARD_CODED, row[1]))} <= {*toolkit.architectures}
+    ]
+    if rejected:
+        yield Finding(
+            Level.LIKELY,
+            f"the project hard-codes an arch that nvcc {toolkit.version} cannot compile for",
+            "remove it there, or use another CUDA toolkit: TORCH_CUDA_ARCH_LIST will not help",
+            rejected[:3],
+        )
+
+
+def _cards_left_out(subject: Subject) -> Iterator[Finding]:
+    archs, toolkit, driver = subject.archs, subject.toolkit, subject.driver_cuda
+    if not (archs and toolkit):
+        return
+    reads_our_ptx = driver is None or driver >= release(toolkit.version)
+    for card, name in _cards(subject).items():
+        if any(arch.serves(card, with_ptx=reads_our_ptx) for arch in archs.archs):
+            continue
+        fix, details = (
+            f"add {Arch(card)} to `build.archs`",
+            [("archs", f"{archs} ({archs.origin})")],
+        )
+        if driver and any(arch.serves(card) for arch in archs.archs):
+            fix += ", or use an older toolkit or a newer driver"
+            why = "the driver, for CUDA {}.{}, cannot read PTX from nvcc {}"
+            details.append(("PTX", why.format(*driver, toolkit.version)))
+        yield Finding(
+            subject.level_for_tests, f"no code will be built for the {name}", fix, details
+        )
+
+
+def _cards_that_torch_lacks(subject: Subject) -> Iterator[Finding]:
+    torch = subject.host.torch
+    own = re.sub(r"compute_(\w+)", r"\1+PTX", torch.archs) if subject.gpus else ""
+    if archs := parse_archs(own, "torch"):
+        for card, name in _cards(subject).items():
+            if not any(arch.serves(card) for arch in archs.archs):
+                yield Finding(
+                    subject.level_for_tests,
+                    f"torch {torch.version} has no kernels of its own for the {name}",
+                    "install a build of torch that supports this card, "
+                    "or hide the card with CUDA_VISIBLE_DEVICES",
+                    [("torch has", str(archs))],
+                )
+
+
+def _cards(subject: Subject) -> dict[Capability, str]:
+    return {gpu.capability: f"{gpu.name} ({Arch(gpu.capability)})" for gpu in subject.gpus}
+
+
+def _name(arch: Arch) -> str:
+    return str(replace(arch, ptx=False))
+
+
+CHECKS = (_unknown_to_torch, _hard_coded, _cards_left_out, _cards_that_torch_lacks)
