@@ -1,5 +1,6 @@
 """Names what initialised CUDA before the tests, when a test's forked child cannot use it."""
 
+import os
 import sys
 from collections.abc import Generator
 from contextlib import suppress
@@ -40,5 +41,15 @@ class ForkExplainer:
 
     def _suspect(self, name: str) -> None:
         with suppress(Exception):  # No torch, or only a part of it so far.
-            if not self._culprit and sys.modules["torch"].cuda.is_initialized():
+            if not self._culprit and (
+                sys.modules["torch"].cuda.is_initialized() or _driver_is_up()
+            ):
                 self._culprit = name
+
+
+def _driver_is_up() -> bool:
+    """`torch.cuda.is_available()` is enough for that. Until then, the driver refuses any call."""
+    import ctypes
+
+    driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    return not driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int()))

@@ -13,6 +13,7 @@ from gpubuild.mock.setup import without_mock
 LIST_CUDA_DEVICES = """
 import ctypes
 driver, count, name = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.create_string_buffer(64)
+driver.cuInit(0)
 driver.cuDeviceGetCount(ctypes.byref(count))
 for device in range(count.value):
     driver.cuDeviceGetName(name, 64, device)

@@ -230,6 +230,82 @@ def test_copy_past_pinned_memory():
     cudart.cudaMemcpy(floats(4, cudart.cudaMallocHost), floats(5), ctypes.c_size_t(20), 2)
 
 
+def moved(pointer, offset):
+    return ctypes.c_void_p(pointer.value + offset)
+
+
+def copy_rows(to, source, pitch, width, height):
+    pitch, width, height = map(ctypes.c_size_t, (pitch, width, height))
+    return cudart.cudaMemcpy2D(to, pitch, source, pitch, width, height, 3)
+
+
+def test_overlapping_copy():
+    out = floats(4)
+    assert cudart.cudaMemcpy(moved(out, 4), out, ctypes.c_size_t(8), 3) == 0
+
+
+def test_copy_whose_later_rows_overlap():
+    out = floats(64)
+    copy_rows(out, moved(out, 34), pitch=16, width=4, height=3)
+
+
+def test_ok_copies_between_interleaved_rows_and_onto_themselves():
+    out = floats(64)
+    assert copy_rows(moved(out, 8), out, pitch=16, width=8, height=4) == 0
+    assert copy_rows(out, out, pitch=16, width=8, height=4) == 0
+
+
+def test_pitch_beyond_the_card():
+    copy_rows(floats(4), floats(4), pitch=2**31, width=4, height=2)
+
+
+class Location(ctypes.Structure):
+    _fields_ = (("type", ctypes.c_int), ("id", ctypes.c_int))
+
+
+def prefetch(pointer, size, device=0):
+    return cudart.cudaMemPrefetchAsync(pointer, ctypes.c_size_t(size), Location(1, device), 0, None)
+
+
+def test_ok_hints_for_managed_memory():
+    out = floats(4, cudart.cudaMallocManaged)
+    assert (prefetch(out, 16), prefetch(out, 16, device=2), cudart.cudaGetLastError()) == (
+        0,
+        101,
+        101,
+    )
+    assert cudart.cudaMemAdvise(moved(out, 4), ctypes.c_size_t(12), 1, Location(1, 0)) == 0
+    assert cudart.cudaStreamAttachMemAsync(None, out, ctypes.c_size_t(0), 1) == 0
+
+
+def test_prefetch_of_device_memory():
+    prefetch(floats(4), 16)
+
+
+def test_prefetch_past_the_end():
+    prefetch(floats(4, cudart.cudaMallocManaged), 17)
+
+
+def test_attaching_a_part():
+    cudart.cudaStreamAttachMemAsync(
+        None, floats(4, cudart.cudaMallocManaged), ctypes.c_size_t(4), 1
+    )
+
+
+def test_ok_only_managed_memory_cannot_be_empty():
+    out, none = ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(0)
+    assert cudart.cudaMalloc(out, none) == 0
+    assert cudart.cudaMallocManaged(out, none, 1) == cudart.cudaGetLastError() == 1
+
+
+def test_unknown_flag():
+    cudart.cudaHostAlloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(4), 0x11)
+
+
+def test_cache_config_of_no_kernel():
+    cudart.cudaFuncSetCacheConfig(kernels.fill, 0)
+
+
 def new_pool():
     kernels.new_pool.restype = ctypes.c_void_p
     return ctypes.c_void_p(kernels.new_pool(0))

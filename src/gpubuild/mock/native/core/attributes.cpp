@@ -40,7 +40,7 @@ cudaDeviceProp PropertiesOf(const Gpu& gpu) {
   properties.warpSize = 32;
   properties.regsPerBlock = properties.regsPerMultiprocessor = 64 << 10;
   properties.totalConstMem = 64 << 10;
-  properties.memPitch = INT32_MAX;
+  properties.memPitch = kMaxPitch;
   properties.textureAlignment = 512;
   properties.memoryBusWidth = kNominalBusWidthBits;
   properties.l2CacheSize = kNominalL2Bytes;

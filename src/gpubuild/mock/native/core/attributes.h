@@ -7,6 +7,8 @@
 
 namespace mock {
 
+constexpr size_t kMaxPitch = INT32_MAX;
+
 cudaDeviceProp PropertiesOf(const Gpu& gpu);
 // Nothing, after reporting it, for an attribute that the mock does not model.
 std::optional<int> AttributeOf(const Gpu& gpu, cudaDeviceAttr attribute);

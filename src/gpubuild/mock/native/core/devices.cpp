@@ -13,13 +13,12 @@ namespace mock {
 namespace {
 
 thread_local int current_device = 0;
+std::atomic<bool> is_initialized{false};
 bool was_forked_after_use = false;
 
 __attribute__((constructor)) void WatchForks() {
   InstalledGpus();  // The child should not be the first to ask.
-  pthread_atfork(nullptr, nullptr, [] {
-    for (const Gpu* gpu : InstalledGpus()) was_forked_after_use |= gpu->has_context;
-  });
+  pthread_atfork(nullptr, nullptr, [] { was_forked_after_use = is_initialized; });
 }
 
 struct Catalogue {
@@ -57,6 +56,7 @@ Gpu* GpuNamed(const std::string& entry) {
 struct Visible {
   // An invalid entry ends the list, and a repeated one empties it.
   Visible() {
+    is_initialized = true;
     const char* mask = getenv("CUDA_VISIBLE_DEVICES");
     if (!mask) {
       gpus = InstalledGpus();
@@ -125,6 +125,8 @@ cudaError_t UseCurrentDevice() {
   GpuAt(current_device).has_context = true;
   return cudaSuccess;
 }
+
+bool IsInitialized() { return is_initialized; }
 
 bool WasForkedAfterUse() { return was_forked_after_use; }
 

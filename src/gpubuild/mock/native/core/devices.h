@@ -58,7 +58,9 @@ int CurrentDevice();
 cudaError_t SetCurrentDevice(int device);
 // Like CheckDevice, for work on the current device, which also gives it a context.
 cudaError_t UseCurrentDevice();
-// A context does not survive a fork.
+// Whether any of these has been called: counting the devices is enough.
+bool IsInitialized();
+// CUDA does not survive a fork, even if the parent had no context.
 bool WasForkedAfterUse();
 
 }  // namespace mock

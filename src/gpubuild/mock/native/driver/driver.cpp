@@ -18,6 +18,13 @@ namespace {
 // The two APIs number the errors that arise here, and device attributes, alike.
 CUresult AsResult(cudaError_t error) { return static_cast<CUresult>(error); }
 
+template <typename T, typename Value>
+CUresult Give(T* destination, const Value& value) {
+  if (!destination) return CUDA_ERROR_INVALID_VALUE;
+  *destination = value;
+  return CUDA_SUCCESS;
+}
+
 CUcontext ContextOf(int device) { return reinterpret_cast<CUcontext>(&GpuAt(device)); }
 
 int DeviceOf(CUcontext context) {
@@ -46,19 +53,21 @@ bool IsNvidiaLibrary(const std::string& file) {
 
 #define RETURN_IF_NO_DEVICE(device)                                      \
   do {                                                                   \
+    if (!IsInitialized()) return CUDA_ERROR_NOT_INITIALIZED;             \
     if (cudaError_t error = CheckDevice(device)) return AsResult(error); \
   } while (false)
 
 int FailAsUnsupported(const char* function) { return AsResult(UnsupportedCall(function)); }
 
-CUresult cuInit(unsigned) { return AsResult(CheckDevice(0)); }
-
-CUresult cuDriverGetVersion(int* version) {
-  *version = CUDA_VERSION;
-  return CUDA_SUCCESS;
+CUresult cuInit(unsigned flags) {
+  if (flags) return CUDA_ERROR_INVALID_VALUE;
+  return WasForkedAfterUse() ? CUDA_ERROR_NOT_INITIALIZED : AsResult(CheckDevice(0));
 }
 
+CUresult cuDriverGetVersion(int* version) { return Give(version, CUDA_VERSION); }
+
 CUresult cuGetErrorName(CUresult error, const char** text) {
+  if (!text) return CUDA_ERROR_INVALID_VALUE;
   *text = nullptr;
 #define ERROR_NAME(name) \
   if (error == name) *text = #name;
@@ -69,13 +78,13 @@ CUresult cuGetErrorName(CUresult error, const char** text) {
 
 CUresult cuGetErrorString(CUresult error, const char** text) {
   if (error != CUDA_ERROR_NOT_SUPPORTED) return cuGetErrorName(error, text);
-  *text = "operation not supported (mock CUDA: needs a real GPU)";
-  return CUDA_SUCCESS;
+  return Give(text, "operation not supported (mock CUDA: needs a real GPU)");
 }
 
 CUresult cuGetProcAddress(const char* name, void** function, int release, cuuint64_t,
                           CUdriverProcAddressQueryResult* status) {
   static void* const self = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  if (!name || !function) return CUDA_ERROR_INVALID_VALUE;
   *function = nullptr;
   if (release >= ReleaseOfSecondVersion(name))
     *function = dlsym(self, Format("%s_v2", name).c_str());
@@ -95,62 +104,54 @@ CUresult cuGetExportTable(const void**, const CUuuid*) {
 }
 
 CUresult cuDeviceGetCount(int* count) {
-  *count = DeviceCount();
-  return CUDA_SUCCESS;
+  return IsInitialized() ? Give(count, DeviceCount()) : CUDA_ERROR_NOT_INITIALIZED;
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   RETURN_IF_NO_DEVICE(ordinal);
-  *device = ordinal;
-  return CUDA_SUCCESS;
+  return Give(device, ordinal);
 }
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
   RETURN_IF_NO_DEVICE(device);
+  if (!name || length <= 0) return CUDA_ERROR_INVALID_VALUE;
   snprintf(name, length, "%s", GpuAt(device).Name().c_str());
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
   RETURN_IF_NO_DEVICE(device);
-  *uuid = GpuAt(device).Uuid();
-  return CUDA_SUCCESS;
+  return Give(uuid, GpuAt(device).Uuid());
 }
 
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
   RETURN_IF_NO_DEVICE(device);
-  *bytes = GpuAt(device).card.memory_bytes;
-  return CUDA_SUCCESS;
+  return Give(bytes, GpuAt(device).card.memory_bytes);
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   RETURN_IF_NO_DEVICE(device);
   std::optional<int> known = AttributeOf(GpuAt(device), static_cast<cudaDeviceAttr>(attribute));
-  if (!known) return CUDA_ERROR_NOT_SUPPORTED;
-  *value = *known;
-  return CUDA_SUCCESS;
+  return known ? Give(value, *known) : CUDA_ERROR_NOT_SUPPORTED;
 }
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
   RETURN_IF_NO_DEVICE(device);
-  *flags = 0;
-  *active = GpuAt(device).has_context;
-  return CUDA_SUCCESS;
+  if (CUresult error = Give(flags, 0)) return error;
+  return Give(active, GpuAt(device).has_context.load());
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   RETURN_IF_NO_DEVICE(device);
   GpuAt(device).has_context = true;
-  *context = ContextOf(device);
-  return CUDA_SUCCESS;
+  return Give(context, ContextOf(device));
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) { return AsResult(CheckDevice(device)); }
 
 CUresult cuCtxGetCurrent(CUcontext* context) {
   RETURN_IF_NO_DEVICE(CurrentDevice());
-  *context = GpuAt(CurrentDevice()).has_context ? ContextOf(CurrentDevice()) : nullptr;
-  return CUDA_SUCCESS;
+  return Give(context, GpuAt(CurrentDevice()).has_context ? ContextOf(CurrentDevice()) : nullptr);
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) {
@@ -159,6 +160,8 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 }
 
 CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext context) {
+  if (!IsInitialized()) return CUDA_ERROR_NOT_INITIALIZED;
+  if (!device) return CUDA_ERROR_INVALID_VALUE;
   *device = context ? DeviceOf(context) : CurrentDevice();
   return CheckDevice(*device) ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
 }

@@ -49,6 +49,17 @@ cudaError_t FreeAs(const char* function, void* pointer, std::initializer_list<Me
                        {kind, Format("%s cannot free this: %s", function, cause.message.c_str())}));
 }
 
+// The mock's devices do not claim cudaDevAttrPageableMemoryAccess, so no other memory will do.
+cudaError_t CheckIsManaged(const char* function, const void* pointer, size_t bytes) {
+  const auto allocation = AllocationAt(AddressOf(pointer));
+  if (!allocation || allocation->kind != MemoryKind::kManaged) {
+    return BadCall(cudaErrorInvalidValue, Format("%s needs managed memory", function));
+  }
+  if (bytes <= allocation->end() - AddressOf(pointer)) return cudaSuccess;
+  return BadCall(cudaErrorInvalidValue, Format("%s goes past the end of a %zu-byte allocation",
+                                               function, allocation->bytes));
+}
+
 }  // namespace
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
@@ -68,6 +79,7 @@ cudaError_t cudaMallocManaged(void** pointer, size_t bytes, unsigned flags) {
   if (flags != cudaMemAttachGlobal && flags != cudaMemAttachHost) {
     return Remember(cudaErrorInvalidValue);
   }
+  if (bytes == 0) return Remember(cudaErrorInvalidValue);  // Unlike cudaMalloc.
   return AllocateInto(pointer, MemoryKind::kManaged, bytes, __builtin_return_address(0));
 }
 
@@ -75,7 +87,9 @@ cudaError_t cudaMallocHost(void** pointer, size_t bytes) {
   return AllocateInto(pointer, MemoryKind::kPinned, bytes, __builtin_return_address(0));
 }
 
-cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned) {
+cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned flags) {
+  RETURN_IF_ERROR(CheckFlags(
+      __func__, flags, cudaHostAllocPortable | cudaHostAllocMapped | cudaHostAllocWriteCombined));
   return AllocateInto(pointer, MemoryKind::kPinned, bytes, __builtin_return_address(0));
 }
 
@@ -92,9 +106,13 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
 
 cudaError_t cudaFreeHost(void* pointer) { return FreeAs(__func__, pointer, {MemoryKind::kPinned}); }
 
-cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned) {
+cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned flags) {
   RETURN_IF_ERROR(UseCurrentDevice());
   RETURN_IF_ERROR(CheckCanWork());
+  if (flags & (cudaHostRegisterIoMemory | cudaHostRegisterReadOnly)) {
+    return Remember(Unsupported("host memory registered as read-only or as I/O memory"));
+  }
+  RETURN_IF_ERROR(CheckFlags(__func__, flags, cudaHostRegisterPortable | cudaHostRegisterMapped));
   return Remember(RegisterHostMemory(pointer, bytes));
 }
 
@@ -103,7 +121,8 @@ cudaError_t cudaHostUnregister(void* pointer) {
   return Remember(released ? cudaSuccess : cudaErrorHostMemoryNotRegistered);
 }
 
-cudaError_t cudaHostGetDevicePointer(void** device_pointer, void* host_pointer, unsigned) {
+cudaError_t cudaHostGetDevicePointer(void** device_pointer, void* host_pointer, unsigned flags) {
+  RETURN_IF_ERROR(CheckFlags(__func__, flags, 0));
   auto allocation = AllocationAt(AddressOf(host_pointer));
   if (!allocation || !allocation->host_can_touch()) return Remember(cudaErrorInvalidValue);
   return Give(device_pointer, host_pointer);
@@ -134,13 +153,21 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 }
 
 // Hints, which cannot change a result.
-cudaError_t cudaMemAdvise(const void*, size_t, cudaMemoryAdvise, cudaMemLocation) {
-  return cudaSuccess;
+cudaError_t cudaMemAdvise(const void* pointer, size_t bytes, cudaMemoryAdvise, cudaMemLocation) {
+  return CheckIsManaged(__func__, pointer, bytes);
 }
-cudaError_t cudaMemPrefetchAsync(const void*, size_t, cudaMemLocation, unsigned,
-                                 cudaStream_t stream) {
-  return Remember(CheckStream(stream));
+
+cudaError_t cudaMemPrefetchAsync(const void* pointer, size_t bytes, cudaMemLocation location,
+                                 unsigned flags, cudaStream_t stream) {
+  RETURN_IF_ERROR(CheckStream(stream));
+  RETURN_IF_ERROR(CheckFlags(__func__, flags, 0));
+  if (location.type == cudaMemLocationTypeDevice) RETURN_IF_ERROR(CheckDevice(location.id));
+  return CheckIsManaged(__func__, pointer, bytes);
 }
-cudaError_t cudaStreamAttachMemAsync(cudaStream_t stream, void*, size_t, unsigned) {
-  return Remember(CheckStream(stream));
+
+cudaError_t cudaStreamAttachMemAsync(cudaStream_t stream, void* pointer, size_t bytes, unsigned) {
+  RETURN_IF_ERROR(CheckStream(stream));
+  RETURN_IF_ERROR(CheckIsManaged(__func__, pointer, bytes));
+  if (bytes == 0 || bytes == AllocationAt(AddressOf(pointer))->bytes) return cudaSuccess;
+  return BadCall(cudaErrorInvalidValue, Format("%s needs a whole allocation", __func__));
 }

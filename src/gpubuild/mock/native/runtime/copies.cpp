@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <cstring>
 
+#include "core/attributes.h"
 #include "core/devices.h"
 #include "core/memory.h"
 #include "core/modules.h"
@@ -26,6 +28,8 @@ struct Layout {
 
   size_t OffsetOf(size_t row, size_t slice) const { return row * pitch + slice * slice_pitch; }
 
+  bool operator==(const Layout&) const = default;
+
   char* start;
   size_t pitch;
   size_t slice_pitch;
@@ -43,8 +47,26 @@ Layout BoxAt(cudaPitchedPtr whole, cudaPos corner) {
 
 bool IsEmpty(cudaExtent extent) { return !extent.width || !extent.height || !extent.depth; }
 
-cudaError_t BadCall(cudaError_t error, const std::string& problem) {
-  return Remember(Fail(error, {Kind::kBadCall, problem}));
+// The rows of each box ascend, so one pass over both finds any byte that they share.
+bool Overlap(const Layout& one, const Layout& other, cudaExtent extent) {
+  const auto start_of = [&](const Layout& box, size_t row) {
+    return AddressOf(box.start) + box.OffsetOf(row % extent.height, row / extent.height);
+  };
+  const size_t rows = extent.height * extent.depth;
+  for (size_t i = 0, j = 0; i < rows && j < rows;) {
+    const uint64_t first = start_of(one, i), second = start_of(other, j);
+    if (std::max(first, second) - std::min(first, second) < extent.width) return true;
+    ++(first < second ? i : j);
+  }
+  return false;
+}
+
+cudaError_t CheckSymbolDirection(cudaMemcpyKind kind, cudaMemcpyKind with_host) {
+  if (kind == with_host || kind == cudaMemcpyDeviceToDevice || kind == cudaMemcpyDefault) {
+    return cudaSuccess;
+  }
+  return BadCall(cudaErrorInvalidMemcpyDirection,
+                 Format("cudaMemcpyKind %d takes a symbol for host memory", kind));
 }
 
 cudaError_t ResolveBox(const Layout& layout, cudaExtent extent, Side side, Access access,
@@ -85,12 +107,21 @@ cudaError_t CopyBox(const Layout& to, const Layout& from, cudaExtent extent, cud
     return BadCall(cudaErrorInvalidMemcpyDirection, Format("%d is no cudaMemcpyKind", kind));
   }
   if (IsEmpty(extent)) return cudaSuccess;
+  if (extent.height * extent.depth > 1 && std::max(to.pitch, from.pitch) > kMaxPitch) {
+    return BadCall(cudaErrorInvalidPitchValue,
+                   Format("a cudaMemcpy has a pitch of %zu, but the maximum is %zu",
+                          std::max(to.pitch, from.pitch), kMaxPitch));
+  }
   char* source;
   char* destination;
   RETURN_IF_ERROR(ResolveBox(from, extent, SourceOf(kind), Access::kRead,
                              "the source of a cudaMemcpy", &source));
   RETURN_IF_ERROR(ResolveBox(to, extent, DestinationOf(kind), Access::kWrite,
                              "the destination of a cudaMemcpy", &destination));
+  // CUDA returns no error for this. A copy onto itself has the same result in any order.
+  if (to != from && Overlap(to, from, extent)) {
+    Report({Kind::kBadCall, "the source and the destination of a cudaMemcpy overlap"});
+  }
   for (size_t slice = 0; slice < extent.depth; ++slice) {
     for (size_t row = 0; row < extent.height; ++row) {
       const size_t read_at = from.OffsetOf(row, slice), write_at = to.OffsetOf(row, slice);
@@ -217,6 +248,7 @@ cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t
                                     size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
   void* variable;
   RETURN_IF_ERROR(cudaGetSymbolAddress(&variable, symbol));
+  RETURN_IF_ERROR(CheckSymbolDirection(kind, cudaMemcpyHostToDevice));
   return cudaMemcpyAsync(static_cast<char*>(variable) + offset, from, bytes, kind, stream);
 }
 
@@ -229,6 +261,7 @@ cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes
                                       cudaMemcpyKind kind, cudaStream_t stream) {
   void* variable;
   RETURN_IF_ERROR(cudaGetSymbolAddress(&variable, symbol));
+  RETURN_IF_ERROR(CheckSymbolDirection(kind, cudaMemcpyDeviceToHost));
   return cudaMemcpyAsync(to, static_cast<char*>(variable) + offset, bytes, kind, stream);
 }
 

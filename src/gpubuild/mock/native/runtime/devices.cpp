@@ -112,6 +112,7 @@ cudaError_t cudaDeviceDisablePeerAccess(int peer) {
 }
 
 cudaError_t cudaSetDeviceFlags(unsigned flags) {
+  RETURN_IF_ERROR(CheckFlags(__func__, flags, cudaDeviceMask));
   return WithPreferences([&](Preferences& set) { return Give(&set.flags, flags); });
 }
 

@@ -5,6 +5,7 @@
 cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned version,
                                              unsigned long long flags,
                                              cudaDriverEntryPointQueryResult* status) {
+  if (!name || !function) return mock::Remember(cudaErrorInvalidValue);
   cuGetProcAddress(name, function, version, flags, nullptr);
   if (status)
     *status = *function ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;

@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include "core/errors.h"
+#include "core/support.h"
 
 // Leaves the entry point if `result` is an error, which becomes the thread's last one.
 #define RETURN_IF_ERROR(result)                                         \
@@ -19,6 +20,15 @@ cudaError_t Give(T* destination, const Value& value) {
   if (!destination) return Remember(cudaErrorInvalidValue);
   *destination = value;
   return cudaSuccess;
+}
+
+inline cudaError_t BadCall(cudaError_t error, const std::string& problem) {
+  return Remember(Fail(error, {Kind::kBadCall, problem}));
+}
+
+inline cudaError_t CheckFlags(const char* function, unsigned flags, unsigned known) {
+  if (!(flags & ~known)) return cudaSuccess;
+  return BadCall(cudaErrorInvalidValue, Format("%s has no flag 0x%x", function, flags & ~known));
 }
 
 }  // namespace mock

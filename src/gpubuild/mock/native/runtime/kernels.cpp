@@ -47,7 +47,7 @@ cudaError_t cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 bl
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function,
                                 void** arguments) {
-  if (!config) return Remember(cudaErrorInvalidValue);
+  if (!config || (config->numAttrs && !config->attrs)) return Remember(cudaErrorInvalidValue);
   LaunchShape shape{config->gridDim, config->blockDim, config->dynamicSmemBytes, config->stream};
   for (unsigned i = 0; i < config->numAttrs; ++i) RETURN_IF_ERROR(Apply(config->attrs[i], &shape));
   return Remember(Launch(function, shape, arguments));
@@ -63,6 +63,8 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* fu
 }
 
 cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
+  Kernel* kernel;
+  RETURN_IF_ERROR(FindKernel(function, &kernel));
   switch (attribute) {
     case cudaFuncAttributeMaxDynamicSharedMemorySize:
       return Remember(SetDynamicSharedLimit(function, value));
@@ -79,7 +81,10 @@ cudaError_t cudaFuncGetName(const char** name, const void* function) {
   return Give(name, kernel->mangled_name);
 }
 
-cudaError_t cudaFuncSetCacheConfig(const void*, cudaFuncCache) { return cudaSuccess; }
+cudaError_t cudaFuncSetCacheConfig(const void* function, cudaFuncCache) {
+  Kernel* kernel;
+  return Remember(FindKernel(function, &kernel));
+}
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* function,
                                                           int threads,

@@ -81,7 +81,8 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
 
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
+  RETURN_IF_ERROR(CheckFlags(__func__, flags, cudaEventWaitExternal));
   RETURN_IF_ERROR(CheckStream(stream));
   return cudaEventQuery(event);
 }
@@ -141,7 +142,8 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return Remember(RecordEvent(event, stream));
 }
 
-cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned) {
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
+  RETURN_IF_ERROR(CheckFlags(__func__, flags, cudaEventRecordExternal));
   return cudaEventRecord(event, stream);
 }
 
