@@ -30,15 +30,24 @@ def locked(lock_file: Path, holder: str) -> Iterator[None]:
     while True:
         lock_file.parent.mkdir(parents=True, exist_ok=True)
         with lock_file.open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not try_lock(lock.fileno()):
                 console.say("wait", f"for {holder}")
                 fcntl.flock(lock, fcntl.LOCK_EX)
             # The last holder may have removed the file, as `clean` does.
             if lock_file.exists() and os.path.samestat(os.fstat(lock.fileno()), lock_file.stat()):
                 yield
                 return
+
+
+def try_lock(descriptor: int) -> bool:
+    """Take the OS lock on an open file, unless another holds it."""
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def cached_folder(cache_dir: Path, kind: str, key: str, fill: Callable[[Path], None]) -> Path:

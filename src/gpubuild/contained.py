@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from gpubuild.config import variable_for
 from gpubuild.errors import GpubuildError
 from gpubuild.outcome import INTERRUPTED, Outcome
+from gpubuild.running.session_settings import settings_for
 from gpubuild.situation import Situation
 
 
@@ -24,7 +24,7 @@ class ContainedSessions:
         if self._build_failed:
             raise GpubuildError("not run, because the build failed", fix="see the error above")
         self._build_failed = name == "build"
-        settings = replace(here.settings, gpu="mock") if name == "test_mock" else here.settings
+        settings = settings_for(name, here.settings)
         with exchange_folder(worktree.root) as folder:
             answer = folder / "outcome.json"
             words = [answer, worktree.root, Path.cwd(), here.called_from, name, *arguments]

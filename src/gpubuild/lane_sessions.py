@@ -18,6 +18,7 @@ from gpubuild.running.lanes import run_tests
 from gpubuild.running.model import Machine, TestRun
 from gpubuild.running.reporting.reports import clear_reports
 from gpubuild.running.scripts import files_to_run_alone, script_commands
+from gpubuild.running.session_settings import settings_for
 from gpubuild.running.verdict import Verdict
 from gpubuild.situation import Situation
 
@@ -42,15 +43,11 @@ def testing(here: Situation) -> Iterator[None]:
         yield
 
 
-def settings_to_build(here: Situation, session: str) -> Settings:
-    return replace(here.settings, gpu="mock") if session == "test_mock" else here.settings
-
-
 def built_for(
     here: Situation, session: str, build: Callable[[Settings], _Build]
 ) -> tuple[_Build, Machine, Callable[[], Machine] | None]:
     """The build, the session's GPUs, and how to get the mock for its checks."""
-    settings = settings_to_build(here, session)
+    settings = settings_for(session, here.settings)
     if session == "test":
         built = build(settings)
         return built, machines.without_gpus(built), None

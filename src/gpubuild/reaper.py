@@ -121,12 +121,12 @@ def _has_any(pid: int, entries: list[bytes]) -> bool:
 def _wait_for(pids: set[int], seconds: float) -> set[int]:
     """Returns those that are still there after `seconds`."""
     deadline = time.monotonic() + seconds
-    while (pids := set(filter(_is_alive, pids))) and time.monotonic() < deadline:
+    while (pids := set(filter(is_alive, pids))) and time.monotonic() < deadline:
         time.sleep(0.005)
     return pids
 
 
-def _is_alive(pid: int) -> bool:
+def is_alive(pid: int) -> bool:
     status = _status(pid)
     # A process shows as a zombie once its first thread has gone, while others still hold its files.
     return bool(status) and (status[0] not in b"ZX" or int(status[17]) > 1)

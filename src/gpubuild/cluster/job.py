@@ -16,13 +16,14 @@ from gpubuild.config import Settings
 from gpubuild.devices.visibility import mask_entries
 from gpubuild.errors import GpubuildError
 from gpubuild.host.model import Host
-from gpubuild.lane_sessions import built_for, describe_run, settings_to_build
+from gpubuild.lane_sessions import built_for, describe_run
 from gpubuild.launch import containers, slurm
 from gpubuild.launch.leftovers import end_leftovers
 from gpubuild.provenance import gpu_facts, provenance
 from gpubuild.running.lanes import Lanes
 from gpubuild.running.model import Machine, Share
 from gpubuild.running.records import SCRIPTS
+from gpubuild.running.session_settings import settings_for
 from gpubuild.situation import Situation
 
 _MASK = "CUDA_VISIBLE_DEVICES"
@@ -68,10 +69,10 @@ def main(request_file: Path, number: int) -> int:
             slurm.require_granted_gpus(here.environ)
             # Nothing but a job runs on this node, to remove the containers of killed ones.
             end_leftovers(here.settings.cache_dir, here.environ)
-        if here.settings.image:
-            on_mock = request.session == "test_mock"
+        settings = settings_for(request.session, here.settings)
+        if settings.image:
             return containers.run_inside(
-                replace(here.settings, gpu="mock") if on_mock else here.settings,
+                settings,
                 here.worktree.root,
                 here.called_from,
                 here.environ,
@@ -80,7 +81,7 @@ def main(request_file: Path, number: int) -> int:
                 with_services=request.handover is not None,
             )
         if request.handover is None:
-            account.handover = hand_over(here.built(settings_to_build(here, request.session)))
+            account.handover = hand_over(here.built(settings))
         else:
             _test(here, request, request_file, number, account)
     except OSError as error:

@@ -1,47 +1,33 @@
 """Shows what the jobs are doing, from the files that they write."""
 
 import time
-from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from gpubuild import console
 from gpubuild.running import events
 from gpubuild.running.records import FAILING
+from gpubuild.running.tail import Tail
 from gpubuild.running.text import printable
 
 _READ_SECONDS, _SAY_SECONDS = 2.0, 10.0
 _FAILURES_NAMED = 20
 
 
-class _Tails:
-    def __init__(self) -> None:
-        self._offsets: Counter[Path] = Counter()
-
-    def new_lines(self, file: Path) -> Iterator[bytes]:
-        with suppress(FileNotFoundError), file.open("rb") as source:
-            source.seek(self._offsets[file])
-            for line in source.read().split(b"\n")[:-1]:
-                self._offsets[file] += len(line) + 1
-                yield line
-
-
-class LogRelay(_Tails):
+class LogRelay:
     def __init__(self, log: Path) -> None:
-        super().__init__()
-        self._log = log
+        self._log = Tail(log)
 
     def __call__(self) -> None:
-        for line in self.new_lines(self._log):
+        for line in self._log.new_lines():
             console.say("job", printable(line.decode(errors="replace")))
 
 
-class TestProgress(_Tails):
+class TestProgress:
     __test__ = False
 
     def __init__(self, folder: Path) -> None:
-        super().__init__()
+        self._tails: dict[Path, Tail] = {}
         self._folder = folder
         self._running: dict[Path, bytes] = {}
         self._failed: set[str] = set()
@@ -53,7 +39,7 @@ class TestProgress(_Tails):
         if now < self._next_read:
             return
         for stream in self._folder.glob("*/*/*.jsonl"):
-            for line in self.new_lines(stream):
+            for line in self._tails.setdefault(stream, Tail(stream)).new_lines():
                 with suppress(ValueError, LookupError):  # Cut off by a kill.
                     self._note(stream, line)
         # With many shards, reading takes a while: keep it to a tenth of the time.

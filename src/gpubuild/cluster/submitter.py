@@ -14,16 +14,17 @@ from gpubuild.cluster.waiting import UNNEEDED, wait_for
 from gpubuild.config import Settings, variable_for
 from gpubuild.errors import GpubuildError
 from gpubuild.files import list_files, signature
-from gpubuild.lane_sessions import describe_run, settings_to_build, testing
+from gpubuild.lane_sessions import describe_run, testing
 from gpubuild.launch import ledger, slurm_jobs
 from gpubuild.launch.leftovers import end_leftovers
-from gpubuild.launch.slurm import JobState
+from gpubuild.launch.slurm import JobState, gpus_in
 from gpubuild.provenance import pytest_args
 from gpubuild.running.conclusion import conclude
 from gpubuild.running.events import Gpus
 from gpubuild.running.jobs import show_failure
 from gpubuild.running.model import TestRun, work_folder
 from gpubuild.running.records import FAILING
+from gpubuild.running.session_settings import settings_for
 from gpubuild.running.verdict import Verdict
 from gpubuild.situation import Situation
 
@@ -49,7 +50,7 @@ class Submitter:
             slurm_jobs.require_slurm(here.settings, here.environ)
             _require_enough_gpus(session, here)
             handover = self._built(session)
-            gpus = _expected_gpus(session, here.settings)
+            gpus = _expected_gpus(session, settings_for(session, here.settings))
             run = replace(
                 describe_run(here, session, arguments, handover, gpus),
                 run_name=ledger.unique_name("run"),
@@ -81,7 +82,7 @@ class Submitter:
         return Request(session, str(here.worktree.root), str(here.called_from), list(arguments))
 
     def _built(self, session: str) -> Handover:
-        settings = settings_to_build(self._here, session)
+        settings = settings_for(session, self._here.settings)
         if self._builds_here(settings):
             return hand_over(self._here.built(settings))
         if (key := _state_of(settings)) not in self._handovers:
@@ -217,14 +218,14 @@ def _state_of(settings: Settings) -> str:
 def _expected_gpus(session: str, settings: Settings) -> Gpus:
     if session == "test":
         return "none"
-    return "mock" if session == "test_mock" or settings.gpu == "mock" else "real"
+    return "mock" if settings.gpu == "mock" else "real"
 
 
 def _require_enough_gpus(session: str, here: Situation) -> None:
     """Found now, and not after the wait in the queue."""
     gres = here.settings.slurm_gres
     in_allocation = slurm_jobs.nodes_allocated(here.environ)
-    if session == "test_multi_gpu" and not in_allocation and gres.endswith(":1"):
+    if session == "test_multi_gpu" and not in_allocation and gpus_in(gres) == 1:
         raise GpubuildError(
             f"test_multi_gpu needs at least 2 GPUs, and slurm.gres is {gres}, which gives a job 1",
             fix="set GPUBUILD_SLURM_GRES=gpu:2",

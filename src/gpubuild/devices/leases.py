@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
 
-from gpubuild import console
+from gpubuild import cache, console
 from gpubuild.errors import GpubuildError
 
 # Not under TMPDIR, which differs between users and between jobs.
@@ -158,7 +158,7 @@ def _lock_folder(path: Path) -> int:
         if is_new:
             os.fchmod(folder, 0o1777)
         deadline = time.monotonic() + FOLDER_TIMEOUT_SECONDS
-        while not _try_lock(folder):
+        while not cache.try_lock(folder):
             if time.monotonic() > deadline:
                 raise TimeoutError("another process keeps it locked")
             time.sleep(0.005)
@@ -179,21 +179,11 @@ def _lock_file(folder: int, name: str) -> int | None:
         os.fchmod(file, 0o444)  # Whatever the umask.
     locked = False
     try:
-        locked = _try_lock(file)
+        locked = cache.try_lock(file)
     finally:
         if not locked:
             os.close(file)
     return file if locked else None
-
-
-def _try_lock(descriptor: int) -> bool:
-    import fcntl
-
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _release(descriptor: int) -> None:

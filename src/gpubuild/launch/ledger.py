@@ -11,7 +11,6 @@ import socket
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 from gpubuild import cache, console
 from gpubuild.errors import GpubuildError
@@ -40,7 +39,7 @@ def recorded(
     file = _folder(cache_dir) / f"{os.urandom(8).hex()}.json"
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.with_suffix(".lock").open("a") as lock:
-        _try_lock(lock)
+        cache.try_lock(lock.fileno())
         cache.save_state(file, _FORMAT, {"kind": kind, "details": details})
         try:
             yield
@@ -56,7 +55,7 @@ def sweep(cache_dir: Path, enders: Mapping[str, Ender], environ: Mapping[str, st
     """End what this user's killed runs on this machine left."""
     for file in _folder(cache_dir).glob("*.json"):
         with suppress(OSError), file.with_suffix(".lock").open("r+") as lock:
-            state = cache.load_state(file, _FORMAT) if _try_lock(lock) else None
+            state = cache.load_state(file, _FORMAT) if cache.try_lock(lock.fileno()) else None
             if state and state["kind"] in enders:
                 details = state["details"]
                 console.say("clean", f"ending {details['name']}, which a killed run left")
@@ -75,13 +74,3 @@ def _end(file: Path, end: Ender, details: Details, environ: Mapping[str, str]) -
 def _folder(cache_dir: Path) -> Path:
     # By machine, since a lock on a shared file system need not reach another.
     return cache_dir / "started" / f"{os.getuid()}-{socket.gethostname()}"
-
-
-def _try_lock(file: IO[str]) -> bool:
-    import fcntl
-
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

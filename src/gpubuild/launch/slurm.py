@@ -36,9 +36,16 @@ _ENDS = {
 }
 _OWN_FAULT = ("COMPLETED", "FAILED", "OUT_OF_MEMORY")
 _NEVER_STARTS = re.compile(
-    r"Partition(Time|Node)Limit|PartitionConfig|BadConstraints|Invalid|DependencyNeverSatisfied"
-    r"|QOSNotAllowed|AccountNotAllowed|(QOS|Assoc)M(ax|in)\w*(PerJob|PerNode)"
+    r"Partition(Time|Node)Limit|PartitionConfig|BadConstraints|InvalidQOS|DependencyNeverSatisfied"
+    r"|QOSNotAllowed|AccountNotAllowed|(QOS|Assoc)Max\w*(PerJob|PerNode)|QOSMin|MaxMemPerLimit"
+    r"|Reservation(Deleted|Invalid)"
+    # Where the controller has a sentence for the reason, squeue shows that instead.
+    r"|.*(permitted to|so it can't) use this partition|.*requeued held"
+    r"|Reservation \S+ (was deleted|is invalid)"
 )
+# Not started, though squeue has another word than PENDING for it.
+_WAITING = ("PENDING", "RESV_DEL_HOLD", "REQUEUE_HOLD", "SPECIAL_EXIT")
+_NODES = re.compile(r"^\s*Nodes=(\S+) .*?\bGRES(?:_IDX)?=(\S*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class JobState:
     status: int = 0
     """As Popen gives it."""
     node: str = ""
+    partitions: str = ""
 
     @property
     def is_over(self) -> bool:
@@ -55,11 +63,13 @@ class JobState:
 
     @property
     def is_pending(self) -> bool:
-        return self.state == "PENDING"
+        return self.state in _WAITING
 
     @property
     def can_never_start(self) -> bool:
-        return self.is_pending and bool(_NEVER_STARTS.match(self.reason))
+        # With several partitions, the reason is that of whichever was tried last.
+        is_whole_story = "," not in self.partitions or self.state != "PENDING"
+        return self.is_pending and is_whole_story and bool(_NEVER_STARTS.match(self.reason))
 
     @property
     def was_taken_away(self) -> bool:
@@ -75,10 +85,16 @@ class JobState:
         return words + (f" on {self.node}" if self.node else "")
 
 
+def gpus_in(gres: str) -> int:
+    """Of a list such as `gpu:a100:2(IDX:0-1),nic:1`. With no count, Slurm takes one."""
+    parts = re.sub(r"\(.*?\)", "", gres).split(",")
+    gpus = [part for part in parts if re.match(r"(gres[:/])?gpu\b", part)]
+    return sum(int(n[1]) if (n := re.search(r"[:=](\d+)$", part)) else 1 for part in gpus)
+
+
 def resource_options(settings: Settings) -> list[str]:
     """What each job asks for. Fails for settings that would get no GPU or no time limit."""
-    gpus = [part for part in settings.slurm_gres.split(",") if re.match(r"(gres[:/])?gpu\b", part)]
-    if not gpus or all(re.search(r"[:=]0+$", part) for part in gpus):
+    if not gpus_in(settings.slurm_gres):
         raise GpubuildError(
             f"slurm.gres is {settings.slurm_gres!r}, which asks for no GPU",
             fix='make it "gpu:1", or name a type too, as in "gpu:a100:2"',
@@ -103,10 +119,13 @@ def resource_options(settings: Settings) -> list[str]:
     return [*settings.slurm_args, *(f"--{name}={value}" for name, value in named.items() if value)]
 
 
-def require_granted_gpus(environ: Mapping[str, str]) -> None:
+def has_granted_gpus(environ: Mapping[str, str]) -> bool:
     """In a job with no grant, the mask is unset and every GPU of the node may be in reach."""
-    granted = any(environ.get(name) for name in _GRANTS[:2]) or environ.get(_GRANTS[2], "0") != "0"
-    if not granted:
+    return any(environ.get(name) for name in _GRANTS[:2]) or environ.get(_GRANTS[2], "0") != "0"
+
+
+def require_granted_gpus(environ: Mapping[str, str]) -> None:
+    if not has_granted_gpus(environ):
         raise GpubuildError(
             f"Slurm granted job {environ.get('SLURM_JOB_ID', '?')} no GPU",
             fix="ask for one, as in `salloc --gres=gpu:1`; or leave the allocation, and gpubuild "
@@ -121,7 +140,7 @@ def ask(command: process.Command, environ: Mapping[str, str]) -> process.Finishe
 
 def states_of(name: str, environ: Mapping[str, str]) -> dict[str, JobState]:
     """This user's jobs of that name, by array index. Ended ones are kept for some minutes."""
-    columns = "--Format=ArrayTaskID:|,State:|,exit_code:|,NodeList:|,Reason:"
+    columns = "--Format=ArrayTaskID:|,State:|,exit_code:|,NodeList:|,Partition:|,Reason:"
     command = ["squeue", "--noheader", "--states=all", "--array", "--all", columns]
     answer = ask([*command, *_own(name)], environ)
     if not answer.ok:
@@ -130,13 +149,45 @@ def states_of(name: str, environ: Mapping[str, str]) -> dict[str, JobState]:
 
 
 def read_states(listing: str) -> dict[str, JobState]:
+    """A job that is left out counts as cancelled, so a line that cannot be read is an error."""
     states = {}
     for line in listing.splitlines():
-        match [field.strip() for field in line.split("|", 4)]:
-            case [index, state, wait_status, node, reason] if wait_status.isdecimal():
-                signal, code = int(wait_status) & 0x7F, int(wait_status) >> 8 & 0xFF
-                states[index] = JobState(state, reason, -signal or code, node)
+        match [field.strip() for field in line.split("|", 5)]:
+            case [index, state, exit_code, node, partitions, reason]:
+                states[index] = JobState(state, reason, _status(exit_code), node, partitions)
+            case [_, _, *_]:
+                raise GpubuildError(
+                    f"squeue's answer cannot be read: {line}",
+                    fix="check that `squeue` is Slurm's own, and no wrapper around it",
+                )
     return states
+
+
+def _status(exit_code: str) -> int:
+    """CODE:SIGNAL since Slurm 23.02, a raw wait status before, and empty if there is none."""
+    if pair := re.fullmatch(r"(\d+):(\d+)", exit_code):
+        return -int(pair[2]) or int(pair[1])
+    raw = int(exit_code) if exit_code.isdecimal() else 0
+    return -(raw & 0x7F) or raw >> 8 & 0xFF
+
+
+def gpus_by_node(environ: Mapping[str, str]) -> list[int]:
+    """Of the present allocation, in the order of its nodes."""
+
+    def shown(*words: str) -> str:
+        answer = ask(["scontrol", *words], environ)
+        if not answer.ok:
+            raise _no_answer("scontrol", answer)
+        return answer.stdout
+
+    job = shown("--details", "show", "job", environ["SLURM_JOB_ID"])
+    # The id of an array's last task also names the whole array.
+    own = (one for one in job.split("\n\n") if one.startswith(f"JobId={environ['SLURM_JOB_ID']} "))
+    return [
+        gpus_in(gres)
+        for nodes, gres in _NODES.findall(next(own, ""))
+        for _ in shown("show", "hostnames", nodes).split()
+    ]
 
 
 def cancel(name: str, environ: Mapping[str, str], *options: str) -> None:

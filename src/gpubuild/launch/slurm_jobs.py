@@ -19,6 +19,10 @@ from gpubuild.launch.slurm import JobState
 
 LEDGER_KIND = "slurm"
 _ENDING_SECONDS = 5
+# An allocation leaves these for srun. A step on one node would ask for the GPUs of all nodes, get
+# those of one task only, or start once for each GPU.
+_GPU_SHAPES = ("SLURM_GPUS", "SLURM_GPUS_PER_TASK", "SLURM_TRES_PER_TASK")
+_TASK_SHAPES = ("SLURM_NTASKS_PER_", "SLURM_GPU_BIND", "SLURM_TRES_BIND")
 
 
 @dataclass(frozen=True)
@@ -127,12 +131,17 @@ def _as_steps(
     """One on each node, with all of the allocation's GPUs there. A step ends with its srun."""
     console.say("slurm", f"using the present allocation, job {environ['SLURM_JOB_ID']}")
     steps: dict[int, subprocess.Popen[bytes]] = {}
+    gpus = slurm.gpus_by_node(environ) if any(map(environ.get, _GPU_SHAPES)) else []
+    env = {n: v for n, v in environ.items() if not (n in _GPU_SHAPES or n.startswith(_TASK_SHAPES))}
+    if gpus:
+        env.pop("SLURM_GPUS_PER_NODE", None)
     for node, number in enumerate(numbers):
         # --overlap, since the caller may itself be a step that holds everything.
         options = ["--overlap", "--nodes=1", "--ntasks=1", f"--relative={node}", "--cpu-bind=none"]
+        options += [f"--gpus={count}" for count in gpus[node : node + 1] if count]
         name = f"--job-name={ledger.unique_name(f'step{number}')}"
         srun = ["srun", *options, name, "--export=ALL", *command, str(number)]
-        step = process.running(srun, env=environ, cwd=folder, output=log_of(folder, number))
+        step = process.running(srun, env=env, cwd=folder, output=log_of(folder, number))
         steps[number] = ending.enter_context(step)
 
     def end_steps() -> None:

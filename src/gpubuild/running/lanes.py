@@ -73,7 +73,7 @@ class Lanes:
 
         run, machine = self._run, self._machine
         cache.write_atomically(placement.launch_log(run), "")
-        environ = placement.with_every_gpu(run, machine, SUITE).environ
+        environ = placement.environ_with_every_gpu(run, machine)
         logs = run.work / f"{run.prefix}services"
         with running_services(run.settings, environ=environ, logs=logs) as up:
             if run.session == shards.SESSION:
@@ -115,7 +115,7 @@ class Lanes:
         # A module may skip itself in a worker, which sees one GPU, for wanting more.
         files = (Path(self.suite.rootdir, file_of(m.id)) for m in skipped_modules(self.suite))
         marked = {n for f in files if f.is_file() for n in _GPUS_MARKER.findall(f.read_bytes())}
-        available = placement.with_every_gpu(self._run, self._machine, SUITE).orders.gpu_count
+        available = len(placement.usable_together(self._machine))
         for count in range(1, available + 1):
             lane = lane_with_gpus(count)
             is_wanted = lane in self.suite.functions or str(count).encode() in marked

@@ -10,6 +10,7 @@ from gpubuild.host.limits import Limits
 from gpubuild.mock.checks import Checks
 from gpubuild.mock.kernel_census import Launches
 from gpubuild.running.events import Gpus
+from gpubuild.running.history import History
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class TestRun:
     run_name: str = ""
     """For a folder of its own, if the jobs of an earlier run could still be writing."""
     share: Share | None = None
+    _worth: dict[Gpus, Mapping[str, int]] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def reports(self) -> Path:
@@ -95,6 +97,12 @@ class TestRun:
 
     def history_file(self, gpus: Gpus) -> Path:
         return self.folder / "durations" / f"{self.session}-{gpus}.json"
+
+    def workers_worth(self, gpus: Gpus) -> Mapping[str, int]:
+        """By selection. Read once, as the file also holds every test's duration."""
+        if gpus not in self._worth:
+            self._worth[gpus] = History.load(self.history_file(gpus)).worth
+        return self._worth[gpus]
 
 
 def work_folder(reports: Path) -> Path:

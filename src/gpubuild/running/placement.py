@@ -14,7 +14,6 @@ from gpubuild.devices.visibility import showing
 from gpubuild.errors import GpubuildError
 from gpubuild.host.limits import GIB
 from gpubuild.mock import variables
-from gpubuild.running.history import History
 from gpubuild.running.jobs import Job
 from gpubuild.running.model import Machine, TestRun
 from gpubuild.running.orders import Orders, Seating
@@ -24,30 +23,33 @@ _WORKER_BYTES = 2 * GIB  # A process that has imported a CUDA torch, with room t
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
-def with_every_gpu(run: TestRun, machine: Machine, lane: str, device: str = "") -> Job:
-    """A job that sees all that the caller does. Other libraries are pinned to `device`."""
+def environ_with_every_gpu(run: TestRun, machine: Machine, device: str = "") -> dict[str, str]:
+    """It shows all that the caller sees. Other libraries are pinned to `device`."""
     environ = {**machine.environ, RUN_DEVICES: ",".join(machine.devices)}
-    used = [device] if device else machine.gpu_devices
-    if used:
+    if used := [device] if device else machine.gpu_devices:
         environ |= _pins(run, machine.card_of(used[0]), seen_as=used[0])
     if machine.gpus == "mock":
         environ[variables.LAUNCHED] = str(launch_log(run))
-    history = run.history_file(machine.gpus)
+    return environ
+
+
+def with_every_gpu(run: TestRun, machine: Machine, lane: str, device: str = "") -> Job:
+    environ = environ_with_every_gpu(run, machine, device)
     # Each of these libraries falls back on OMP_NUM_THREADS.
     threads = [] if environ.get("OMP_NUM_THREADS") else _THREAD_VARIABLES
     orders = Orders(
         lane,
         machine.gpus,
-        gpu_count=len(_usable_together(machine)),
-        device=",".join(used),
+        gpu_count=len(usable_together(machine)),
+        device=device or ",".join(machine.gpu_devices),
         typed_args=list(run.typed_args),
         # test_mock is there to meet many faults, and a fresh process costs seconds.
         replaces_broken=machine.gpus == "real" or (machine.gpus == "mock" and machine.hides_gpus),
-        worth=History.load(history).worth.get(selection_key(run, lane), 0),
+        worth=run.workers_worth(machine.gpus).get(selection_key(run, lane), 0),
         cpus=run.limits.cpus,
         thread_variables=[name for name in threads if not environ.get(name)],
         caches=str(run.folder / "caches" / machine.gpus),
-        history=str(history),
+        history=str(run.history_file(machine.gpus)),
     )
     if share := run.share:
         orders = replace(orders, shard=share.name, done=share.done.get(lane, []))
@@ -102,7 +104,7 @@ def on_own_gpus(run: TestRun, machine: Machine, lane: str, count: int) -> Iterat
     if not machine.hides_gpus:
         yield job
         return
-    usable = sorted(_usable_together(machine), key=lambda card: -(card.free_bytes or 0) // GIB)
+    usable = sorted(usable_together(machine), key=lambda card: -(card.free_bytes or 0) // GIB)
     by_uuid = {card.uuid: card for card in usable}
     with leases_for(run, machine) as held:
         cards = [by_uuid[uuid] for uuid in held.reserve(list(by_uuid), count)]
@@ -154,7 +156,7 @@ def _names_other_gpus(machine: Machine) -> bool:
     return bool(set(machine.gpu_devices) - {"cuda:0"})
 
 
-def _usable_together(machine: Machine) -> Sequence[Gpu]:
+def usable_together(machine: Machine) -> Sequence[Gpu]:
     named = list(map(machine.card_of, machine.gpu_devices))
     cards = named if _names_other_gpus(machine) else machine.cards
     return [card for card in cards if not card.is_slice] or cards[:1]  # A process sees one slice.

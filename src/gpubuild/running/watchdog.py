@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gpubuild import console, process, reaper
 from gpubuild.running import events
+from gpubuild.running.tail import Tail
 from gpubuild.running.text import printable
 
 # Importing torch can take longer than a strict limit for tests allows.
@@ -30,18 +31,14 @@ class _Watched:
         self.ended = False
         self.death_time: float | None = None
         self.timed_out = ""
-        self._offset = 0
+        self._tail = Tail(stream)
 
     def read(self, now: float) -> list[events.Event] | None:
         """The new events that concern more than this process, or None if nothing is new."""
-        if self.stream.stat().st_size == self._offset:
+        if not (lines := self._tail.new_lines()):
             return None
-        with self.stream.open("rb") as file:
-            file.seek(self._offset)
-            lines = file.read().split(b"\n")[:-1]
         news = []
         for line in lines:
-            self._offset += len(line) + 1
             kind = events.kind_of(line)
             if kind is events.Started:
                 self.test_since, self.test_line = now, line
@@ -101,7 +98,7 @@ class Watchdog:
         """Stop the tests that are overdue. False if the pass as a whole is stuck."""
         now = self._read()
         for one in self._alive():
-            if one.began and one.began.worker != events.MAIN and _is_gone(one.began.pid):
+            if one.began and one.began.worker != events.MAIN and not reaper.is_alive(one.began.pid):
                 one.end()
             elif self._is_overdue(one, now):
                 one.dump_stacks()
@@ -169,11 +166,3 @@ class Watchdog:
         test = events.decode(one.test_line)
         assert isinstance(test, events.Started)
         console.say("timeout", printable(f"{test.id} was stopped after {self._timeout:g} s"))
-
-
-def _is_gone(pid: int) -> bool:
-    """Also if it is a zombie, as xdist waits for no worker until the end."""
-    try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
-    except OSError:
-        return True

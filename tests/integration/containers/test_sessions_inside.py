@@ -176,3 +176,7 @@ def test_exactly_the_allotted_gpus_must_arrive(repo, tmp_path):
     said = repo.fails("build", GPUBUILD_CONTAINER_ARGS=too_many)
     assert "not have exactly the GPUs that were allotted" in said
     assert uuid in said
+
+
+def test_the_machines_own_shared_memory_can_be_asked_for(repo):
+    repo.ok("run", "--", "true", GPUBUILD_CONTAINER_ARGS=with_args(repo, "--ipc", "host"))

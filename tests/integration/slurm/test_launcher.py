@@ -262,6 +262,27 @@ def test_an_allocation_is_used_whole_and_refused_if_it_has_no_gpu(slurm):
     assert "no GPU" in slurm.run("test", through=["salloc"], status=1)
 
 
+@pytest.mark.parametrize(
+    ("asked", "granted"),
+    [
+        ("--nodes=2 --gpus=3", ["0", "0,1"]),
+        ("--nodes=1 --ntasks=2 --gpus-per-task=1", ["0,1"]),
+        ("--nodes=1 --gpus=2 --ntasks-per-gpu=1", ["0,1"]),
+    ],
+)
+def test_each_node_is_one_shard_with_all_its_gpus_however_they_were_asked_for(
+    slurm, asked, granted
+):
+    slurm.tests(
+        SHARED_BY_TWO.replace("split()[1]", "split()[2]")
+        .replace("note(n)", "note(os.environ['SLURM_STEP_GPUS'])")
+        .replace("> 1)", f">= {len(granted)})")
+    )
+    slurm.run("test", through=["salloc", *asked.split()])
+    assert sorted({gpus for gpus, _, _ in slurm.ran()}) == granted
+    assert len(slurm.ran()) == 12
+
+
 def test_jobs_test_on_the_mock_gpus_that_slurm_granted(cluster, cuda_host, tmp_path):
     variables = {"GPUBUILD_LAUNCHER": "slurm", "GPUBUILD_GPU": "mock", "CUDA_VISIBLE_DEVICES": "7"}
     slurm = Submitted(Repo(tmp_path / "repo", "plain", cuda_host.python, **variables), cluster)

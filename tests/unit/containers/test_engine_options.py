@@ -37,7 +37,7 @@ def docker(no_daemon, missing_tool):
 @pytest.fixture
 def daemon(docker):
     """A stand-in that refuses all but `info`. Gives the requests' bodies, by method and path."""
-    requests = {}
+    requests = {"security": ["name=rootless"]}
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
@@ -47,7 +47,7 @@ def daemon(docker):
             self.send_header("Api-Version", "1.47")
             self.end_headers()
             if self.command != "HEAD":
-                self.wfile.write(b'{"SecurityOptions": ["name=rootless"]}')
+                self.wfile.write(json.dumps({"SecurityOptions": requests["security"]}).encode())
 
         do_HEAD = do_GET = do_POST = do_DELETE = answer
 
@@ -78,7 +78,25 @@ def test_docker_asks_its_daemon_for_both_gpus_by_uuid(docker, daemon, tmp_path):
 
 
 def test_a_rootless_docker_is_recognised(docker, daemon):
-    assert find_engine("docker", docker).as_caller() == ["--user=0:0"]
+    assert find_engine("docker", docker).as_caller([], {}) == ["--user=0:0"]
+
+
+def test_a_docker_that_remaps_users_is_told_not_to(docker, daemon):
+    daemon["security"] = ["name=seccomp,profile=builtin", "name=userns"]
+    assert "--userns=host" in find_engine("docker", docker).as_caller([], {})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "environ"),
+    [
+        (["--userns=keep-id"], {}),
+        (["--userns", "keep-id:uid=5"], {}),
+        ([], {"PODMAN_USERNS": "keep-id"}),
+    ],
+)
+def test_root_is_not_the_caller_under_keep_id(arguments, environ):
+    assert PODMAN.as_caller(arguments, environ) == []
+    assert PODMAN.as_caller([*arguments, "--userns=host"], environ) == ["--user=0:0"]
 
 
 def test_a_client_with_no_daemon_is_no_engine(docker):

@@ -12,7 +12,8 @@ from gpubuild.devices import inventory
 from gpubuild.devices.inventory import DriverError, Gpu, visible_gpus
 from gpubuild.devices.visibility import showing
 from gpubuild.errors import GpubuildError
-from gpubuild.launch.containers.gpus import require_arrival
+from gpubuild.launch.containers.engine import Engine
+from gpubuild.launch.containers.gpus import allot, require_arrival
 
 SOURCE = Path(__file__).parents[2] / "support" / "stand_in_driver.c"
 DRIVER_NOT_LOADED, VERSION_MISMATCH = "9", "18"
@@ -175,3 +176,19 @@ def test_a_container_is_accepted_with_exactly_its_gpus(driver):
     for allotted in ([uuid(2)], [uuid(card) for card in range(4)]):
         with pytest.raises(GpubuildError, match="exactly the GPUs"):
             require_arrival(allotted, inside)
+
+
+def test_a_jobs_container_gets_the_granted_gpu_by_uuid_and_none_without_a_grant(driver, capsys):
+    job = {"LD_LIBRARY_PATH": str(driver), "SLURM_JOB_ID": "7"}
+    for grant in ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS"):
+        given = allot(
+            job | {"STAND_IN_FAULT": "forbidden", "CUDA_VISIBLE_DEVICES": "0", grant: "3"}
+        )
+        assert given.options(Engine("docker", rootless=False)) == [
+            f'--gpus="device={uuid(1)}"',
+            f"--env=NVIDIA_VISIBLE_DEVICES={uuid(1)}",
+            f"--env=CUDA_VISIBLE_DEVICES={uuid(1)}",
+        ]
+    assert allot(job).names == []
+    assert "granted job 7 no GPU" in capsys.readouterr().err
+    require_arrival([uuid(0), uuid(1), uuid(2)], job)

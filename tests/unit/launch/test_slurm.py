@@ -43,14 +43,27 @@ def test_settings_that_would_undo_that_are_refused(setting):
 @pytest.mark.parametrize(
     ("line", "words", "taken_away"),
     [
-        ("0|FAILED|768|n1|NonZeroExitCode", "failed (exit status 3) on n1", False),
-        ("0|FAILED|9|n1|JobLaunchFailure", "failed (killed by signal 9 (Killed)) on n1", False),
-        ("0|FAILED|4021|n1|JobLaunchFailure", "failed (JobLaunchFailure) on n1", False),
-        ("0|OUT_OF_MEMORY|253|n1|OutOfMemory", "ran out of memory on n1", False),
-        ("0|CANCELLED|15|n1|None", "was cancelled on n1", True),
-        ("0|TIMEOUT|15|n1|TimeLimit", "reached its time limit on n1", True),
-        ("0|PREEMPTED|0|n1|None", "was preempted on n1", True),
-        ("0|NODE_FAIL|0||NodeDown", "lost its node", True),
+        ("0|FAILED|768|n1|main|NonZeroExitCode", "failed (exit status 3) on n1", False),
+        (
+            "0|FAILED|9|n1|main|JobLaunchFailure",
+            "failed (killed by signal 9 (Killed)) on n1",
+            False,
+        ),
+        ("0|FAILED|4021|n1|main|JobLaunchFailure", "failed (JobLaunchFailure) on n1", False),
+        ("0|OUT_OF_MEMORY|253|n1|main|OutOfMemory", "ran out of memory on n1", False),
+        # Since 23.02.
+        ("0|FAILED|3:0|n1|main|NonZeroExitCode", "failed (exit status 3) on n1", False),
+        (
+            "0|FAILED|0:9|n1|main|RaisedSignal:9",
+            "failed (killed by signal 9 (Killed)) on n1",
+            False,
+        ),
+        ("0|COMPLETED|0:0|n1|main|None", "ended on n1", False),
+        ("0|NODE_FAIL|||main|NodeDown", "lost its node", True),
+        ("0|CANCELLED|15|n1|main|None", "was cancelled on n1", True),
+        ("0|TIMEOUT|15|n1|main|TimeLimit", "reached its time limit on n1", True),
+        ("0|PREEMPTED|0|n1|main|None", "was preempted on n1", True),
+        ("0|NODE_FAIL|0||main|NodeDown", "lost its node", True),
     ],
 )
 def test_a_jobs_end_is_told_by_its_state_and_not_its_status(line, words, taken_away):
@@ -64,11 +77,36 @@ def test_a_jobs_end_is_told_by_its_state_and_not_its_status(line, words, taken_a
         ("QOSMaxWallDurationPerJobLimit", True),
         ("QOSMaxJobsPerUserLimit", False),
         ("AssocGrpGRES", False),
+        ("InvalidAccount", False),
+        ("QOSMinGRES", True),
+        ("QOSMinCpuNotSatisfied", True),
+        ("Job's QOS not permitted to use this partition (gpu allows a not b)", True),
+        ("launch failed requeued held", True),
+        ("JobHeldUser", False),
         ("ReqNodeNotAvail, Reserved for maintenance", False),
     ],
 )
 def test_only_a_limit_that_cannot_pass_ends_the_wait(reason, never):
     assert JobState("PENDING", reason).can_never_start == never
+    assert not JobState("PENDING", reason, partitions="short,long").can_never_start
+
+
+def test_a_job_whose_reservation_was_deleted_is_not_waited_for():
+    (state,) = slurm.read_states("0|RESV_DEL_HOLD|0:0||a,b|Reservation x was deleted").values()
+    assert state.can_never_start
+
+
+def test_a_line_that_cannot_be_read_is_not_a_cancelled_job():
+    with pytest.raises(GpubuildError, match="cannot be read"):
+        slurm.read_states("0|PENDING|Priority")
+
+
+@pytest.mark.parametrize(
+    ("gres", "count"),
+    [("gpu", 1), ("gpu:a100", 1), ("gres/gpu=4", 4), ("gpu:a:2(IDX:0,2),gpu:b:1(IDX:3),nic:5", 3)],
+)
+def test_gpus_are_counted_as_slurm_counts_them(gres, count):
+    assert slurm.gpus_in(gres) == count
 
 
 def test_an_hours_wait_asks_the_controller_seldom_and_outlasts_its_restart(tmp_path, monkeypatch):

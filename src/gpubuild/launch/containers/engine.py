@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from gpubuild import console, process
 from gpubuild.errors import GpubuildError
@@ -16,18 +17,29 @@ _ANSWER_SECONDS = 60
 class Engine:
     name: str
     rootless: bool
+    remaps_users: bool = False
+    """docker's userns-remap."""
 
     def run(self, container: str) -> list[str]:
         """The start of every container's command."""
         labels = [f"--label={LABEL}={container}", f"--label=gpubuild.uid={os.getuid()}"]
-        return [self.name, "run", "--rm", "--init", f"--name={container}", *labels]
+        # Or podman's `rm` would wait ten seconds. Before 4.0 it has no option against that.
+        ending = ["--rm", "--stop-timeout=0"]
+        return [self.name, "run", *ending, "--init", f"--name={container}", *labels]
 
-    def as_caller(self) -> list[str]:
+    def as_caller(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:
         """With these, the files that a container makes belong to the caller."""
+        namespace = _value_of("--userns", arguments) or environ.get("PODMAN_USERNS", "")
+        if self.rootless and self.name == "podman" and namespace.startswith("keep-id"):
+            return []  # podman chooses the user that the caller is mapped to.
         if self.rootless:  # Its root is the caller.
             return ["--user=0:0"]
         groups = sorted(set(os.getgroups()) - {os.getgid()})
-        return [f"--user={os.getuid()}:{os.getgid()}", *(f"--group-add={g}" for g in groups)]
+        return [
+            f"--user={os.getuid()}:{os.getgid()}",
+            *(f"--group-add={group}" for group in groups),
+            *(["--userns=host"] if self.remaps_users else []),
+        ]
 
     def image_id(self, image: str, environ: Mapping[str, str]) -> str:
         """Pulls the image if it is not here."""
@@ -66,6 +78,18 @@ def chooses_network(arguments: Sequence[str]) -> bool:
     return any(argument.startswith(options) for argument in arguments)
 
 
+def shm_options(size: int, arguments: Sequence[str]) -> list[str]:
+    """podman refuses a size for a /dev/shm that is not the container's own."""
+    is_shared = _value_of("--ipc", arguments).startswith(("host", "container:", "ns:"))
+    return [] if is_shared else [f"--shm-size={size}"]
+
+
+def _value_of(option: str, arguments: Sequence[str]) -> str:
+    """As the engines read it: the last one counts."""
+    words = [part for argument in arguments for part in argument.split("=", 1)]
+    return ["", *(value for name, value in pairwise(words) if name == option)][-1]
+
+
 def _described(name: str, environ: Mapping[str, str]) -> Engine:
     command = [name, "info", "--format={{json .}}"]
     finished = process.capture(command, env=environ, timeout=_ANSWER_SECONDS)
@@ -79,4 +103,5 @@ def _described(name: str, environ: Mapping[str, str]) -> Engine:
         raise GpubuildError(errors or finished.stderr.strip() or finished.tail, fix="")
     if "host" in info:  # Also where `docker` is another name for podman.
         return Engine("podman", bool(info["host"]["security"]["rootless"]))
-    return Engine("docker", "name=rootless" in (info.get("SecurityOptions") or ()))
+    security = info.get("SecurityOptions") or ()
+    return Engine("docker", "name=rootless" in security, "name=userns" in security)

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from gpubuild import console
 from gpubuild.devices import rocm
 from gpubuild.devices.inventory import DriverError, visible_gpus
 from gpubuild.devices.visibility import MASKS
 from gpubuild.errors import GpubuildError
+from gpubuild.launch import slurm
 from gpubuild.launch.containers.amd import AmdGpu, allotted_gpus, inner_mask
 from gpubuild.launch.containers.engine import Engine
 
@@ -65,7 +67,16 @@ class Allotment:
 
 
 def allot(environ: Mapping[str, str]) -> Allotment:
-    """The real GPUs that a process with this environment would see."""
+    """The real GPUs that a process with this environment would see, and may use."""
+    seen, job = _seen(environ), environ.get("SLURM_JOB_ID")
+    is_chosen = any(map(environ.get, MASKS)) or slurm.has_granted_gpus(environ)
+    if seen.names and job and not is_chosen:
+        console.warn(f"Slurm granted job {job} no GPU on this machine, so the container gets none")
+        return Allotment()
+    return seen
+
+
+def _seen(environ: Mapping[str, str]) -> Allotment:
     if nvidia := visible_gpus(environ, in_cuda_order=True):
         return Allotment(nvidia=tuple(gpu.uuid for gpu in nvidia))
     return Allotment(amd=tuple(allotted_gpus(environ)))
@@ -74,7 +85,7 @@ def allot(environ: Mapping[str, str]) -> Allotment:
 def require_arrival(expected: Sequence[str], environ: Mapping[str, str]) -> None:
     """Run inside. An engine may ignore what it was asked for, or add to it."""
     try:
-        found = allot({name: value for name, value in environ.items() if name not in MASKS}).names
+        found = _seen({name: value for name, value in environ.items() if name not in MASKS}).names
     except DriverError:
         if expected:
             raise

@@ -10,7 +10,7 @@ from gpubuild import cache, console, process
 from gpubuild.config import Settings
 from gpubuild.errors import GpubuildError
 from gpubuild.launch import ledger
-from gpubuild.launch.containers.engine import Engine
+from gpubuild.launch.containers.engine import Engine, shm_options
 from gpubuild.launch.containers.mounts import volume
 from gpubuild.launch.containers.removal import removed_afterwards
 
@@ -47,9 +47,9 @@ class Image:
         with removed_afterwards(details, self.settings.cache_dir, self.environ):
             yield [
                 *self.engine.run(name),
-                *self.engine.as_caller(),
+                *self.engine.as_caller(self.settings.container_args, self.environ),
                 "--security-opt=label=disable",  # Or SELinux would have the worktree relabelled.
-                f"--shm-size={self.settings.shm_bytes}",
+                *shm_options(self.settings.shm_bytes, self.settings.container_args),
                 volume(self.folder),
                 volume(_PACKAGE, _PACKAGE_INSIDE, read_only=True),
                 f"--env=HOME={home}",

@@ -45,6 +45,4 @@ def _command(details: Details) -> list[str]:
     if "compose" in details:
         down = ["down", "--volumes", "--remove-orphans", "--timeout=0"]
         return [*shlex.split(details["compose"]), f"--project-name={name}", *down]
-    # Unlike docker, podman would first wait ten seconds for it to stop.
-    at_once = ["--time=0"] if details["engine"] == "podman" else []
-    return [details["engine"], "rm", "--force", "--volumes", *at_once, name]
+    return [details["engine"], "rm", "--force", "--volumes", name]

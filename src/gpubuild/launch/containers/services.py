@@ -10,7 +10,7 @@ from gpubuild import process, reaper
 from gpubuild.config import Settings, extending
 from gpubuild.launch import ledger
 from gpubuild.launch.containers import compose
-from gpubuild.launch.containers.engine import Engine, chooses_network, find_engine
+from gpubuild.launch.containers.engine import Engine, chooses_network, find_engine, shm_options
 from gpubuild.launch.containers.gpus import Allotment
 from gpubuild.launch.containers.removal import removed_afterwards
 from gpubuild.service_settings import Service
@@ -65,7 +65,7 @@ def _run_command(
 ) -> list[str]:
     return [
         *engine.run(name),
-        f"--shm-size={settings.shm_bytes}",
+        *shm_options(settings.shm_bytes, service.args),
         *([] if chooses_network(service.args) else ["--network=host"]),
         *(f"--env={variable}" for variable in ["PYTHONUNBUFFERED=1", *variables]),
         *gpus.options(engine),
