@@ -90,9 +90,10 @@ def _torch_allocations() -> int:
         cuda = sys.modules["torch"].cuda
         if not cuda.is_initialized():
             return 0
+        # The cudaMallocAsync backend counts no blocks. Its peak at least tells of some tests.
         return sum(
-            int(cuda.memory_stats(device).get("allocation.all.allocated", 0))
-            for device in range(cuda.device_count())
+            int(stats.get("allocation.all.allocated") or stats.get("allocated_bytes.all.peak", 0))
+            for stats in map(cuda.memory_stats, range(cuda.device_count()))
         )
     except Exception:  # No torch, or the test has patched it. Either way no use is proven.
         return 0

@@ -62,7 +62,7 @@ def _sticky_error() -> str | None:
     try:
         torch = sys.modules["torch"]
         count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
-        devices = [device for device in range(count) if torch._C._cuda_hasPrimaryContext(device)]
+        devices = [device for device in range(count) if _has_context(torch, device)]
     except Exception:  # No torch, or the test has patched it.
         return None
     error = None
@@ -77,3 +77,10 @@ def _sticky_error() -> str | None:
         else:
             return None
     return error
+
+
+def _has_context(torch: Any, device: int) -> bool:
+    try:
+        return bool(torch._C._cuda_hasPrimaryContext(device))
+    except RuntimeError:  # Any call to the driver may return an earlier launch's error.
+        return True

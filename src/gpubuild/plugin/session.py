@@ -19,6 +19,7 @@ from gpubuild.plugin.scheduler import Scheduler
 from gpubuild.plugin.selection import LaneSelector
 from gpubuild.plugin.starting import Starter
 from gpubuild.plugin.stream import STREAM, EventStream
+from gpubuild.plugin.suite_limits import SuiteLimits
 from gpubuild.plugin.workers import WORKER_DEVICE, Workforce, default_to_auto
 from gpubuild.running import events
 from gpubuild.running.orders import Orders
@@ -56,6 +57,7 @@ def join_session(
             register(Puller(stream, orders))
         register(Scheduler(stream, orders, config))
         register(Starter(stream))
+        register(SuiteLimits(stream))
         register(workforce := Workforce(stream, orders, config))
         if orders.shard or workforce.is_the_only_worker:
             os.environ.update(isolator.variables_for_one_worker())

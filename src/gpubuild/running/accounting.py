@@ -21,7 +21,7 @@ from gpubuild.running.results import (
 
 _TESTS_FAILED, _NO_TESTS = 1, 5  # pytest's exit statuses
 _SEE_OUTPUT = "see pytest's output above"
-_PRELIMINARY = (events.Began, events.WantsJunit, events.Listening)
+_PRELIMINARY = (events.Began, events.WantsJunit, events.Listening, events.Unchecked)
 
 
 def account_for(record: LaneRecord, passes: Sequence[Pass]) -> None:
@@ -39,6 +39,8 @@ def account_for(record: LaneRecord, passes: Sequence[Pass]) -> None:
     record.tests = sorted([*ran, *lost], key=lambda result: order.get(result.id, len(order)))
     record.uncollected = list(uncollected.values())
     record.problems += problems.values()
+    if not (record.problems or any(result.outcome in FAILING for result in record.results)):
+        record.problems += _unchecked_limits(first_tries)
     record.cut_short = bool(lost) or any(
         one.stops or one.all_of(events.Broken) or not one.streams for one in passes
     )
@@ -156,6 +158,17 @@ def _problems(one: Pass) -> list[GpubuildError]:
     broken.sort(key=lambda error: error.message == events.INTERNAL_ERROR)
     deaths = list(_deaths(one)) if one.status is not None and not broken else []
     return [*deaths, *_early_stops(one), *broken] or _unexplained_statuses(one)
+
+
+def _unchecked_limits(passes: Sequence[Pass]) -> list[GpubuildError]:
+    latest = (one.all_of(events.Unchecked)[-1:] for one in passes if not one.lost)
+    return [
+        GpubuildError(
+            f"the suite was not shown to meet {limit}: a flaky test made pytest leave that out",
+            fix="mend the flaky test, or run again",
+        )
+        for limit in dict.fromkeys(name for last in latest for one in last for name in one.limits)
+    ]
 
 
 def _deaths(one: Pass) -> Iterator[GpubuildError]:

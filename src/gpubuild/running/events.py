@@ -189,6 +189,13 @@ class Died:
 
 
 @dataclass(frozen=True)
+class Unchecked:
+    """The limits on the whole suite that this process has yet to check. The latest event holds."""
+
+    limits: list[str]
+
+
+@dataclass(frozen=True)
 class Ended:
     """The session's exit status, before any conftest could rewrite it. None from a worker."""
 
@@ -219,6 +226,7 @@ Event = (
     | Retired
     | WorkerDown
     | Died
+    | Unchecked
     | Ended
 )
 _EVENT_TYPES = {kind.__name__: kind for kind in get_args(Event)}
