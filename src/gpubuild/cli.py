@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from gpubuild import console, github
+from gpubuild import console, github, hints
 from gpubuild.command_line import CommandLine, title_of
 from gpubuild.config import root_above
 from gpubuild.errors import GpubuildError
@@ -81,9 +81,7 @@ def _name_and_entry(word: str) -> tuple[str, str | None]:
 
 
 def _hint(name: str, known: list[str], kind: str) -> str:
-    import difflib
-
-    close = difflib.get_close_matches(name.lower(), known, n=1)
+    close = hints.closest(name.lower(), known, cutoff=0.6)
     return f"did you mean `{close[0]}`?" if close else f"the {kind} are {', '.join(known)}"
 
 

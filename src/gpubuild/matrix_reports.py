@@ -28,6 +28,15 @@ class MatrixReports:
     @contextmanager
     def keeping(self, session: str, entry: str) -> Iterator[list[Outcome]]:
         """Copy what the block writes to reports/ENTRY. The block adds its outcome to the list."""
+        # The session lets go of the worktree before its reports have been copied.
+        with (
+            cache.locked(self._worktree.folder / "matrix.lock", "another run of the matrix"),
+            self._copying(session, entry) as outcomes,
+        ):
+            yield outcomes
+
+    @contextmanager
+    def _copying(self, session: str, entry: str) -> Iterator[list[Outcome]]:
         worktree, folder = self._worktree, self._worktree.reports / entry
         is_test = session.startswith("test")
         logs = {log: signature(log) for log in map(worktree.log, ("build", "pip"))}

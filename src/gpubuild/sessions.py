@@ -1,15 +1,19 @@
 """The sessions, as nox sees them."""
 
+import inspect
+import io
 import os
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import nox
 
 from gpubuild import console
 from gpubuild.command_line import FOR_EACH_ENTRY, CommandLine
-from gpubuild.config import load_settings, unknown_variables
+from gpubuild.config import load_settings
 from gpubuild.errors import GpubuildError
 from gpubuild.host.matrix import Entry, entries_of
 from gpubuild.workflow import SESSIONS
@@ -21,21 +25,23 @@ def register_sessions() -> None:
     # nox has moved to the noxfile's folder by the time it loads that.
     command_line = cache(lambda called_from: CommandLine(Path.cwd(), Path(called_from)))
     entries = _entries()
+    # nox's sessions cannot share an env, so gpubuild makes its own. They share the worktree too.
+    options: dict[str, Any] = {"venv_backend": "none"}
+    if "allow_parallel" in inspect.signature(nox.session).parameters:
+        options["allow_parallel"] = False
     for name in SESSIONS:
         session = _for_nox(name, command_line)
         if entries and name in FOR_EACH_ENTRY:
             choices = [nox.param(entry, id=entry.name) for entry in entries]
             session = nox.parametrize("entry", choices)(session)
-        # nox's sessions cannot share an env, so gpubuild makes its own.
-        nox.session(name=name, venv_backend="none", default=name in _RUN_BY_DEFAULT)(session)
+        nox.session(name=name, default=name in _RUN_BY_DEFAULT, **options)(session)
 
 
 def _entries() -> list[Entry]:
     """A mistake in the settings must not keep the noxfile's other sessions from running."""
-    unknown = unknown_variables(os.environ)  # The session warns of these.
-    environ = {name: value for name, value in os.environ.items() if name not in unknown}
     try:
-        return entries_of(load_settings(Path.cwd(), environ).matrix)
+        with redirect_stderr(io.StringIO()):  # The session gives the warnings.
+            return entries_of(load_settings(Path.cwd(), os.environ).matrix)
     except (GpubuildError, OSError) as error:
         console.warn(f"gpubuild's sessions will fail: {str(error).splitlines()[0]}")
         return []
@@ -44,6 +50,12 @@ def _entries() -> list[Entry]:
 def _for_nox(name: str, command_lines: Callable[[str], CommandLine]) -> Callable[..., None]:
     def perform(session: nox.Session, entry: Entry | None = None) -> None:
         command_line = command_lines(session.invoked_from)
+        # nox acts on this option only in `session.run`, and has no public way to ask for it.
+        if session._runner.global_config.install_only and name != "build":
+            if name not in FOR_EACH_ENTRY:
+                session.skip("--install-only is set")
+            _for_nox("build", command_lines)(session, entry)
+            return
         # A noxfile can still set GPUBUILD_MATRIX after it has registered the sessions.
         entries = [entry] if entry else command_line.entries_for(name)
         outcomes = [command_line.perform(name, session.posargs, each) for each in entries]

@@ -3,18 +3,20 @@
 Locks are committed, so this is a stored format. So is the digest in `lock_inputs`.
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpubuild.env.requirement_files import Wanted
+from gpubuild import bounded
+from gpubuild.env.requirement_files import MAX_BYTES, Wanted
 from gpubuild.errors import GpubuildError
 
 FORMAT = 1
 RELOCK = "run `gpubuild lock` (or `nox -s lock`), and commit the result"
 
-_MARK = re.compile(r"^\W*# gpubuild lock, format (\w+)", re.MULTILINE)
+_MARK = re.compile(r"^# gpubuild lock, format (\w+)", re.MULTILINE)
 _FIELD = re.compile(r"^# (python|inputs|provided|direct): (.*?)\s*$", re.MULTILINE)
 _DIRECT = re.compile(r"(\w+) ([\w.-]+)((?: \w+:\w+)*)")
 
@@ -78,11 +80,9 @@ def lock_text(header: Header, pins: Iterable[Wanted]) -> str:
 def text_of(file: Path) -> str:
     """Enough to search a requirements file. Whoever parses it says why it cannot be read."""
     try:
-        content = file.read_bytes() if file.is_file() else b""
-    except OSError:
+        return bounded.read_text(file, "the file", MAX_BYTES) if os.path.isfile(file) else ""
+    except GpubuildError:
         return ""
-    is_wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-    return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
 
 
 def _lines(pin: Wanted) -> Iterator[str]:

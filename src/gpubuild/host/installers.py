@@ -2,8 +2,9 @@
 
 import ast
 import os
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from gpubuild import process
@@ -16,9 +17,10 @@ PIP = (sys.executable, "-m", "pip")
 _SOURCE_OPTIONS = frozenset(
     """all-releases build-constraint cache-dir cert client-cert constraint default-timeout
     extra-index-url find-links index-url keyring-provider no-binary no-cache-dir no-index
-    only-binary only-final pre prefer-binary proxy resume-retries retries timeout trusted-host
-    uploaded-prior-to""".split()  # noqa: SIM905
+    no-proxy-env only-binary only-final pre prefer-binary proxy pypi-url resume-retries retries
+    timeout trusted-host uploaded-prior-to""".split()  # noqa: SIM905
 )
+_FILES_BY_PRIORITY = ("global", "user", "site", "env")
 _SECTIONS_BY_PRIORITY = ("global", "install", ":env:")
 
 
@@ -38,9 +40,13 @@ def pip_environ(environ: Mapping[str, str]) -> dict[str, str]:
             details=[("pip", listing.tail)],
             fix="correct the file or variable that pip names",
         )
+    lines = listing.stdout.splitlines()
+    if len({line.partition("=")[0] for line in lines}) < len(lines):
+        # The listing is in the order of the files' names, which is not the order that they win in.
+        lines += _listing_by_priority(plain | asked)
     return (
         plain
-        | source_variables(listing.stdout)
+        | source_variables("\n".join(lines))
         | {"PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
     )
 
@@ -49,11 +55,27 @@ def source_variables(config_listing: str) -> dict[str, str]:
     """The package sources in the output of `pip config list`, as PIP_* variables."""
     entries = dict(line.split("=", 1) for line in config_listing.splitlines() if "=" in line)
     return {
-        "PIP_" + option.upper().replace("-", "_"): ast.literal_eval(entries[f"{section}.{option}"])
+        "PIP_" + option.upper().replace("-", "_"): value
         for section in _SECTIONS_BY_PRIORITY
         for option in _SOURCE_OPTIONS
-        if f"{section}.{option}" in entries
+        # To pip an empty value is none, and leaves that of the section before.
+        if (value := ast.literal_eval(entries.get(f"{section}.{option}", "''")))
     }
+
+
+def _listing_by_priority(env: Mapping[str, str]) -> Iterator[str]:
+    import configparser
+
+    told = process.capture([*PIP, "config", "debug"], env=env).stdout
+    _, *parts = re.split(r"^(\w+):$", told, flags=re.MULTILINE)
+    kinds = dict(zip(parts[::2], parts[1::2], strict=True))
+    for kind in _FILES_BY_PRIORITY:
+        for file in re.findall(r"^  (.+), exists: True$", kinds.get(kind, ""), re.MULTILINE):
+            parser = configparser.RawConfigParser()
+            parser.read(file)
+            for section in parser.sections():
+                for name, value in parser.items(section):
+                    yield f"{section}.{name.replace('_', '-').removeprefix('--')}={value!r}"
 
 
 def pip_failure(message: str, finished: process.Finished, log: Path, fix: str) -> GpubuildError:

@@ -46,10 +46,10 @@ def old_pins(lock: Path, project: Path, environ: Mapping[str, str]) -> list[Want
 
 def require_generated(lock: Path, project: Path, environ: Mapping[str, str]) -> None:
     text = text_of(lock)
-    if read_header(lock) or not text.strip() or _GENERATED.search(text):
+    if not lock.exists() or read_header(lock) or _GENERATED.search(text):
         return
     entries = read_file(lock, project, environ).wanted
-    if not entries or not all(entry.via for entry in entries):
+    if text.strip() and not (entries and all(entry.via for entry in entries)):
         raise GpubuildError(
             f"{lock} looks written by hand, and a lock would replace it",
             fix=f"move what it asks for to {lock.stem}.in, then run `gpubuild lock --force`, "

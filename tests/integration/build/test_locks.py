@@ -200,6 +200,19 @@ def test_a_build_takes_nothing_that_the_lock_does_not_vouch_for(plain, wheels, t
     assert "test.txt is out of date" in plain.fails("build")
 
 
+def test_a_folders_dependencies_are_locked_also_through_an_included_lock(plain, wheels):
+    make_wheel(wheels, "needed", "1.0")
+    plain.write("libs/mine/mine.py", "")
+    plain.write("libs/mine/pyproject.toml", "[build-system]\nrequires = ['torch']")
+    setup = "import setuptools; setuptools.setup(name='mine', install_requires=['needed'])"
+    plain.write("libs/mine/setup.py", setup)
+    plain.write("requirements/shared.in", "-e ./libs/mine")
+    plain.write("requirements/test.in", "-r shared.txt")
+    plain.ok("lock")
+    assert pins(plain) == {"needed": "1.0"}
+    assert plain.prints("import mine; print(mine.__file__)") == f"{plain.folder}/libs/mine/mine.py"
+
+
 def test_a_lock_is_for_the_hosts_python(plain, wheels, tmp_path, missing_tool):
     version = "3.12" if sys.version_info[:2] == (3, 10) else "3.10"
     python, host = shutil.which(f"python{version}"), tmp_path / "other"

@@ -4,42 +4,28 @@ import json
 import os
 import shutil
 import subprocess
-import zipfile
 from importlib import metadata
 from xml.etree import ElementTree
 
 import pytest
 
-from support.repos import TOOLS, Repo
+from support.matrix import matrix_repo, matrix_variables
+from support.repos import TOOLS
 from support.stubs import StubHost, make_wheel
-
-MATRIX = '\n[tool.gpubuild]\nmatrix = ["torch==1.0", "torch==2.0"]\n'
-NOXFILE = "import gpubuild\ngpubuild.register()"
 
 
 @pytest.fixture(scope="module")
 def variables(tmp_path_factory):
-    """Each torch lends its host the setuptools and pytest of these tests."""
+    """A third torch is both the `host` and the first on PATH."""
     folder = tmp_path_factory.mktemp("matrix")
     other = StubHost(folder / "other", torch="3.0")
-    for version in ("1.0", "2.0"):
-        with zipfile.ZipFile(make_wheel(folder / "wheels", "torch", version), "a") as wheel:
-            wheel.write(other.site / "tools.pth", "tools.pth")
-    return {
-        "GPUBUILD_CACHE_DIR": folder / "cache",
-        "GPUBUILD_HOST": other.python,
-        "PATH": f"{other.python.parent}:{os.environ['PATH']}",
-        "PIP_NO_INDEX": 1,
-        "PIP_FIND_LINKS": folder / "wheels",
-    }
+    path = f"{other.python.parent}:{os.environ['PATH']}"
+    return matrix_variables(folder) | {"GPUBUILD_HOST": other.python, "PATH": path}
 
 
 @pytest.fixture
 def repo(tmp_path, variables):
-    made = Repo(tmp_path / "demo", "plain", **variables)
-    made.append("pyproject.toml", MATRIX)
-    made.write("noxfile.py", NOXFILE)
-    return made
+    return matrix_repo(tmp_path / "demo", **variables)
 
 
 def report_of(repo, entry):
@@ -47,22 +33,7 @@ def report_of(repo, entry):
 
 
 def test_each_entry_has_its_own_torch_build_and_reports(repo):
-    define = "import torch; os.environ['CFLAGS'] = '-DMAJOR=' + torch.__version__[0]"
-    repo.replace("setup.py", "setup(", f"{define}\nsetup(")
-    repo.append("csrc/module.c", "\nint torch_major = MAJOR;\n")
-    repo.write(
-        "tests/test_value.py",
-        """
-        import ctypes, torch, demo._C
-
-        def test_built_for_it():
-            built = ctypes.c_int.in_dll(ctypes.CDLL(demo._C.__file__), "torch_major")
-            assert built.value == int(torch.__version__[0])
-
-        def test_is_new():
-            assert torch.__version__ == "2.0"
-        """,
-    )
+    repo.append("tests/test_value.py", "def test_is_new(): assert torch.__version__ == '2.0'")
     said = repo.fails("-s", "build", "test", "--", "-n0", tool="nox")
     assert "test(torch-1.0): aborted" in said
     assert "test(torch-2.0): success" in said
