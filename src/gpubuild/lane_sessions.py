@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from gpubuild import machines, process
+from gpubuild import console, machines, process
 from gpubuild.config import Settings, in_ci
 from gpubuild.host.limits import read_limits
 from gpubuild.mocking import checks_for
@@ -30,7 +30,13 @@ def run_session(here: Situation, session: str, arguments: Sequence[str]) -> Verd
         plan, machine, mock = built_for(here, session, here.built)
         run = describe_run(here, session, arguments, plan, machine.gpus)
         ran_on = provenance(plan, arguments, machine.cards if machine.gpus == "real" else ())
-        return run_tests(replace(run, ran_on=ran_on), machine, mock)
+        verdict = run_tests(replace(run, ran_on=ran_on), machine, mock)
+        if not verdict.passed:
+            from gpubuild.building.diagnosis.loads import load_failures_in_tests
+
+            for error in load_failures_in_tests(plan, run.reports / "junit.xml"):
+                console.show_error(error)
+        return verdict
 
 
 @contextmanager

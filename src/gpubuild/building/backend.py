@@ -10,7 +10,7 @@ from pathlib import Path
 import pyproject_hooks
 
 from gpubuild import process
-from gpubuild.building.diagnosis import build_failure
+from gpubuild.building.diagnosis.builds import build_failure
 from gpubuild.building.hooks.protocol import Observed
 from gpubuild.building.instructions import instructions_for
 from gpubuild.building.launching import launcher_environ
@@ -29,7 +29,7 @@ class Backend:
         if project.tool == "cargo" and plan.toolchain.cargo_version is None:
             raise compilers.missing_cargo(project.backend)  # Or maturin would download a Rust.
         self.builds_in_place = project.tool == "setuptools"
-        self._jobs = plan.toolchain.jobs
+        self._plan = plan
         self._scratch = scratch
         self._log = log
         self._progress = progress
@@ -90,7 +90,7 @@ class Backend:
             return
         if needy := self.observed().need_cargo:
             raise compilers.missing_cargo(", ".join(needy))
-        raise build_failure("the build", finished, self._log, self._jobs)
+        raise build_failure("the build", finished, self._log, self._plan)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

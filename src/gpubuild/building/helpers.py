@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gpubuild import cache, console, process
-from gpubuild.building.diagnosis import build_failure
+from gpubuild.building.diagnosis.builds import build_failure
 from gpubuild.building.plan import Plan
 from gpubuild.errors import GpubuildError
 from gpubuild.host import compilers
@@ -24,7 +24,7 @@ def build_helpers(plan: Plan, log: Path) -> list[Path]:
             command = ["cargo", "install", "--root", str(root), *source]
             finished = process.logged(command, log, env=toolchain.environ, cwd=project)
             if not finished.ok:
-                raise build_failure(f"cargo install {crate}", finished, log, toolchain.jobs)
+                raise build_failure(f"cargo install {crate}", finished, log, plan)
         programs += _programs(root)
     return programs
 

@@ -8,37 +8,47 @@ import importlib
 import importlib.util
 import json
 import os
+import re
 import signal
 import sys
 import tempfile
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 ANSWER_PREFIX = "gpubuild-check "
+_LOADER_WORDS = re.compile(r"undefined symbol: |cannot open shared object|: version `")
+_LONGEST_CAUSE = 1 << 16
 
 
 class Misplaced(Exception):
     pass
 
 
-def find_problem(request: dict[str, Any]) -> tuple[str, str] | None:
-    """The module at fault, and what is wrong with it."""
+class Problem(NamedTuple):
+    module: str
+    cause: str
+    mapped: list[str]
+    """The libraries that were in the process when it failed."""
+
+
+def find_problem(request: dict[str, Any]) -> Problem | None:
     try:
         _expect_at("torch", request["torch"])
         importlib.import_module("torch")
     except Exception as error:
-        return "torch", _describe(error)
+        return Problem("torch", _describe(error), _mapped())
     # A process for each: a package's CPU and CUDA libraries often register the same operators.
     for library in request["libraries"]:
-        if _in_child(partial(_load, **library)) and (
-            cause := _in_child(partial(_load_after_package, **library))
+        if _in_child(library["name"], partial(_load, **library)) and (
+            problem := _in_child(library["name"], partial(_load_after_package, **library))
         ):
-            return library["name"], cause
+            return problem
     for top, homes in request["packages"].items():
-        if cause := _in_child(partial(_find_all, homes)):
-            return top, cause
+        if problem := _in_child(top, partial(_find_all, homes)):
+            return problem
     return None
 
 
@@ -76,7 +86,7 @@ def _expect_at(name: str, home: str) -> None:
         raise Misplaced(f"{name} comes from {found}, not from {home}")
 
 
-def _in_child(action: Callable[[], None]) -> str | None:
+def _in_child(module: str, action: Callable[[], None]) -> Problem | None:
     """Run `action` in a fork, and return how it failed."""
     with tempfile.TemporaryFile() as errors, tempfile.TemporaryFile() as outcome:
         pid = os.fork()
@@ -84,27 +94,39 @@ def _in_child(action: Callable[[], None]) -> str | None:
             os.dup2(errors.fileno(), 2)
             try:
                 action()
-                os.write(outcome.fileno(), b"ok")
+                os.write(outcome.fileno(), b"[]")
             except BaseException as error:
-                os.write(outcome.fileno(), _describe(error).encode(errors="replace"))
+                os.write(outcome.fileno(), json.dumps([_describe(error), _mapped()]).encode())
             finally:
                 os._exit(0)
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        said = os.pread(outcome.fileno(), 1 << 16, 0).decode(errors="replace")
-        if said:
-            return None if said == "ok" else said
+        outcome.seek(0)
+        with suppress(ValueError):  # It ended before it answered.
+            failure = json.load(outcome)
+            return Problem(module, *failure) if failure else None
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         last_words = os.pread(errors.fileno(), 1500, 0).decode(errors="replace")
-        return f"the process ended ({ending})\n{last_words}".strip()
+        return Problem(module, f"the process ended ({ending})\n{last_words}".strip(), [])
 
 
 def _describe(error: BaseException) -> str:
     if isinstance(error, Misplaced):
         return str(error)
-    text = "".join(traceback.format_exception_only(error)).strip()
+    # A package, or torch.ops.load_library, may put its own words in place of the loader's.
+    chain = [error]
+    while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
+        chain.append(earlier)
+    shown = [error, *(each for each in chain[1:] if _LOADER_WORDS.search(str(each)))][:2]
+    text = "\n".join("".join(traceback.format_exception_only(e)).strip() for e in shown)
     frames = traceback.extract_tb(error.__traceback__)
     own = [f for f in frames if f.filename != __file__ and "importlib" not in f.filename]
-    return f"{text}\nat {own[-1].filename}:{own[-1].lineno}" if own else text
+    return (f"{text}\nat {own[-1].filename}:{own[-1].lineno}" if own else text)[:_LONGEST_CAUSE]
+
+
+def _mapped() -> list[str]:
+    with suppress(OSError), open("/proc/self/maps", errors="surrogateescape") as maps:
+        return sorted(set(re.findall(r" (/.*\.so[\d.]*)$", maps.read(), re.MULTILINE)))
+    return []
 
 
 if __name__ == "__main__":

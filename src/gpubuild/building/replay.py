@@ -10,7 +10,7 @@ from gpubuild import cache, process
 from gpubuild.building import dependencies
 from gpubuild.building.compiler import units
 from gpubuild.building.compiler.options import LAUNCHER
-from gpubuild.building.diagnosis import build_failure
+from gpubuild.building.diagnosis.builds import build_failure
 from gpubuild.building.hooks.protocol import Link
 from gpubuild.building.inputs import MISSING, Inputs, changed_keys
 from gpubuild.building.launching import launcher_environ
@@ -99,7 +99,7 @@ def replay(plan: Plan, recipe: Recipe, built: Record, now: Inputs) -> Record:
             on_line=progress.on_line,
         )
         if not finished.ok:
-            raise build_failure("the build", finished, log, plan.toolchain.jobs)
+            raise build_failure("the build", finished, log, plan)
 
     compiled = dependencies.file_keys(plan, dependencies.unit_inputs(plan.objects, recipe.compiles))
     keys = (built.inputs.keys() - set(recipe.compiled_only)) | plan.standing_keys(built.scope)

@@ -10,7 +10,7 @@ from pathlib import Path
 from gpubuild import cache, console, process
 from gpubuild.building import load_check
 from gpubuild.building.binaries import Library, read_library
-from gpubuild.building.diagnosis import load_failure
+from gpubuild.building.load_check import Problem
 from gpubuild.building.plan import Plan
 from gpubuild.building.record import Product, Record
 from gpubuild.errors import GpubuildError
@@ -21,6 +21,7 @@ OnMock = Callable[[Mapping[str, str]], Mapping[str, str]]
 _FORMAT = 1
 _CHECK_SECONDS = 600
 _LOADER_VARIABLES = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
+_DRIVER_VERSION = Path("/sys/module/nvidia/version")
 _WANTS_A_GPU = re.compile(r"NVIDIA driver|No CUDA GPUs|libcuda\.so|libnvidia-ml|CUDA driver")
 
 
@@ -36,9 +37,13 @@ def verify(plan: Plan, record: Record, product: Product, on_mock: OnMock) -> Non
         plan.packages.installed().releases(),
         plan.toolchain.needs_device_code,
     ]
-    state = {"key": cache.digest(subject)}
+    state = {"key": cache.digest(subject, _gpus_here(plan))}
     if cache.load_state(stamp, _FORMAT) == state:
         return
+    if plan.real_gpus:
+        from gpubuild.building.device_code import require_code_for_gpus
+
+        require_code_for_gpus(plan, product.libraries)
     # Loading a module runs its package's Python too. The system's libraries differ by machine.
     python = [f"file:{plan.worktree.name(file)}" for file in _python_files(plan, product)]
     key = f"verified-{cache.digest(subject, plan.reader.read(python), os.uname())}"
@@ -54,6 +59,19 @@ def verify(plan: Plan, record: Record, product: Product, on_mock: OnMock) -> Non
     cache.save_state(stamp, _FORMAT, state)
 
 
+def _gpus_here(plan: Plan) -> list[object]:
+    """What the check of the device code depends on, without starting the driver."""
+    if not plan.real_gpus:
+        return []
+    driver = _DRIVER_VERSION.read_text() if _DRIVER_VERSION.exists() else None
+    return [
+        sorted(set(plan.real_gpus)),
+        driver,
+        plan.settings.gpu == "mock",
+        plan.settings.launcher,
+    ]
+
+
 def _python_files(plan: Plan, product: Product) -> list[Path]:
     tops = [plan.worktree.root / home for name, home in product.homes.items() if "." not in name]
     inside = [top / name for top in tops for name in list_files(top) if name.endswith(".py")]
@@ -67,17 +85,18 @@ def _check(plan: Plan, product: Product, on_mock: OnMock) -> None:
     request = _request(plan, product, libraries)
     environ = plan.runtime_environ()
     problem = _find_problem(plan, request, environ)
-    if problem and not plan.real_gpus and plan.host.torch.cuda and _WANTS_A_GPU.search(problem[1]):
-        console.say("verify", f"{problem[0]} needs a GPU even to load: trying it on the mock")
+    if (
+        problem
+        and not plan.real_gpus
+        and plan.host.torch.cuda
+        and _WANTS_A_GPU.search(problem.cause)
+    ):
+        console.say("verify", f"{problem.module} needs a GPU even to load: trying it on the mock")
         problem = _find_problem(plan, request, on_mock(environ))
-    if problem and problem[0] == "torch":
-        raise GpubuildError(
-            "the env does not get the host's torch",
-            details=[("cause", problem[1])],
-            fix="remove the other torch, or the requirement that breaks this one, and run `clean`",
-        )
     if problem:
-        raise load_failure(*problem, plan.host)
+        from gpubuild.building.diagnosis.loads import load_failure
+
+        raise load_failure(plan, problem.module, problem.cause, list(map(Path, problem.mapped)))
 
 
 def _require_device_code(plan: Plan, libraries: Mapping[str, Library | None]) -> None:
@@ -123,7 +142,7 @@ def _request(
 
 def _find_problem(
     plan: Plan, request: Mapping[str, object], environ: Mapping[str, str]
-) -> tuple[str, str] | None:
+) -> Problem | None:
     with tempfile.TemporaryDirectory(prefix="gpubuild-") as folder:
         file = Path(folder, "request.json")
         file.write_text(json.dumps(request, default=str))
@@ -135,6 +154,6 @@ def _find_problem(
         )
     _, answered, answer = finished.stdout.rpartition(load_check.ANSWER_PREFIX)
     if not answered:
-        return "torch", finished.tail
+        return Problem("torch", finished.tail, [])
     problem = json.loads(answer.partition("\n")[0])
-    return problem and (problem[0], problem[1])
+    return problem and Problem(*problem)

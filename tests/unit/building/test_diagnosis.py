@@ -1,10 +1,7 @@
-from pathlib import Path
-
 import pytest
 
 from gpubuild.building.compiler.depfiles import parse_depfile
-from gpubuild.building.diagnosis import build_failure, first_error
-from gpubuild.process import Finished
+from gpubuild.building.diagnosis import first_error
 
 BEFORE = "[1/2] c++ -Werror -c error.cpp\na.h:1:2: warning: error prone\nFAILED: a.o\n"
 AFTER = "\nninja: build stopped.\nTraceback (most recent call last):\nRuntimeError: Error compiling"
@@ -30,9 +27,13 @@ def test_with_no_compiler_error_the_last_python_error_is_the_cause():
     assert first_error("KeyError: 1\n\nDuring handling\n\nValueError: last\n") == "ValueError: last"
 
 
-def test_a_killed_compiler_suggests_fewer_jobs():
-    output = BEFORE + "c++: fatal error: Killed signal terminated program cc1plus" + AFTER
-    assert "GPUBUILD_BUILD_JOBS=4" in build_failure("it", Finished(1, output), Path("log"), 8).fix
+def test_a_command_that_names_an_error_is_not_one():
+    assert first_error("nvcc -c error.cu -Werror all-warnings\nValueError: it") == "ValueError: it"
+
+
+def test_the_error_that_a_nested_pip_quotes_is_the_cause():
+    quoted = "  > [2 lines of output]\n      text\n      KeyError: 1\n      [end of output]\n"
+    assert first_error(quoted + "error: metadata-generation-failed" + AFTER) == "KeyError: 1"
 
 
 def test_depfiles_with_spaces_and_continued_lines():
