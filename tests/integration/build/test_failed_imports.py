@@ -117,6 +117,7 @@ def test_packages_made_for_another_torch_are_explained_in_the_tests_too(plain, s
     quoted = "OSError: libz.so.9: cannot open shared object file: No such file"
     plain.write("tests/test_quoting.py", f"def test_it():\n    assert not {quoted!r}")
     said = plain.fails("test", "--", "-n0", "--continue-on-collection-errors")
+    assert "audio 2.2.2, in the host" in said
     assert "install the audio that is made for torch 2.9.0" in said
     assert said.count("the tests could not load a library") == 1
 
