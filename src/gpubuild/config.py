@@ -87,7 +87,7 @@ def read_pyproject(folder: Path) -> dict[str, Any]:
     file = folder / "pyproject.toml"
     if not os.path.lexists(file):
         return {}
-    text = bounded.read_text(file, "the file", bounded.MAX_TOML_BYTES)
+    text = re.sub(r"\r\n?", "\n", bounded.read_text(file, "the file", bounded.MAX_TOML_BYTES))
     try:
         return bounded.parse_toml(text)
     except ValueError as error:

@@ -25,9 +25,10 @@ def load(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
-def test_encodings(load, encoding):
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_encodings_and_line_ends(load, encoding, end):
     start = codecs.BOM_UTF16_BE if encoding.endswith("be") else b""
-    text = "[tool.gpubuild]\r\nslurm.account = 'Zoë'\r\n"
+    text = f"[tool.gpubuild]{end}slurm.account = 'Zoë'{end}"
     assert load(start + text.encode(encoding)).slurm_account == "Zoë"
 
 
