@@ -1,6 +1,8 @@
+import os
+
 import pytest
 
-from gpubuild.host.limits import GIB, Limits
+from gpubuild.host.limits import GIB, Limits, read_limits
 from gpubuild.running.history import History
 
 
@@ -65,6 +67,28 @@ def test_auto_is_the_least_of_the_limits(project, capfd, count, cpus, ram, free,
     output = capfd.readouterr()
     assert f"workers {why}" in output.err
     assert "no tests ran" not in output.out
+
+
+@pytest.mark.parametrize(
+    ("args", "variables"), [(["-n", "auto"], {}), ([], {"PYTEST_ADDOPTS": "-n auto"})]
+)
+def test_auto_is_sized_by_the_gpu_wherever_it_is_asked_for(project, args, variables):
+    project.have_gpus(3)
+    project.write(test_it=MANY.format(count=30))
+    assert project.run(*args, gpus="real", workers="auto", **variables).passed
+    assert project.notes() == [[None, "8"]] * 30
+
+
+def test_auto_keeps_to_the_affinity_mask_though_psutil_counts_more(project):
+    project.write(test_it="import psutil" + MANY.format(count=30))
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        project.limits = read_limits({})
+    finally:
+        os.sched_setaffinity(0, allowed)
+    assert project.run(workers="auto").passed
+    assert project.notes() == [[None, "1"]] * 30
 
 
 def test_an_explicit_count_and_the_users_threads_are_kept(project):

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import cycle, islice
@@ -64,6 +64,7 @@ def main(request_file: Path, number: int) -> int:
     request, folder, account = Request.load(request_file), request_file.parent, Account()
     try:
         os.chdir(request.called_from)
+        forget_absent_login(os.environ)
         here = Situation(Path(request.root), Path(request.called_from))
         if not containers.is_inside(here.environ):
             slurm.require_granted_gpus(here.environ)
@@ -97,6 +98,13 @@ def main(request_file: Path, number: int) -> int:
         account = replace(inside, problems=[*inside.problems, *account.problems])
     account.save(folder, number, ended=True)
     return 1 if account.problems else 0
+
+
+def forget_absent_login(environ: MutableMapping[str, str]) -> None:
+    """A job inherits the login node's session, whose folder rootless podman would try to make."""
+    if not os.path.isdir(environ.get("XDG_RUNTIME_DIR", os.sep)):
+        del environ["XDG_RUNTIME_DIR"]
+        environ.pop("DBUS_SESSION_BUS_ADDRESS", None)
 
 
 def _test(here: Situation, request: Request, file: Path, number: int, account: Account) -> None:

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from gpubuild.cluster.job import forget_absent_login
 from gpubuild.cluster.waiting import wait_for
 from gpubuild.config import Settings
 from gpubuild.errors import GpubuildError
@@ -136,3 +137,10 @@ def test_a_clean_up_that_fails_only_warns_and_is_tried_again(tmp_path, capsys):
     ledger.sweep(tmp_path, {"slurm": lambda details, _: ended.append(details)}, {})
     assert ended == [{"name": "job"}]
     assert not ledger.has_records(tmp_path)
+
+
+def test_a_job_drops_the_login_nodes_session_only_where_it_is_absent(tmp_path):
+    for folder, kept in ((tmp_path, 2), (tmp_path / "absent", 0)):
+        environ = {"XDG_RUNTIME_DIR": str(folder), "DBUS_SESSION_BUS_ADDRESS": "unix:path=bus"}
+        forget_absent_login(environ)
+        assert len(environ) == kept
