@@ -35,6 +35,7 @@ def _prefer_portable_backends() -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
     torch.backends.cuda.enable_flash_sdp(False)
     torch.backends.cuda.enable_mem_efficient_sdp(False)
+    torch._C._jit_override_can_fuse_on_gpu(False)  # TorchScript would compile with NVRTC.
 
 
 def _allocate_storages_exactly() -> None:

@@ -101,6 +101,20 @@ def test_ok_training_matches_the_cpu(name):
     assert_close(on_gpu.state_dict(), on_cpu.state_dict(), check_device=False)
 
 
+@pytest.mark.parametrize("index_device", ["cuda", "cpu"])
+def test_ok_torchscript_indexes_and_is_not_fused(index_device):
+    source = """def picked(x, i):
+        y = (x[i] * 2 + 1).sin()
+        y[:, i] = x[:2, :2]
+        return y
+    """
+    picked = torch.jit.CompilationUnit(source).picked
+    x, i = torch.randn(3, 3), torch.tensor([2, 0])
+    expected, x, i = picked(x, i), x.cuda(), i.to(index_device)
+    for _ in range(4):  # The first runs only profile.
+        assert_close(picked(x, i).cpu(), expected)
+
+
 def test_ok_kernel_sees_what_torch_sees():
     tensor = torch.zeros(6, device="cuda")
     fill(pointer(tensor[2:]), 3, 5)

@@ -41,7 +41,7 @@ bool MayBeElsewhere(const std::string& op, const std::string& argument) {
 template <typename Visit>
 void ForEachTensor(const c10::IValue& value, const Visit& visit) {
   if (value.isTensor() && value.toTensor().defined()) visit(value.toTensor());
-  if (!value.isTensorList() && !value.isOptionalTensorList()) return;
+  if (!IsListOfTensors(value)) return;
   for (const c10::IValue& element : value.toListRef()) ForEachTensor(element, visit);
 }
 
@@ -59,12 +59,17 @@ c10::Device DeviceOfCall(Arguments arguments) {
                                        : c10::Device(c10::kCUDA, c10::cuda::current_device());
 }
 
+bool TakesIndices(const c10::Argument& parameter) {
+  const auto list = parameter.type()->cast<c10::ListType>();
+  return list && list->getElementType()->kind() == c10::TypeKind::OptionalType;
+}
+
 // The CPU kernel sees only CPU tensors, so without this it would accept any mixture.
 void CheckSameDevice(const c10::FunctionSchema& schema, Arguments arguments, c10::Device device) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const c10::Argument& parameter = schema.arguments()[i];
     const bool written = parameter.alias_info() && parameter.alias_info()->isWrite();
-    const bool indices = arguments[i].isOptionalTensorList();
+    const bool indices = TakesIndices(parameter);
     ForEachTensor(arguments[i], [&](const at::Tensor& tensor) {
       if (tensor.device() == device) return;
       if (tensor.is_cpu() && !written && (tensor.dim() == 0 || indices)) return;

@@ -4,6 +4,7 @@
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/DeviceGuard.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "bridge/allocator.h"
@@ -52,7 +53,7 @@ at::Tensor TensorLike(const at::Tensor& model, c10::Storage storage, c10::Dispat
 template <typename Convert>
 c10::IValue MapTensors(const c10::IValue& value, const Convert& convert) {
   if (value.isTensor()) return convert(value.toTensor());
-  if (!value.isTensorList() && !value.isOptionalTensorList()) return value;
+  if (!IsListOfTensors(value)) return value;
   c10::impl::GenericList mapped(value.toList().elementType());
   for (const c10::IValue& element : value.toListRef())
     mapped.push_back(MapTensors(element, convert));
@@ -60,6 +61,10 @@ c10::IValue MapTensors(const c10::IValue& value, const Convert& convert) {
 }
 
 }  // namespace
+
+bool IsListOfTensors(const c10::IValue& value) {
+  return value.isList() && std::ranges::any_of(value.toListRef(), &c10::IValue::isTensor);
+}
 
 c10::IValue CpuViews::ToCpu(const c10::IValue& argument) {
   if (argument.isDevice() && argument.toDevice().is_cuda()) return c10::Device(c10::kCPU);

@@ -8,6 +8,9 @@
 
 namespace bridge {
 
+// By its elements: a list that TorchScript made need not have the type that C++ would give it.
+bool IsListOfTensors(const c10::IValue& value);
+
 class CpuViews {
  public:
   explicit CpuViews(c10::Device device) : device_(device) {}
