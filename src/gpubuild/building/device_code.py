@@ -2,13 +2,13 @@
 
 import mmap
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
 from gpubuild import console
-from gpubuild.building.archs import Capability
+from gpubuild.building.archs import Arch, Capability
 from gpubuild.building.binaries import section_range
 from gpubuild.building.diagnosis.origins import origins
 from gpubuild.building.plan import Plan
@@ -20,6 +20,7 @@ _MAGIC = (0xBA55ED50).to_bytes(4, "little")
 _CONTAINER = struct.Struct("<6xHQ")  # header size, size of the entries
 _ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # kind, header size, payload size, arch, flags
 _PTX, _CUBIN = 1, 2
+_COMPRESSED = 0x2000 | 0x8000
 _VARIANTS = {0x100000: "a", 0x200000: "f"}
 _ARCH_FLAGS = r"gencode|generate-code|-arch\b|CUDA_ARCHITECTURES|TORCH_CUDA_ARCH_LIST\W*=[^=]"
 
@@ -31,10 +32,7 @@ class Target:
     variant: str = ""
 
     def runs_on(self, card: Capability) -> bool:
-        if self.variant == "a":
-            return card == self.capability
-        crosses_majors = self.is_ptx and not self.variant
-        return card >= self.capability and (crosses_majors or card[0] == self.capability[0])
+        return Arch(self.capability, self.variant, self.is_ptx).serves(card)
 
     def __str__(self) -> str:
         kind = "compute" if self.is_ptx else "sm"
@@ -42,7 +40,7 @@ class Target:
 
 
 def embedded_targets(library: Path) -> list[frozenset[Target]]:
-    """The targets of each CUDA source in `library`. Only headers are read."""
+    """The targets of each CUDA source in `library`."""
     section = section_range(library, ".nv_fatbin")
     if not section:
         return []
@@ -52,17 +50,21 @@ def embedded_targets(library: Path) -> list[frozenset[Target]]:
             header_bytes, entry_bytes = _CONTAINER.unpack_from(data, position)
             start = position + max(header_bytes, _CONTAINER.size)
             position = min(start + entry_bytes, end)
-            sources.append(frozenset(_targets(data, start, position)))
+            sources.append(_targets(data, start, position))
     return list(filter(None, sources))
 
 
-def _targets(data: mmap.mmap, position: int, end: int) -> Iterator[Target]:
+def _targets(data: mmap.mmap, position: int, end: int) -> frozenset[Target]:
+    """Empty if there is no code: as a linker, nvcc adds an empty cubin for its default arch."""
+    targets, may_hold_code = set(), data.find(b".text.", position, end) >= 0
     while position + _ENTRY.size <= end:
         kind, header_bytes, stored, arch, flags = _ENTRY.unpack_from(data, position)
         if kind in (_PTX, _CUBIN):
             variant = next((name for bit, name in _VARIANTS.items() if flags & bit), "")
-            yield Target(kind == _PTX, divmod(arch, 10), variant)
+            targets.add(Target(kind == _PTX, divmod(arch, 10), variant))
+            may_hold_code |= kind == _PTX or bool(flags & _COMPRESSED)
         position += max(header_bytes, _ENTRY.size) + stored
+    return frozenset(targets if may_hold_code else ())
 
 
 def require_code_for_gpus(plan: Plan, libraries: Mapping[str, str]) -> None:
@@ -110,7 +112,7 @@ def _no_code(
     details = [("built", f"{file}: {_listed(targets)}") for file, targets in held.items()]
     details += [("missing", str(wanted)), *([("why", too_new)] if too_new else [])]
     asked = cuda.archs.archs if cuda else ()
-    if cuda and not any(Target(False, a.capability, a.variant).runs_on(card) for a in asked):
+    if cuda and not any(arch.serves(card, with_ptx=False) for arch in asked):
         details.append(("archs", f"{cuda.archs} (from {cuda.archs.origin})"))
         fix = f"add {dotted} to those archs"
     else:

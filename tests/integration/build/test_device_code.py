@@ -66,6 +66,16 @@ def test_the_cards_that_each_kind_of_target_runs_on(libraries, name, runs_on):
     assert [c for c in cards if any(t.runs_on(divmod(c, 10)) for t in targets)] == runs_on
 
 
+def test_the_empty_cubin_that_nvcc_links_in_is_no_code(libraries, toolkit, tmp_path):
+    nvcc = [toolkit.nvcc, "-Xcompiler=-fPIC"]
+    source, library = libraries / "kernel.cu", tmp_path / "linked.so"
+    flags = ["-gencode=arch=compute_90,code=sm_90", "-c", source, "-o", tmp_path / "kernel.o"]
+    subprocess.run([*nvcc, *flags], check=True)
+    folders = [f"-L{folder}" for folder in toolkit.library_dirs]
+    subprocess.run([*nvcc, *folders, "-shared", tmp_path / "kernel.o", "-o", library], check=True)
+    assert [list(map(str, targets)) for targets in embedded_targets(library)] == [["sm_90"]]
+
+
 def test_a_card_with_no_code_is_an_error_and_a_library_for_one_card_a_warning(shipping):
     repo = shipping("hopper")
     said = repo.fails("test_gpu", STAND_IN_CARDS="mixed")

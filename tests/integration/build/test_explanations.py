@@ -202,6 +202,7 @@ def test_an_arch_from_gpubuilds_list_is_not_blamed_on_the_project(scene):
 
 def test_an_arch_newer_than_nvcc_in_a_cmake_file(scene):
     scene.write({"CMakeLists.txt": "project(a VERSION 990)\nset(CMAKE_CUDA_ARCHITECTURES 80;990)"})
+    scene.write({"setup.py": "run(['cmake', '.'])"})
     said = scene.run("nvcc -arch=sm_990 -c empty.cu")
     assert "CMakeLists.txt:2" in said
     assert "CMakeLists.txt:1" not in said
@@ -255,7 +256,10 @@ def test_cmake_meets_an_empty_submodule(scene, missing_tool):
     shutil.which("cmake") or missing_tool("no cmake")
     script = "cmake_minimum_required(VERSION 3.18)\nproject(a NONE)\nadd_subdirectory(ext/fmt)"
     scene.write({"CMakeLists.txt": script, ".gitmodules": "path = ext/fmt", "ext/fmt/.git": ""})
-    assert "the submodule ext/fmt" in scene.run("cmake -B build .")
+    scene.write({".git": ""})
+    said = scene.run("cmake -B build .")
+    assert "the submodule ext/fmt" in said
+    assert "git submodule update --init" in said
 
 
 def test_a_library_that_the_linker_cannot_find(scene):
@@ -333,6 +337,14 @@ def test_a_binary_from_a_newer_system(scene, library, version, advice):
     assert f"{version}: {scene.folder}/_C.so" in said
     assert f"up to {version.partition('_')[0]}" in said
     assert advice in said
+
+
+def test_a_toolkits_library_is_newer_than_the_copy_that_torch_loads(scene):
+    wheel = scene.plan.host.torch.folder.parent / "nvidia/blas/lib"
+    make_library(wheel / "libblas9.so", "")
+    newer = make_library(scene.folder / "toolkit/libblas9.so", "void gemm_v9() {}")
+    said = scene.load("void gemm_v9();", "gemm_v9()", newer, f"-Wl,-rpath,{wheel}")
+    assert "build against the copy that torch loads" in said
 
 
 def test_a_library_that_is_not_found_is_looked_for(scene, tmp_path_factory):

@@ -54,8 +54,7 @@ def test_a_header_in_a_submodule_that_is_not_checked_out(plain):
     (plain.folder / "ext/m").mkdir(parents=True)
     plain.write("csrc/value.h", "#include <vector_math.h>")
     said = plain.fails("build")
-    assert "ext/m" in said
-    assert "git submodule update --init" in said
+    assert "the submodule ext/m is not checked out: its folder is empty" in said
 
 
 def test_an_isolated_build_that_setup_py_starts_cannot_see_torch(plain):

@@ -122,12 +122,17 @@ def test_packages_made_for_another_torch_are_explained_in_the_tests_too(plain, s
     assert said.count("the tests could not load a library") == 1
 
 
-def test_a_symbol_in_its_other_abi_spelling(plain, stub_host):
-    torch = make_torch(stub_host.site, c10=WITH_STRING % "{}")
-    source = module_source(WITH_STRING % ";", 'c10::fail("")')
+def test_a_symbol_in_its_other_abi_spelling_once_torch_is_swapped(plain, stub_host):
+    old_abi = ["-D_GLIBCXX_USE_CXX11_ABI=0"]
+    torch = make_torch(stub_host.site, c10=WITH_STRING % "{}", flags=old_abi)
+    failing = WITH_STRING % ";" + '\nvoid call() { c10::fail(""); }\n'
+    source = failing + (plain.folder / "csrc/module.c").read_text().replace("VALUE * SCALE", "1")
     links = linked_with(torch / "lib/libc10.so")
-    set_extension(plain, source, extra_compile_args=["-D_GLIBCXX_USE_CXX11_ABI=0"], **links)
+    set_extension(plain, source.replace("OFFSET", "0"), extra_compile_args=old_abi, **links)
+    plain.ok("build")
+    make_torch(stub_host.site, c10=WITH_STRING % "{}")  # The version stays the same.
     said = plain.fails("build")
+    assert "the host's torch changed" in said
     assert "the symbol exists in its other C++ ABI spelling" in said
     assert "ABI=0, and libc10.so with 1" in said
     assert "setup.py:3" in said

@@ -43,7 +43,9 @@ def empty_submodule(failure: FailedBuild) -> Explanation | None:
         if _was_wanted(repo / name, failure):
             return Explanation(
                 f"the submodule {name} is not checked out: its folder is empty",
-                f"run `git submodule update --init --recursive` in {repo}",
+                f"run `git submodule update --init --recursive` in {repo}"
+                if (repo / ".git").exists()
+                else "clone the project with --recurse-submodules: archives leave them out",
             )
     return None
 

@@ -108,19 +108,23 @@ def _hidden_by_another_copy(missing: _Missing) -> Explanation | None:
         evidence = [("loaded", str(loaded)), ("has it", str(holder))]
         if missing.is_torchs(holder):
             evidence += [("other", describe_torch(loaded.parents[1])), host_row(plan)]
-        return Explanation(
-            f"another copy of {name} was loaded in place of the one that has this symbol",
-            f"take {loaded if route == 'LD_PRELOAD' else loaded.parent} out of {route}"
-            if route
-            else "import torch before whatever loads that copy",
-            evidence,
-        )
+        if any(is_below(loaded, folder) for folder in search_path.host_folders(plan)):
+            fix = f"build against the copy that torch loads, from {plan.host.torch.flavour}"
+            fix = missing.maker.fix if missing.maker else fix
+        elif route:
+            fix = f"take {loaded if route == 'LD_PRELOAD' else loaded.parent} out of {route}"
+        else:
+            fix = "import torch before whatever loads that copy"
+        why = f"another copy of {name} was loaded in place of the one that has this symbol"
+        return Explanation(why, fix, evidence)
     return None
 
 
 def _not_linked(missing: _Missing) -> Explanation | None:
     if missing.holders:
         holder = missing.holders[0]
+        if missing.is_torchs(holder) and missing.maker:
+            return None  # The symbol has moved since the torch that it was made for.
         name, owner = holder.name, "torch's " * missing.is_torchs(holder)
     elif (
         re.fullmatch(r"cu[A-Z]\w+", missing.symbol) and "libcuda.so.1" not in missing.linkage.needed
