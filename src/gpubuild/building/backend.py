@@ -1,6 +1,7 @@
 """Calling the project's build backend in the env, with no isolation and with the hooks on."""
 
 import json
+import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -38,6 +39,7 @@ class Backend:
             self._config["build-dir"] = str(plan.objects / project.tool)
         # A setup.py may run pip too.
         self._environ = installers.pip_environ(launcher_environ(plan, editing=False))
+        self._environ |= _cmake_search_paths(plan)
         self._environ[BUILD_VARIABLE] = json.dumps(asdict(instructions_for(plan, scratch)))
         try:
             self._hooks = pyproject_hooks.BuildBackendHookCaller(
@@ -111,3 +113,18 @@ class Backend:
                 details=[("log", str(self._log))],
                 fix="find where setup.py exits before it calls setup()",
             ) from error
+
+
+def _cmake_search_paths(plan: Plan) -> dict[str, str]:
+    """CMake ignores CPATH and LIBRARY_PATH, and find_package(Torch) needs NVRTC among others."""
+    cuda, environ = plan.toolchain.cuda, plan.toolchain.environ
+    if cuda is None:
+        return {}
+    folders = {
+        "CMAKE_INCLUDE_PATH": cuda.toolkit.include_dirs,
+        "CMAKE_LIBRARY_PATH": cuda.toolkit.library_dirs,
+    }
+    return {
+        name: os.pathsep.join(filter(None, [environ.get(name), *map(str, ours)]))
+        for name, ours in folders.items()
+    }

@@ -143,7 +143,8 @@ def test_another_worktree_takes_the_build_and_its_faults_name_its_own_files(gate
 
 def test_a_cmake_project_shares_torchs_runtime_and_follows_its_kernel(tmp_path, cuda_host):
     repo = Repo(tmp_path / "my repo", "cmake_cuda", cuda_host.python, **MOCK)
-    repo.append("CMakeLists.txt", f"# {uuid.uuid4()}\n")
+    linked = "find_package(Torch REQUIRED)\ntarget_link_libraries(_ops PRIVATE ${TORCH_LIBRARIES})"
+    repo.append("CMakeLists.txt", f"{linked}\n# {uuid.uuid4()}\n")
     repo.ok("build")
     command = ["readelf", "--dynamic", "--sections", repo.folder / "kernels/_ops.so"]
     described = subprocess.run(command, capture_output=True, text=True, check=True).stdout
