@@ -29,11 +29,14 @@ def main() -> int:
     if words and words[0] in _COMMANDS:
         return _run_command(words[0], words[1:])
     leading, arguments = _split(words)
-    typed = _parser().parse_args(leading).sessions
+    parser = _parser()
+    given, others = parser.parse_known_args(leading)
+    if others:
+        parser.error(f"unknown option {others[0]}: a session's arguments go after `--`")
     here = Path.cwd()
     command_line = CommandLine(root_above(here), here)
     try:
-        runs = list(_runs(typed, command_line))
+        runs = list(_runs(given.sessions, command_line))
     except GpubuildError as error:
         console.show_error(error)
         return _WRONG_USAGE

@@ -44,7 +44,9 @@ class Packages:
         asked = self._asked()
         # What is no longer asked for must go, or tests pass here and fail on a fresh machine.
         # A half-finished install cannot be trusted either.
-        if state.get("installing") or set(state.get("asked", {}).get(group, ())) - {*asked[group]}:
+        before = set(state.get("asked", {}).get(group, ()))
+        dropped = before - {*asked[group]}
+        if dropped or state.get("installing") or _newly_locked(requirements, before):
             self._overlay.remake(self._settings.cache_dir, self._environ)
             state = {}
         known = state.get("asked", {})
@@ -169,6 +171,12 @@ def _key(entry: Wanted) -> str:
         names = [n for n in list_files(path) if not editable or n.endswith(NATIVE_SUFFIXES)]
         content = [file_digest(path), *((name, file_digest(path / name)) for name in names)]
     return cache.digest(entry.text, entry.hashes, entry.build_options, content)
+
+
+def _newly_locked(requirements: Requirements, before: set[str]) -> bool:
+    """The env may have the very version of a pin, from a file whose hash nobody checked."""
+    pins = (entry for entry in requirements.wanted if isinstance(entry, Pinned) and entry.hashes)
+    return bool(before) and any(_key(pin) not in before for pin in pins)
 
 
 def _missing(

@@ -1,12 +1,13 @@
 """Sessions with the variables of a GitHub Actions step."""
 
+import json
 import re
 import shutil
 import subprocess
-import textwrap
 
 import pytest
 
+from gpubuild.config import load_settings
 from support.actions import Runner, read_log
 from support.repos import TOOLS
 
@@ -95,18 +96,13 @@ def test_the_key_is_known_before_a_build_and_an_archived_cache_serves(plain, run
     assert "taken from the cache" in plain.ok("build")
 
 
-def test_the_workflow_refuses_a_torch_that_is_not_the_matrixs(plain, tmp_path):
-    def step(cache):
-        environ = plain.environ | {"CACHE": str(cache), "PATH": f"{TOOLS}:{plain.environ['PATH']}"}
-        command = ["bash", "-ec", script]
-        return subprocess.run(
-            command, cwd=plain.folder, env=environ, capture_output=True, text=True
-        )
-
+def test_the_workflow_gives_each_job_its_one_torch(plain):
+    matrix = ["torch==1.0", 'torch>=2,<3 -f "a, b"']
+    plain.append("pyproject.toml", f"\n[tool.gpubuild]\nmatrix = {json.dumps(matrix)}")
     plain.ok("init")
     workflow = (plain.folder / ".github/workflows/gpubuild.yml").read_text()
-    script = textwrap.dedent(re.search(r" +gpubuild run .*\n(?: {10}.*\n)+", workflow)[0])
-    assert step(tmp_path).returncode == 0
-    refused = step(tmp_path / "cache")
-    assert refused.returncode == 1
-    assert "won over the matrix" in refused.stderr
+    entry = json.loads(re.search(r"torch: (\[.*)", workflow)[1])[1]
+    values = re.findall(r'GPUBUILD_MATRIX: "(.*)"', workflow)
+    given = [value.replace("${{ toJSON(matrix.torch) }}", json.dumps(entry)) for value in values]
+    seen = [load_settings(plain.folder, {"GPUBUILD_MATRIX": value}).matrix for value in given]
+    assert seen == [(matrix[1],)] * 2

@@ -188,14 +188,15 @@ def test_a_build_takes_nothing_that_the_lock_does_not_vouch_for(plain, wheels, t
     make_wheel(wheels, "needed", "1.0")
     plain.append("pyproject.toml", "\n[project.optional-dependencies]\ntest = ['plugin']\n")
     plain.write("requirements/test.in", "-e .[test]")
+    assert "not installed, as it has no lock" in plain.ok("build")
     plain.ok("lock")
     assert pins(plain) == {"plugin": "1.0", "needed": "1.0"}
+    make_wheel(wheels, "needed", "1.0", code="TAMPERED = True")
+    assert "DO NOT MATCH THE HASHES" in plain.fails("build")
     lock = (plain.folder / "requirements/test.txt").read_text()
     plain.write("requirements/test.txt", lock.replace("needed==1.0", "needed==1.0; os_name=='nt'"))
     assert "neither the lock nor the host has needed" in plain.fails("build")
     plain.write("requirements/test.txt", lock)
-    make_wheel(wheels, "needed", "1.0", code="TAMPERED = True")
-    assert "DO NOT MATCH THE HASHES" in plain.fails("build")
     plain.replace("pyproject.toml", "'plugin'", "'plugin>=1'")
     assert "test.txt is out of date" in plain.fails("build")
 

@@ -100,6 +100,7 @@ def test_nox_lists_the_entries_and_outlives_a_mistake(repo):
     [
         ("test-gpu", "did you mean `test_gpu`?"),
         ("tests/test_value.py", "after `--`"),
+        ("-k", "after `--`"),
         ("build(torch-2)", "did you mean `torch-2.0`?"),
     ],
 )
