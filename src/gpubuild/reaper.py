@@ -62,7 +62,9 @@ def terminate(pid: int, grace_seconds: float) -> None:
     """Send TERM to `pid`, its session and their descendants, and kill what outlasts the grace."""
     family = _family({pid}, ())
     try:
-        _send(signal.SIGTERM, family)
+        # It first: a shell whose child had already ended would exit without running its trap.
+        _send(signal.SIGTERM, family & {pid})
+        _send(signal.SIGTERM, family - {pid})
         family = _wait_for(family, grace_seconds)
     finally:
         _wait_for(_kill_family(family, ()), _DYING_SECONDS)

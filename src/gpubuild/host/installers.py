@@ -97,7 +97,7 @@ def make_empty_env(python: Path, folder: Path, cache_dir: Path, environ: Mapping
         raise GpubuildError(
             f"cannot make an env in {folder} from {python}",
             details=[("virtualenv", finished.tail)],
-            fix="check that the folder is writable, and that its path has no `:` in it",
+            fix="check that the folder is writable, and that its path is UTF-8 with no `:` in it",
         )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from gpubuild.mock.kernel_names import plain_name
 
 NEEDS_REAL_GPU = "needs a real GPU"
+_LONGEST_SIGNATURE = 100  # A longer one would bury the message. report.json has it whole.
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,12 @@ class Finding:
         return self.kind, plain_name(self.kernel), place
 
     def __str__(self) -> str:
+        kernel = self.kernel
+        if len(kernel) > _LONGEST_SIGNATURE:
+            kernel = plain_name(kernel) or kernel
         if not self.stops_the_mock:
-            return f"{self.kind}: {f'kernel {self.kernel}: ' if self.kernel else ''}{self.message}"
-        return (
-            f"{NEEDS_REAL_GPU}: {self.message}{f' (kernel {self.kernel})' if self.kernel else ''}"
-        )
+            return f"{self.kind}: {f'kernel {kernel}: ' if kernel else ''}{self.message}"
+        return f"{NEEDS_REAL_GPU}: {self.message}{f' (kernel {kernel})' if kernel else ''}"
 
 
 class FindingLog:

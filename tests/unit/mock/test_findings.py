@@ -40,3 +40,8 @@ def test_what_the_mock_cannot_run_is_no_fault():
     finding = Finding("unsupported", "wgmma", "f()")
     assert not finding.is_fault
     assert str(finding) == "needs a real GPU: wgmma (kernel f())"
+
+
+def test_a_long_signature_gives_way_to_the_name():
+    kernel = f"void ns::(anonymous namespace)::scale<float>({', '.join(['float const*'] * 8)})"
+    assert str(Finding("trap", "assert", kernel)) == "trap: kernel ns::scale: assert"
