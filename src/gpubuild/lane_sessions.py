@@ -28,6 +28,10 @@ _Build = TypeVar("_Build", bound=machines.Built)
 def run_session(here: Situation, session: str, arguments: Sequence[str]) -> Verdict:
     with testing(here):
         plan, machine, mock = built_for(here, session, here.built)
+        if machine.gpus == "real" and plan.real_gpus:
+            from gpubuild.building.device_code import require_code_for_gpus
+
+            require_code_for_gpus(plan)
         run = describe_run(here, session, arguments, plan, machine.gpus)
         ran_on = provenance(plan, arguments, machine.cards if machine.gpus == "real" else ())
         verdict = run_tests(replace(run, ran_on=ran_on), machine, mock)

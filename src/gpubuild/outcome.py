@@ -17,5 +17,8 @@ class Outcome:
 
 
 def explained(error: OSError) -> GpubuildError:
-    return GpubuildError(str(error), fix="check permissions and free disk space there; if that is the cache, "
-        "GPUBUILD_CACHE_DIR moves it")
+    return GpubuildError(
+        str(error),
+        fix="check permissions and free disk space there; if that is the cache, "
+        "GPUBUILD_CACHE_DIR moves it",
+    )

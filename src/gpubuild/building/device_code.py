@@ -2,7 +2,7 @@
 
 import mmap
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from gpubuild.building.archs import Arch, Capability
 from gpubuild.building.binaries import section_range
 from gpubuild.building.diagnosis.origins import origins
 from gpubuild.building.plan import Plan
+from gpubuild.building.record import Record
 from gpubuild.devices.inventory import driver_cuda
 from gpubuild.errors import GpubuildError
 from gpubuild.host.gpus import real_gpus
@@ -37,6 +38,17 @@ class Target:
     def __str__(self) -> str:
         kind = "compute" if self.is_ptx else "sm"
         return "{}_{}{}{}".format(kind, *self.capability, self.variant)
+
+
+@dataclass(frozen=True)
+class _Gap:
+    """The code that one card cannot run."""
+
+    card: Capability
+    held: dict[str, list[Target]]
+    whole_files: list[str]
+    is_everything: bool
+    too_new: str | None
 
 
 def embedded_targets(library: Path) -> list[frozenset[Target]]:
@@ -67,8 +79,25 @@ def _targets(data: mmap.mmap, position: int, end: int) -> frozenset[Target]:
     return frozenset(targets if may_hold_code else ())
 
 
-def require_code_for_gpus(plan: Plan, libraries: Mapping[str, str]) -> None:
+def warn_of_missing_code(plan: Plan, libraries: Mapping[str, str]) -> None:
+    """A build does not fail for it, as it may be meant for another machine."""
+    for gap in _gaps(plan, libraries):
+        name = _name(plan, gap.card)
+        for file, targets in gap.held.items():
+            part = "the" if file in gap.whole_files else "some"
+            reason = ", and ".join(filter(None, [f"it is for {_listed(targets)}", gap.too_new]))
+            console.warn(f"{part} device code in {file} cannot run on {name}: {reason}")
+
+
+def require_code_for_gpus(plan: Plan) -> None:
     """Fail if a card can run nothing that was built. A project may choose among its libraries."""
+    product = Record.load(plan.record_file).product
+    for gap in _gaps(plan, product.libraries if product else {}):
+        if gap.is_everything:
+            raise _no_code(plan, gap.card, gap.held, gap.too_new)
+
+
+def _gaps(plan: Plan, libraries: Mapping[str, str]) -> Iterator[_Gap]:
     built = {file: embedded_targets(plan.worktree.root / file) for file in libraries}
     built = {file: sources for file, sources in built.items() if sources}
     too_new = cache(partial(_ptx_too_new, plan))
@@ -83,14 +112,8 @@ def require_code_for_gpus(plan: Plan, libraries: Mapping[str, str]) -> None:
             continue
         held = {file: sorted(frozenset().union(*each)) for file, each in lacking.items() if each}
         has_ptx = any(target.runs_on(card) for targets in held.values() for target in targets)
-        ptx_problem = too_new() if has_ptx else None
-        if lacking == built and plan.settings.gpu != "mock" and plan.settings.launcher == "local":
-            raise _no_code(plan, card, held, ptx_problem)
-        name = _name(plan, card)
-        for file, targets in held.items():
-            part = "the" if lacking[file] == built[file] else "some"
-            reason = ", and ".join(filter(None, [f"it is for {_listed(targets)}", ptx_problem]))
-            console.warn(f"{part} device code in {file} cannot run on {name}: {reason}")
+        whole = [file for file in held if lacking[file] == built[file]]
+        yield _Gap(card, held, whole, lacking == built, too_new() if has_ptx else None)
 
 
 def _ptx_too_new(plan: Plan) -> str | None:

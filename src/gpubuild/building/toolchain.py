@@ -18,7 +18,7 @@ from gpubuild.host.model import Host, Toolkit
 from gpubuild.host.toolkit import find_toolkit, installed_toolkit
 from gpubuild.mock.profiles import profiles_named
 
-_COMPILER_BYTES = 3 * GIB  # nvcc's peak on a file that includes all of torch's headers.
+COMPILER_BYTES = 3 * GIB  # nvcc's peak on a file that includes all of torch's headers.
 _ARCHS_SETTING, _ARCHS_VARIABLE = "the `build.archs` setting", "TORCH_CUDA_ARCH_LIST"
 _JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS")
 # CMake would link a static runtime: a second one beside torch's, which the mock cannot replace.
@@ -179,8 +179,8 @@ def count_jobs(setting: int | None, env: Mapping[str, str], limits: Limits) -> i
         return int(env[name]) if env.get(name, "").isdecimal() else 0
 
     threads = count("NVCC_THREADS") or 1
-    jobs = setting or count("MAX_JOBS") or limits.jobs(_COMPILER_BYTES, threads)
-    room = max(1, limits.memory_bytes // _COMPILER_BYTES)
+    jobs = setting or count("MAX_JOBS") or limits.jobs(COMPILER_BYTES, threads)
+    room = max(1, limits.memory_bytes // COMPILER_BYTES)
     if jobs * threads > room:
         console.warn(
             f"{jobs} jobs of {threads} threads may need more than "

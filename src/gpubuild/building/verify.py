@@ -21,7 +21,6 @@ OnMock = Callable[[Mapping[str, str]], Mapping[str, str]]
 _FORMAT = 1
 _CHECK_SECONDS = 600
 _LOADER_VARIABLES = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
-_DRIVER_VERSION = Path("/sys/module/nvidia/version")
 _WANTS_A_GPU = re.compile(r"NVIDIA driver|No CUDA GPUs|libcuda\.so|libnvidia-ml|CUDA driver")
 
 
@@ -37,13 +36,13 @@ def verify(plan: Plan, record: Record, product: Product, on_mock: OnMock) -> Non
         plan.packages.installed().releases(),
         plan.toolchain.needs_device_code,
     ]
-    state = {"key": cache.digest(subject, _gpus_here(plan))}
+    state = {"key": cache.digest(subject, sorted(set(plan.real_gpus)))}
     if cache.load_state(stamp, _FORMAT) == state:
         return
     if plan.real_gpus:
-        from gpubuild.building.device_code import require_code_for_gpus
+        from gpubuild.building.device_code import warn_of_missing_code
 
-        require_code_for_gpus(plan, product.libraries)
+        warn_of_missing_code(plan, product.libraries)
     # Loading a module runs its package's Python too. The system's libraries differ by machine.
     python = [f"file:{plan.worktree.name(file)}" for file in _python_files(plan, product)]
     key = f"verified-{cache.digest(subject, plan.reader.read(python), os.uname())}"
@@ -57,19 +56,6 @@ def verify(plan: Plan, record: Record, product: Product, on_mock: OnMock) -> Non
         names + (": the same loaded before" if seen_before else " loaded from this worktree"),
     )
     cache.save_state(stamp, _FORMAT, state)
-
-
-def _gpus_here(plan: Plan) -> list[object]:
-    """What the check of the device code depends on, without starting the driver."""
-    if not plan.real_gpus:
-        return []
-    driver = _DRIVER_VERSION.read_text() if _DRIVER_VERSION.exists() else None
-    return [
-        sorted(set(plan.real_gpus)),
-        driver,
-        plan.settings.gpu == "mock",
-        plan.settings.launcher,
-    ]
 
 
 def _python_files(plan: Plan, product: Product) -> list[Path]:

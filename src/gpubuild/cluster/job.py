@@ -148,8 +148,7 @@ def _require_code_for(machine: Machine, handover: Handover) -> None:
     for card in machine.cards if built and machine.gpus == "real" else ():
         assert built is not None
         major, minor = card.capability
-        usable = (arch for arch in built.archs if arch.ptx or arch.capability[0] == major)
-        if not any(arch.runs_on(card.capability) for arch in usable):
+        if not any(arch.serves(card.capability) for arch in built.archs):
             raise GpubuildError(
                 f"the build is for {built}, and this job's {card.name} is {major}.{minor}",
                 fix=f"add {major}.{minor} to build.archs, or name a type of GPU in slurm.gres",

@@ -8,6 +8,10 @@ from pathlib import Path
 from gpubuild import process
 from gpubuild.errors import GpubuildError
 
+GETTING_LIBCLANG = (
+    "with no root: `conda create -p DIR -c conda-forge clangdev`, "
+    "then set LIBCLANG_PATH=DIR/lib\nwith root: install libclang-dev or clang-devel"
+)
 NO_RUST_DOWNLOAD = {"RUSTUP_AUTO_INSTALL": "0"}
 """Or asking for cargo's version has rustup install a pinned toolchain."""
 

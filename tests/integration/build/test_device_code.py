@@ -78,6 +78,7 @@ def test_the_empty_cubin_that_nvcc_links_in_is_no_code(libraries, toolkit, tmp_p
 
 def test_a_card_with_no_code_is_an_error_and_a_library_for_one_card_a_warning(shipping):
     repo = shipping("hopper")
+    assert "cannot run on the Small (sm_75)" in repo.ok("build", STAND_IN_CARDS="mixed")
     said = repo.fails("test_gpu", STAND_IN_CARDS="mixed")
     assert "nothing that was built can run on the Small (sm_75)" in said
     assert "demo/hopper.so: sm_90a" in said
@@ -97,8 +98,9 @@ def test_ptx_covers_a_card_only_if_the_driver_is_as_new_as_nvcc(shipping, toolki
     nvcc.chmod(0o755)
     repo = shipping("portable")
     repo.environ["CUDA_HOME"] = str(nvcc.parents[1])
-    said = repo.fails("build", STAND_IN_CUDA=major * 1000)
+    said = repo.fails("test_gpu", STAND_IN_CUDA=major * 1000)
     assert "nothing that was built can run on the Big (sm_90)" in said
     assert f"for CUDA {major}.0, cannot compile PTX from nvcc {major}.9.1" in said
     assert "or use a newer driver" in said
-    assert "cannot run on" not in repo.ok("build", STAND_IN_CUDA=major * 1000 + 90)
+    said = repo.run("test_gpu", STAND_IN_CUDA=major * 1000 + 90).stderr
+    assert "the suite on" in said

@@ -1,6 +1,5 @@
 import os
 import re
-import shlex
 import subprocess
 
 import pytest
@@ -32,7 +31,8 @@ def test_a_submodule_that_is_not_checked_out_and_the_command_that_mends_it(patie
     patient.append("ops.cu", "#include <glm/glm.hpp>\n")
     said = patient.finding()
     assert said.startswith("error")
-    git(*shlex.split(said.rpartition("| ")[2])[2:])
+    allowed = os.environ | {"GIT_ALLOW_PROTOCOL": "file"}
+    subprocess.run(said.rpartition("| ")[2], shell=True, check=True, env=allowed)
     assert patient.findings() == []
 
 

@@ -40,11 +40,12 @@ def _hard_coded(subject: Subject) -> Iterator[Finding]:
         for row in subject.where(_HARD_CODED, for_sure=True)
         if not {*map(int, re.findall(_HARD_CODED, row[1]))} <= {*toolkit.architectures}
     ]
-    if rejected:
+    if rejected and not subject.settings.archs:
         yield Finding(
             Level.LIKELY,
             f"the project hard-codes an arch that nvcc {toolkit.version} cannot compile for",
-            "remove it there, or use another CUDA toolkit: TORCH_CUDA_ARCH_LIST will not help",
+            "remove it there, or set `build.archs`, which drops a -gencode for other cards; "
+            "TORCH_CUDA_ARCH_LIST will not help",
             rejected[:3],
         )
 

@@ -2,53 +2,37 @@
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from gpubuild.building.checks.finding import Finding, Level
-from gpubuild.building.checks.subject import Subject, text_of
+from gpubuild.building.checks.subject import Subject
+from gpubuild.building.submodules import absent_submodules
 from gpubuild.files import HEADER_SUFFIXES
 
-_SUBMODULE_PATH = re.compile(r'^\s*path\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
 _LIBRARY = re.compile(r"lib[^/]*\.(so(\.[\d.]+)?|a)")
 
 
 def _submodules(subject: Subject) -> Iterator[Finding]:
-    folder = subject.project.folder
-    top = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder)
-    empty = list(_empty_submodules(top))
+    # git leaves an empty folder. With none, the entry in .gitmodules may be a leftover.
+    empty = [each for each in absent_submodules(subject.project.folder) if each.folder.is_dir()]
     if not empty or subject.where(r"submodule\W+update"):  # The build fetches them itself.
         return
     for submodule in empty:
-        name = os.path.relpath(submodule, top)
-        uses = subject.where(rf"\b{re.escape(submodule.name)}\b") or [
+        last_part = submodule.folder.name
+        uses = subject.where(rf"\b{re.escape(last_part)}\b") or [
             ("used in", file)
             for header, file in subject.includes.items()
-            if submodule.name in header.split("/")[:-1]
+            if last_part in header.split("/")[:-1]
         ]
-        if uses or folder in submodule.parents:
+        if uses or subject.project.folder in submodule.folder.parents:
             yield Finding(
                 Level.LIKELY if uses else Level.WARNING,
-                f"the submodule {name} is not checked out",
-                f"git -C {shlex.quote(str(top))} submodule update --init --recursive"
-                if (top / ".git").exists()
-                else "clone the project with --recurse-submodules: archives leave them out",
+                f"the submodule {submodule.name} is not checked out",
+                submodule.fix,
                 uses[:1],
             )
-
-
-def _empty_submodules(repository: Path) -> Iterator[Path]:
-    for name in _SUBMODULE_PATH.findall(text_of(repository / ".gitmodules")):
-        folder = Path(os.path.normpath(repository / name))
-        # git leaves an empty folder. With none, the entry may be a leftover.
-        if repository not in folder.parents or not folder.is_dir() or folder.is_symlink():
-            continue
-        if set(os.listdir(folder)) <= {".git"}:
-            yield folder
-        else:
-            yield from _empty_submodules(folder)
 
 
 def _declared_needs(subject: Subject) -> Iterator[Finding]:

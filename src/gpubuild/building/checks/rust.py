@@ -12,7 +12,7 @@ from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.project import has_libclang
 from gpubuild.building.checks.subject import Subject, release, text_of
 from gpubuild.building.toolchain import has_rust
-from gpubuild.host.compilers import NO_RUST_DOWNLOAD, missing_cargo
+from gpubuild.host.compilers import GETTING_LIBCLANG, NO_RUST_DOWNLOAD, missing_cargo
 
 _SECONDS = 30
 _PIN_FILES = ("rust-toolchain", "rust-toolchain.toml")
@@ -83,8 +83,7 @@ def _crates(subject: Subject) -> Iterator[Finding]:
             yield Finding(
                 Level.LIKELY,
                 f"{lock} has bindgen, which needs libclang, and none was found",
-                "install libclang-dev; or, with no root, conda create --prefix DIR -c conda-forge "
-                "libclang clang, and set LIBCLANG_PATH=DIR/lib",
+                GETTING_LIBCLANG,
             )
         if "torch-sys" in crates:
             yield from _torch_sys(subject, lock, crates["torch-sys"])

@@ -6,29 +6,22 @@ from collections.abc import Iterator
 
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.subject import Subject
+from gpubuild.host.cuda_packages import packages_with
 
-# Header -> the conda package that holds it. NVIDIA's apt packages add the release to these names.
-_PACKAGES = {
-    "cublas_v2.h": "libcublas-dev",
-    "cublasLt.h": "libcublas-dev",
-    "cusparse.h": "libcusparse-dev",
-    "cusolverDn.h": "libcusolver-dev",
-    "cufft.h": "libcufft-dev",
-    "curand.h": "libcurand-dev",
-    "curand_kernel.h": "libcurand-dev",
-    "nvrtc.h": "cuda-nvrtc-dev",
-    "nvml.h": "cuda-nvml-dev",
-    "cuda_profiler_api.h": "cuda-profiler-api",
-}
 _CONTEXT_HEADERS = ("ATen/cuda/CUDAContext.h", "ATen/cuda/CUDAContextLight.h")
 _BEHIND_THE_CONTEXT = ("cusparse.h", "cublas_v2.h", "cublasLt.h", "cusolverDn.h")
+# Not cuDNN's or NCCL's, which a project often includes only if an option is on.
+_OFTEN_MISSING = (
+    *_BEHIND_THE_CONTEXT,
+    *("cufft.h", "curand.h", "curand_kernel.h", "nvrtc.h", "nvml.h", "cuda_profiler_api.h"),
+)
 
 
 def _headers(subject: Subject) -> Iterator[Finding]:
     if subject.toolkit is None:
         return
     includes = subject.includes
-    users = {name: includes[name] for name in _PACKAGES if name in includes}
+    users = {name: includes[name] for name in _OFTEN_MISSING if name in includes}
     if through := next((name for name in _CONTEXT_HEADERS if name in includes), None):
         users = dict.fromkeys(_BEHIND_THE_CONTEXT, f"{includes[through]}, by {through}") | users
     vendored = set(map(os.path.basename, subject.project.files))
@@ -39,7 +32,9 @@ def _headers(subject: Subject) -> Iterator[Finding]:
     ]
     if missing:
         needing = dict.fromkeys(users[name] for name in missing if name in users)
-        packages = " ".join(dict.fromkeys(_PACKAGES[name] for name in missing))
+        packages = " ".join(
+            dict.fromkeys(conda for _, conda in filter(None, map(packages_with, missing)))
+        )
         toolkit = subject.toolkit
         yield Finding(
             Level.LIKELY if needing else Level.WARNING,

@@ -2,36 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
 from gpubuild.building.plan import Plan
+from gpubuild.building.submodules import absent_submodules
+from gpubuild.host.cuda_packages import packages_with
 
 _MISSING = re.compile(
     r"error: (?:(\S+): No such file|'(\S+)' file not found|cannot open source file \"(\S+)\")"
-)
-# How a header's name starts, NVIDIA's wheel, and conda's package.
-_CUDA_PACKAGES = (
-    ("cublas", "nvidia-cublas", "libcublas-dev"),
-    ("cusparseLt", "nvidia-cusparselt", "cusparselt"),
-    ("cusparse", "nvidia-cusparse", "libcusparse-dev"),
-    ("cusolver", "nvidia-cusolver", "libcusolver-dev"),
-    ("curand", "nvidia-curand", "libcurand-dev"),
-    ("cufft", "nvidia-cufft", "libcufft-dev"),
-    ("cufile", "nvidia-cufile", "libcufile-dev"),
-    ("cudnn_frontend", "nvidia-cudnn-frontend", "cudnn-frontend"),
-    ("cudnn", "nvidia-cudnn", "cudnn"),
-    ("cupti", "nvidia-cuda-cupti", "cuda-cupti-dev"),
-    ("nccl", "nvidia-nccl", "nccl"),
-    ("npp", "nvidia-npp", "libnpp-dev"),
-    ("nvjpeg", "nvidia-nvjpeg", "libnvjpeg-dev"),
-    ("nvml", "nvidia-nvml-dev", "cuda-nvml-dev"),
-    ("nvrtc", "nvidia-cuda-nvrtc", "cuda-nvrtc-dev"),
-    ("nvtx3/", "nvidia-nvtx", "cuda-nvtx-dev"),
-    ("cuda_profiler_api", "nvidia-cuda-profiler-api", "cuda-profiler-api"),
-    ("cub/|thrust/|cuda/std/|nv/target", "nvidia-cuda-cccl", "cuda-cccl"),
-    (r"cuda(_runtime\w*|_fp16|_bf16)?\.h", "nvidia-cuda-runtime", "cuda-cudart-dev"),
 )
 _ALWAYS_SUFFIXED = ("nvidia-cudnn", "nvidia-nccl", "nvidia-cusparselt")
 _FIRST_UNSUFFIXED_MAJOR = 13
@@ -39,26 +18,11 @@ _TORCH_FOLDERS = ("torch/", "ATen/", "c10/", "caffe2/", "TH/", "THC/")
 
 
 def empty_submodule(failure: FailedBuild) -> Explanation | None:
-    for repo, name in _empty_submodules(failure.plan):
-        if _was_wanted(repo / name, failure):
-            return Explanation(
-                f"the submodule {name} is not checked out: its folder is empty",
-                f"run `git submodule update --init --recursive` in {repo}"
-                if (repo / ".git").exists()
-                else "clone the project with --recurse-submodules: archives leave them out",
-            )
+    for submodule in absent_submodules(failure.plan.project.folder):
+        if _was_wanted(submodule.folder, failure):
+            cause = f"the submodule {submodule.name} is not checked out: its folder is empty"
+            return Explanation(cause, submodule.fix)
     return None
-
-
-def _empty_submodules(plan: Plan) -> Iterator[tuple[Path, str]]:
-    for repo in (plan.project.folder, *plan.project.folder.parents):
-        if (repo / ".gitmodules").is_file():
-            text = (repo / ".gitmodules").read_text(errors="replace")
-            for name in re.findall(r"^\s*path\s*=\s*(.*\S)", text, re.MULTILINE):
-                if not (repo / name).is_dir() or set(os.listdir(repo / name)) <= {".git"}:
-                    yield repo, name
-        if (repo / ".git").exists():
-            return
 
 
 def _was_wanted(folder: Path, failure: FailedBuild) -> bool:
@@ -67,7 +31,7 @@ def _was_wanted(folder: Path, failure: FailedBuild) -> bool:
     if header := _missing_name(failure):
         if folder.name.lower() in header.lower().split("/")[:-1] or named.search(header):
             return True
-        is_known = _cuda_packages(header) or header.startswith((*_TORCH_FOLDERS, "Python.h"))
+        is_known = packages_with(header) or header.startswith((*_TORCH_FOLDERS, "Python.h"))
         commands = (line for line in failure.output.splitlines() if " -I" in line)
         return not is_known and any(map(named.search, commands))
     if failure.headline.startswith("CMake Error"):  # It gives the path a paragraph of its own.
@@ -96,18 +60,13 @@ def missing_header(failure: FailedBuild) -> Explanation | None:
             f"this CUDA keeps {header} in {holder}, where the compiler did not look",
             "add that folder to the extension's include folders, or to CPATH",
         )
-    packages = _cuda_packages(header)
+    packages = packages_with(header)
     return packages and _cuda_header(plan, header, *packages)
 
 
 def _missing_name(failure: FailedBuild) -> str | None:
     said = _MISSING.search(failure.headline)
     return said and next(filter(None, said.groups()))
-
-
-def _cuda_packages(header: str) -> tuple[str, str] | None:
-    known = (row[1:] for row in _CUDA_PACKAGES if re.match(row[0], header))
-    return next(known, None) if not header.endswith((".hpp", ".cu", ".cpp")) else None
 
 
 def _torch_header(plan: Plan, header: str) -> Explanation:

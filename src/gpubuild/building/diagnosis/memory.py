@@ -7,9 +7,9 @@ from gpubuild import process
 from gpubuild.building.diagnosis.excerpts import compiler_errors
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
 from gpubuild.building.diagnosis.origins import lines_with
+from gpubuild.building.toolchain import COMPILER_BYTES
 from gpubuild.host.limits import GIB, read_limits
 
-_COMPILER_BYTES = 3 * GIB
 _TOOL = r"[^\s:]+"
 # Each is a whole message from its start, so that no source line or warning can pass for one.
 _LAST_WORDS = re.compile(
@@ -58,7 +58,7 @@ def killed_compiler(failure: FailedBuild) -> Explanation | None:
     if jobs * threads == 1:
         fix = _fix_for_one_job(failure)
     else:
-        room = max(1, min(jobs * threads // 2, free // _COMPILER_BYTES))
+        room = max(1, min(jobs * threads // 2, free // COMPILER_BYTES))
         fewer = max(1, room // threads)
         changes = [f"{name}={fewer}" for name in ("GPUBUILD_BUILD_JOBS", *own_counts) if jobs > 1]
         lines = lines_with(failure.plan, r"--threads|NVCC_THREADS") if threads > room else []

@@ -6,6 +6,7 @@ from pathlib import Path
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild, Row
 from gpubuild.building.diagnosis.origins import users_environ
 from gpubuild.building.plan import Plan
+from gpubuild.host.compilers import GETTING_LIBCLANG
 
 _LIBCLANG_FOLDERS = ("lib", "lib/python*/site-packages/clang/native")
 _PINS = ("rust-toolchain", "rust-toolchain.toml")
@@ -67,10 +68,7 @@ def no_libclang(failure: FailedBuild) -> Explanation | None:
     if folder := next((folder for folder in present if str(folder) != given), None):
         fix = f"set LIBCLANG_PATH={folder}"
     else:
-        fix = (
-            "with no root: `conda create -p DIR -c conda-forge clangdev`, "
-            "then set LIBCLANG_PATH=DIR/lib\nwith root: install libclang-dev or clang-devel"
-        )
+        fix = GETTING_LIBCLANG
     return Explanation(
         "a crate runs bindgen, which needs libclang to read C headers",
         fix,
