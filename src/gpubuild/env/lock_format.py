@@ -6,8 +6,8 @@ Locks are committed, so this is a stored format. So is the digest in `lock_input
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from gpubuild import bounded
 from gpubuild.env.requirement_files import MAX_BYTES, Wanted
@@ -21,8 +21,7 @@ _FIELD = re.compile(r"^# (python|inputs|provided|direct): (.*?)\s*$", re.MULTILI
 _DIRECT = re.compile(r"(\w+) ([\w.-]+)((?: \w+:\w+)*)")
 
 
-@dataclass(frozen=True)
-class Direct:
+class Direct(NamedTuple):
     """A requirement on a path or a URL. Those stay in the .in file, as they may be private."""
 
     key: str
@@ -30,8 +29,7 @@ class Direct:
     hashes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     python: str
     inputs: str
     provided: tuple[str, ...] = ()

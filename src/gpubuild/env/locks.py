@@ -12,7 +12,6 @@ from gpubuild.env.usual_files import files_to_install
 from gpubuild.errors import GpubuildError
 
 
-@dataclass(frozen=True)
 class Pinned(Wanted):
     """Installed with nothing that it depends on, which is in the lock too."""
 

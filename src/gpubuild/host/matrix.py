@@ -4,21 +4,20 @@ import json
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from gpubuild.config import variable_for
 
-# Any other part of a URL may be a token.
-_CHANNEL = re.compile(r"nightly|test|cpu|xpu|cu\d{2,4}|rocm\d[\d.]{0,6}")
-_TORCH = re.compile(r"torch\s*(?:\[[^]]*])?\s*([<>=!~][^;]*)?(;.*)?", re.IGNORECASE)
-_WHEEL = re.compile(r"(?:.*/)?torch-([\w.+]+)-[^/]*\.whl([?#].*)?")
-_CLAUSE = re.compile(r"([<>=!~]+)\s*([\w.+]*\w)")
+# Not compiled, as every command imports this. Any part of a URL but these may be a token.
+_CHANNEL = r"nightly|test|cpu|xpu|cu\d{2,4}|rocm\d[\d.]{0,6}"
+_TORCH = r"(?i)torch\s*(?:\[[^]]*])?\s*([<>=!~][^;]*)?(;.*)?"
+_WHEEL = r"(?:.*/)?torch-([\w.+]+)-[^/]*\.whl([?#].*)?"
+_CLAUSE = r"([<>=!~]+)\s*([\w.+]*\w)"
 _OPERATORS = {">=": "ge", ">": "gt", "<=": "le", "<": "lt", "!=": "not", "~=": "like"}
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     name: str
     """As in torch-2.14.1 or torch-nightly-cu130. It can be a folder's name."""
     arguments: str
@@ -46,14 +45,14 @@ def _name_parts(arguments: str) -> Iterator[str]:
         return
     channels: list[str] = []
     for word in words:
-        if wheel := _WHEEL.fullmatch(unquote(word)):
+        if wheel := re.fullmatch(_WHEEL, unquote(word)):
             yield wheel[1]
-        elif torch := _TORCH.fullmatch(word):
-            for operator, version in _CLAUSE.findall(torch[1] or ""):
+        elif torch := re.fullmatch(_TORCH, word):
+            for operator, version in re.findall(_CLAUSE, torch[1] or ""):
                 yield _OPERATORS.get(operator, "") + version
         elif "://" in word:
             path = re.sub(r".*://(.*@)?[^/]*|[?#].*", "", word)
-            channels += filter(_CHANNEL.fullmatch, path.split("/"))
+            channels += (part for part in path.split("/") if re.fullmatch(_CHANNEL, part))
     if "--pre" in words and "nightly" not in channels:
         yield "pre"
     yield from channels
