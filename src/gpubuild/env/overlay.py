@@ -115,7 +115,8 @@ class Overlay:
         return {
             "folder": str(self.folder),
             "host": [str(self.host.python), self.host.python_version],
-            "tools": sys.executable,
+            # Not its name, which is python3 to one command and python to the next.
+            "tools": [os.path.dirname(sys.executable), os.path.realpath(sys.executable)],
             "layer": self._layer(),
             "startup": cache.digest(Path(startup.__file__).read_text(encoding="utf-8")),
         }

@@ -69,3 +69,10 @@ def test_a_second_torch_in_the_user_site_changes_nothing(
         config.write_text(config.read_text().replace("packages = false", "packages = true"))
     found = "import importlib.util as u; print(bool(u.find_spec('users_own')))"
     assert plain.prints(f"{WHERE}; {found}") == f"{on_host(plain, stub_host)}\n{sees_user_site}"
+
+
+def test_the_env_outlives_another_name_for_gpubuilds_python(plain):
+    plain.ok("-m", "gpubuild", "build", tool="python")
+    (plain.folder / ".gpubuild/env/kept").touch()
+    plain.ok("-m", "gpubuild", "build", tool="python3")
+    assert (plain.folder / ".gpubuild/env/kept").exists()
