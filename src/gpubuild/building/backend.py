@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 
 import pyproject_hooks
@@ -29,7 +30,6 @@ class Backend:
         project = self._project = plan.project
         if project.tool == "cargo" and plan.toolchain.cargo_version is None:
             raise compilers.missing_cargo(project.backend)  # Or maturin would download a Rust.
-        self.builds_in_place = project.tool == "setuptools"
         self._plan = plan
         self._scratch = scratch
         self._log = log
@@ -55,22 +55,25 @@ class Backend:
                 fix="list folders inside the project, relative to it",
             ) from error
 
+    @cached_property
+    def builds_in_place(self) -> bool:
+        """An in-tree backend that wraps setuptools' may not pass on the hook for that."""
+        project = self._project
+        if project.tool != "setuptools" or not project.backend_path:
+            return project.tool == "setuptools"
+        return "build_editable" in self._hooks._supported_features()  # As pip asks it.
+
     def requirements(self) -> list[str]:
         with self._explained():
             if self.builds_in_place:
                 return list(self._hooks.get_requires_for_build_editable())
             return list(self._hooks.get_requires_for_build_wheel(self._config))
 
-    def build(self) -> Path | None:
-        """None if it turns out to make only whole wheels, which have requirements of their own."""
+    def build(self) -> Path:
         with self._explained():
-            if not self.builds_in_place:
-                return self._scratch / self._hooks.build_wheel(str(self._scratch), self._config)
-            try:
+            if self.builds_in_place:
                 return self._scratch / self._hooks.build_editable(str(self._scratch))
-            except pyproject_hooks.HookMissing:  # An in-tree backend may not pass that hook on.
-                self.builds_in_place = False
-                return None
+            return self._scratch / self._hooks.build_wheel(str(self._scratch), self._config)
 
     def observed(self) -> Observed:
         return Observed.load(self._scratch)

@@ -11,6 +11,7 @@ from pathlib import Path
 from gpubuild import cache
 from gpubuild.building import compile_commands, dependencies, modules, wheels
 from gpubuild.building.backend import Backend
+from gpubuild.building.compiler.launcher import write_launcher
 from gpubuild.building.compiler.units import load_units
 from gpubuild.building.helpers import build_helpers
 from gpubuild.building.hooks.protocol import Observed
@@ -36,10 +37,11 @@ def compile_project(plan: Plan, before: Inputs) -> Record:
     with tempfile.TemporaryDirectory(prefix="gpubuild-") as scratch:
         with Outputs(worktree).replacing(project), Progress(plan).shown() as progress:
             backend = Backend(plan, Path(scratch), log, progress)
-            requires = _provide_for(backend, plan)
+            requires = backend.requirements()
+            plan.packages.require("backend", declared.listed(requires, "the build backend"))
+            write_launcher(plan.overlay.tools)  # The env is made again if one of those has gone.
             programs = build_helpers(plan, log)
-            while (built_wheel := backend.build()) is None:
-                requires = _provide_for(backend, plan)
+            built_wheel = backend.build()
         observed = backend.observed()
         observed.ran_cargo |= bool(programs)
         with zipfile.ZipFile(built_wheel) as wheel:
@@ -93,12 +95,6 @@ def compile_project(plan: Plan, before: Inputs) -> Record:
     read |= {f"file:{file}" for file in product.generated}
     write_recipe(plan, record, list(observed.links.values()), read)
     return record
-
-
-def _provide_for(backend: Backend, plan: Plan) -> list[str]:
-    requires = backend.requirements()
-    plan.packages.require("backend", declared.listed(requires, "the build backend"))
-    return requires
 
 
 def _sources_now(plan: Plan, scope: Scope) -> Project:

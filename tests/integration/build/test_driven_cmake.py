@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.repos import PROJECTS
+from support.stubs import make_wheel
 
 VALUE = "import demo._C; print(demo._C.value())"
 SETUP = """
@@ -79,8 +80,10 @@ def test_a_folder_that_a_build_by_hand_left_is_not_trusted_and_still_works_by_ha
     by_hand("--build", "build/cmake", "--clean-first")
 
 
-def test_an_in_tree_backend_with_no_editable_hook_makes_a_whole_wheel(plain):
+def test_an_in_tree_backend_with_no_editable_hook_makes_a_whole_wheel(plain, wheels):
+    make_wheel(wheels, "tool", "1.0")
     plain.write("tools/backend.py", "from setuptools.build_meta import build_wheel\n")
+    plain.append("tools/backend.py", "get_requires_for_build_wheel = lambda _: ['tool']\n")
     plain.append("pyproject.toml", WHEELS_ONLY)
     plain.write("demo/gone.py", "")
     assert plain.prints(VALUE) == "1"
@@ -88,5 +91,10 @@ def test_an_in_tree_backend_with_no_editable_hook_makes_a_whole_wheel(plain):
     assert "up to date" in plain.ok("build")
     (plain.folder / "demo/gone.py").unlink()
     plain.write("csrc/value.h", "#define VALUE 2\n", backdated=True)
+    assert "installing" not in plain.ok("build")
     assert plain.prints(f"{VALUE}; print(demo.ORIGIN)").split() == ["2", "edited"]
     assert not (plain.folder / "demo/gone.py").exists()
+    plain.replace("tools/backend.py", "['tool']", "[]")
+    plain.write("csrc/value.h", "#define VALUE 3\n")
+    assert plain.prints(VALUE) == "3"
+    assert "tool" not in plain.env_packages()
