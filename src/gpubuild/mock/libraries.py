@@ -25,7 +25,13 @@ RUNTIME = "libgpubuild_mock_cudart.so"
 NVML = "libgpubuild_mock_nvml.so"
 CUBLAS = "libgpubuild_mock_cublas.so"
 """Replaces the functions of cuBLAS, which is loaded all the same: other libraries need its rest."""
-PRELOADED = (CORE, DRIVER, RUNTIME, NVML, CUBLAS)
+_ALIASES = {
+    "libgpubuild_mock_cuda_alias.so": ("libcuda.so", DRIVER),
+    "libgpubuild_mock_cudart_alias.so": ("libcudart.so", RUNTIME),
+    "libgpubuild_mock_nvml_alias.so": ("libnvidia-ml.so", NVML),
+}
+"""Empty libraries that lead from an unversioned name, which programs give dlopen, to the mock."""
+PRELOADED = (CORE, DRIVER, RUNTIME, NVML, CUBLAS, *_ALIASES)
 BRIDGE = "libgpubuild_bridge.so"
 
 TRITON_LINK_FOLDER = "link"
@@ -57,7 +63,7 @@ class Compiler:
     def link(self, output: Path, part: str, options: Sequence[str | Path]) -> None:
         """Make a library of native/`part`, as one unit so that its headers are read once."""
         unit = output.with_name(f"{part}.cpp")
-        sources = sorted((NATIVE / part).glob("*.cpp"))
+        sources = sorted(NATIVE.glob(f"{part}/*.cpp"))
         unit.write_text("".join(f'#include "{part}/{source.name}"\n' for source in sources))
         command: list[str | Path] = [*self.command, "-std=c++20", "-O1", "-Wall", "-Wextra"]
         command += ["-shared", "-fPIC", "-pthread", "-iquote", NATIVE, "-iquote", output.parent]
@@ -177,6 +183,8 @@ def _compile_cuda(compiler: Compiler, pynvml: Path, folder: Path) -> None:
     ]:
         linking = f"-Wl,-soname={soname},--version-script={part}.map,-z,defs"
         compiler.link(folder / file, part, [linking, *inputs, "-ldl"])
+    for file, (soname, target) in _ALIASES.items():
+        compiler.link(folder / file, "alias", [f"-Wl,-soname={soname},--no-as-needed", target])
     (folder / TRITON_LINK_FOLDER).mkdir()
     (folder / TRITON_LINK_FOLDER / "libcuda.so.1").symlink_to(Path("..", DRIVER))
 

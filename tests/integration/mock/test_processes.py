@@ -161,5 +161,17 @@ def test_the_mock_compiles_without_warnings(environ_for):
         Path(environ["_GPUBUILD_MOCK_BRIDGE"]).parent,
     ]
     logs = [log.read_text() for folder in folders for log in folder.glob("*.log")]
-    assert len(logs) == 6
+    assert len(logs) == 7
     assert not [log for log in logs if "warning:" in log]
+
+
+def test_unversioned_names_lead_to_the_mock(run_python):
+    finished = run_python(
+        "import ctypes\n"
+        "def address(library, name):\n"
+        "    return ctypes.cast(ctypes.CDLL(library)[name], ctypes.c_void_p).value\n"
+        "for library, name in [('libcuda.so', 'cuInit'), ('libcudart.so', 'cudaMalloc'),\n"
+        "                      ('libnvidia-ml.so', 'nvmlInit_v2')]:\n"
+        "    print(address(library, name) == address(None, name))"
+    )
+    assert finished.stdout.split() == ["True"] * 3, finished.stderr
