@@ -12,11 +12,14 @@ _FAMILIES = {
     "maxwell": "5.0;5.2+PTX",
     "pascal": "6.0;6.1+PTX",
     "volta": "7.0+PTX",
+    "volta+tegra": "7.2",
     "turing": "7.5+PTX",
     "ampere": "8.0;8.6+PTX",
+    "ampere+tegra": "8.7",
     "ada": "8.9+PTX",
     "hopper": "9.0+PTX",
     "blackwell": "10.0;12.0+PTX",
+    "blackwell+tegra": "11.0",
 }
 _ARCH = re.compile(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)([af]?)(?:(\+ptx|-virtual)|-real)?")
 _OLDEST_MAJOR = 2  # So `12`, which YAML makes of 12.0, is not taken for 1.2.

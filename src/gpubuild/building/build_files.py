@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from gpubuild.building.project import Project
 from gpubuild.files import NATIVE_SUFFIXES
@@ -30,20 +31,35 @@ _HASH_COMMENTS = re.compile(rf"{_STRING}|#\[(?P<level>=*)\[(?s:.*?)](?P=level)]|
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*|.*)", re.MULTILINE)
 
 
+def text_of(file: Path, most: int = 1 << 24) -> str:
+    """The start of a file. One that cannot be read has nothing to tell."""
+    try:
+        if file.is_file():
+            with file.open(encoding="utf-8-sig", errors="replace") as stream:
+                return stream.read(most)
+    except OSError:
+        pass
+    return ""
+
+
 def lines_matching(project: Project, pattern: re.Pattern[str]) -> list[tuple[str, int, str]]:
     """(file, line, text) of each line of the project's own build files in which `pattern` is found.
 
     Comments do not count, nor do the folders of third parties, tests and examples.
     """
+    return lines_in(own_build_files(project), pattern)
+
+
+def lines_in(files: Mapping[str, str], pattern: re.Pattern[str]) -> list[tuple[str, int, str]]:
     return [
         (name, number, line.strip())
-        for name, code in _own_build_files(project).items()
+        for name, code in files.items()
         for number, line in enumerate(code.split("\n"), 1)
         if pattern.search(line)
     ]
 
 
-def _own_build_files(project: Project) -> dict[str, str]:
+def own_build_files(project: Project) -> dict[str, str]:
     """Name -> text without comments. setup.py is first."""
     own = [name for name in project.files if not _NOT_THE_BUILD.search(name)]
     scripts = [name for name in own if name.endswith(".py")]
@@ -77,7 +93,7 @@ def _own_build_files(project: Project) -> dict[str, str]:
 
 
 def _without_comments(name: str, project: Project) -> str:
-    text = (project.folder / name).read_text(encoding="utf-8-sig", errors="replace")
+    text = text_of(project.folder / name)
     comments = _COMMENTS.get(os.path.splitext(name)[1], _HASH_COMMENTS)
     return comments.sub(lambda found: found["kept"] or "\n" * found[0].count("\n"), text)
 

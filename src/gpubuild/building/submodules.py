@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-_PATH = re.compile(r'^\s*path\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
+from gpubuild.building.build_files import text_of
+
+_PATH = re.compile(r'^[ \t]*path[ \t]*=[ \t]*"?(.*?)"?[ \t]*$', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,15 @@ def absent_submodules(project: Path) -> list[Submodule]:
 
 
 def _absent_from(repository: Path) -> Iterator[Path]:
-    listing = repository / ".gitmodules"
-    text = listing.read_text(errors="replace") if listing.is_file() else ""
-    for name in _PATH.findall(text):
+    for name in _PATH.findall(text_of(repository / ".gitmodules")):
         folder = Path(os.path.normpath(repository / name))
-        if repository not in folder.parents or folder.is_symlink():
+        if repository not in folder.parents or os.path.islink(folder):
             continue
-        if not folder.is_dir() or set(os.listdir(folder)) <= {".git"}:
+        if not os.path.isdir(folder) or _is_empty(folder):
             yield folder
         else:
             yield from _absent_from(folder)
+
+
+def _is_empty(folder: Path) -> bool:
+    return os.access(folder, os.R_OK) and set(os.listdir(folder)) <= {".git"}

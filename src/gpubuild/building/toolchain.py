@@ -1,6 +1,7 @@
 """The compilers, archs and variables that a build runs with."""
 
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -176,14 +177,15 @@ def toolkit_variables(toolkit: Toolkit, env: Mapping[str, str]) -> dict[str, str
 
 def count_jobs(setting: int | None, env: Mapping[str, str], limits: Limits) -> int:
     def count(name: str) -> int:
-        return int(env[name]) if env.get(name, "").isdecimal() else 0
+        return int(env[name]) if re.fullmatch(r"\d{1,9}", env.get(name, "")) else 0
 
     threads = count("NVCC_THREADS") or 1
     jobs = setting or count("MAX_JOBS") or limits.jobs(COMPILER_BYTES, threads)
     room = max(1, limits.memory_bytes // COMPILER_BYTES)
     if jobs * threads > room:
         console.warn(
-            f"{jobs} jobs of {threads} threads may need more than "
+            f"{jobs} job{'s' * (jobs > 1)} of {threads} thread{'s' * (threads > 1)} "
+            "may need more than "
             f"the {limits.memory_bytes / GIB:.0f} GiB of memory that is free",
             fix=f"set GPUBUILD_BUILD_JOBS={max(1, room // threads)}"
             + f" and NVCC_THREADS={room}" * (threads > room),

@@ -8,7 +8,6 @@ from typing import Any
 
 from gpubuild import bounded
 from gpubuild.errors import GpubuildError
-from gpubuild.running.reporting.json_report import FORMAT
 
 # They differ between any two machines or runs, and explain nothing.
 _IGNORED = (
@@ -26,6 +25,8 @@ class Difference:
 
 
 def ran_on_of(file: Path) -> dict[str, Any]:
+    from gpubuild.running.reporting.json_report import FORMAT  # Slow to import.
+
     report = bounded.read_json(file, "the report")
     fix = "give the .gpubuild/reports/report.json of a test session"
     if not isinstance(report, dict) or type(report.get("format")) is not int:

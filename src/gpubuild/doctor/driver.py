@@ -1,21 +1,29 @@
 """What the driver says, in a time that suits `doctor`, and what the tests will then run on."""
 
+import re
+import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
+from gpubuild import process
 from gpubuild.building.archs import Arch
 from gpubuild.building.checks.finding import Finding, Level, attempt
 from gpubuild.building.checks.subject import Subject
 from gpubuild.devices import inventory
 from gpubuild.devices.inventory import Gpu
-from gpubuild.devices.visibility import MASKS
+from gpubuild.devices.visibility import MASKS, mask_entries
 from gpubuild.errors import GpubuildError
 from gpubuild.host.gpus import real_gpus
+from gpubuild.host.model import Host
 from gpubuild.mock.setup import require_mockable
 
 # Less than a run allows it, since the answer is wanted now.
 TIMEOUT_SECONDS = 10.0
+_SMI_MISMATCH = 18
+_KERNEL_MODULE_VERSION = Path("/sys/module/nvidia/version")
 
 
 @dataclass(frozen=True)
@@ -28,9 +36,54 @@ def ask_driver(environ: Mapping[str, str]) -> Driver:
     try:
         if gpus := inventory.visible_gpus(environ, timeout=TIMEOUT_SECONDS):
             inventory.require_cuda_to_start(environ, TIMEOUT_SECONDS)
+        else:
+            _require_nvidia_smi_to_agree(environ)
     except GpubuildError as error:
         return Driver(error=error)
     return Driver(gpus)
+
+
+def ask_rocm(host: Host, environ: Mapping[str, str]) -> Driver:
+    try:
+        return Driver(real_gpus(host, environ))
+    except GpubuildError as error:
+        return Driver(error=error)
+
+
+def _require_nvidia_smi_to_agree(environ: Mapping[str, str]) -> None:
+    """NVML showed no GPU, but nvidia-smi may find a driver that is off the loader's path."""
+    mask = environ.get("CUDA_VISIBLE_DEVICES")
+    program = shutil.which("nvidia-smi", path=environ["PATH"])
+    if program is None or (mask is not None and not mask_entries(mask)):
+        return
+    try:
+        said = process.capture([program, "-L"], env=environ, timeout=TIMEOUT_SECONDS)
+    except process.CannotStart:
+        return
+    except process.CommandTimeout as error:
+        raise _broken(error.message) from None
+    # Its other failures are those of a login node or an image: a driver's files, and no card.
+    if said.status == _SMI_MISMATCH or "version mismatch" in said.tail:
+        raise _broken(said.tail)
+    if said.ok and mask is None and re.search(r"^GPU \d+:", said.stdout, re.MULTILINE):
+        raise GpubuildError(
+            "nvidia-smi lists GPUs, but the NVML that the loader finds, if any, shows none",
+            details=[("nvidia-smi", said.tail)],
+            fix="add the folder of the driver's libnvidia-ml.so.1 and libcuda.so.1 to "
+            "LD_LIBRARY_PATH; with MIG on, create an instance",
+        )
+
+
+def _broken(cause: str) -> GpubuildError:
+    details = [("nvidia-smi", cause)]
+    with suppress(OSError):
+        details.append(("kernel module", _KERNEL_MODULE_VERSION.read_text().strip()))
+    return GpubuildError(
+        "the NVIDIA driver is installed but does not work",
+        details=details,
+        fix="reboot or reload the nvidia module; in a container, remove the image's own driver\n"
+        "to go on with no GPU, set CUDA_VISIBLE_DEVICES=-1",
+    )
 
 
 def describe_driver(
@@ -38,25 +91,12 @@ def describe_driver(
 ) -> tuple[list[str], Sequence[Gpu], list[Finding]]:
     """Lines for people, the GPUs that tests can use, and what is wrong."""
     torch = subject.host.torch
-    if torch.hip:
-        gpus, findings = attempt(real_gpus, subject.host, environ)
-        if gpus is None:
-            return (
-                ["does not work"],
-                (),
-                [replace(f, level=subject.level_for_tests) for f in findings],
-            )
-        return (
-            [_named(gpus) or "no GPU"],
-            gpus,
-            findings + ([] if gpus else _no_gpu(subject, environ)),
-        )
     if driver.error:
-        level = subject.level_for_tests if torch.cuda else Level.WARNING
+        level = subject.level_for_tests if torch.cuda or torch.hip else Level.WARNING
         return ["does not work"], (), [Finding.of(driver.error, level)]
     if not driver.gpus:
         return [_without_gpu(subject)], (), _no_gpu(subject, environ)
-    if not torch.cuda:
+    if not (torch.cuda or torch.hip):
         unused = Finding(
             Level.WARNING,
             f"there is a GPU, but the host's torch {torch.version} is CPU only",
@@ -76,6 +116,8 @@ def _without_gpu(subject: Subject) -> str:
     settings = subject.settings
     if settings.launcher == "slurm":
         return "no GPU here: tests run in Slurm jobs"
+    if subject.host.torch.hip:
+        return "no GPU, and there is no mock for ROCm: only the `test` session can run"
     if not subject.host.torch.cuda:
         return "no GPU, and a CPU-only torch: only the `test` session can run"
     return "no GPU" if settings.gpu == "real" else "no GPU: tests will use mock GPUs"

@@ -3,6 +3,7 @@
 Nothing is downloaded, and nothing is written to the worktree.
 """
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,18 +16,20 @@ from gpubuild.building.checks.finding import Finding, Level, attempt
 from gpubuild.building.checks.subject import Subject
 from gpubuild.building.plan import require_usable_paths
 from gpubuild.building.project import Project, read_project
-from gpubuild.config import Settings
+from gpubuild.config import Settings, load_settings
 from gpubuild.devices.inventory import Gpu
-from gpubuild.doctor.driver import ask_driver, describe_driver
-from gpubuild.doctor.toolkit import describe_toolkits, toolkit_at_hand
+from gpubuild.doctor.driver import TIMEOUT_SECONDS, ask_driver, ask_rocm, describe_driver
+from gpubuild.doctor.toolkit import describe_toolkits
 from gpubuild.env.installed import Installed
 from gpubuild.env.locks import stale_locks
 from gpubuild.env.overlay import Overlay
 from gpubuild.host import compilers
 from gpubuild.host.discovery import find_host
 from gpubuild.host.limits import read_limits
+from gpubuild.host.matrix import entries_of
 from gpubuild.host.model import Host
 from gpubuild.host.shared import NotInstalledYet
+from gpubuild.host.tools import briefly
 from gpubuild.mock.checks import read_suppressions
 from gpubuild.mock.profiles import profiles_named
 from gpubuild.provenance import Tools, machine_facts
@@ -64,22 +67,31 @@ class Examination:
         return answer
 
 
-def examine_all(here: Situation) -> Examination:
-    found = Examination()
+def examine_all(here: Situation, found: Examination) -> None:
+    with briefly(TIMEOUT_SECONDS):
+        # Whatever else ends it is a finding too, so that there is always a report.
+        found.step("machine", _examine, here, found)
+
+
+def _examine(here: Situation, found: Examination) -> None:
     settings = found.step("settings", lambda: here.settings)
     if settings is None:
-        return found
+        return
+    if others := _other_entries(here, settings):
+        found.facts["matrix"] = [
+            f"this checks one entry; for another, run gpubuild 'doctor({name})'" for name in others
+        ]
     project = _project(found, here, settings)
     with ThreadPoolExecutor() as pool:  # Both are mostly waiting.
         asking = pool.submit(ask_driver, here.environ)
         host = found.step("host", _host_at_hand, settings, here.environ)
     if host is None:
-        return found
+        return
     torch = host.torch
     found.facts["host"] = [
         f"torch {torch.version} ({torch.flavour}), Python {host.python_version}, in {host.prefix}"
     ]
-    driver = asking.result()
+    driver = ask_rocm(host, here.environ) if torch.hip else asking.result()
     subject = _subject(found, here, settings, project, host, driver.gpus if torch.cuda else ())
     tools = _tools(found, subject)
     found.facts["driver"], gpus, findings = describe_driver(driver, subject, here.environ)
@@ -88,7 +100,15 @@ def examine_all(here: Situation) -> Examination:
     for topic, finding in examine(subject):
         found.add(topic, [finding])
     found.machine = _machine(here, subject, tools, gpus)
-    return found
+
+
+def _other_entries(here: Situation, settings: Settings) -> list[str]:
+    """The session has been given a matrix of its own entry alone."""
+    if not settings.matrix:
+        return []
+    with console.warnings_held():
+        matrix = load_settings(here.worktree.root, os.environ).matrix
+    return [entry.name for entry in entries_of(matrix) if entry.arguments != settings.matrix[0]]
 
 
 def _host_at_hand(settings: Settings, environ: Mapping[str, str]) -> Host | None:
@@ -125,17 +145,15 @@ def _subject(
     found.step("host", toolchain.must_hold_device_code, settings, project, host)
     toolkit = archs = None
     if host.torch.cuda:
-        at_hand, findings = attempt(toolkit_at_hand, host, settings.cache_dir, environ)
+        found.facts["toolkit"], chosen, findings = describe_toolkits(
+            host, settings.cache_dir, environ
+        )
         # Any other project's build never looks for one, though the mock will.
         is_used = toolchain.needs_toolkit(settings, project) or settings.cuda is False
         found.add("toolkit", findings if is_used else [each.as_warning() for each in findings])
-        found.facts["toolkit"] = describe_toolkits(at_hand, host, settings.cache_dir, environ)
         if is_used:
-            toolkit = at_hand.toolkit if at_hand else None
-            cards, known = (
-                [gpu.capability for gpu in gpus],
-                toolkit.architectures if toolkit else (),
-            )
+            toolkit, cards = chosen, [gpu.capability for gpu in gpus]
+            known = toolkit.architectures if toolkit else ()
             archs = found.step("archs", toolchain.archs_for, settings, cards, known, environ)
     if archs:
         found.facts["archs"] = [f"{archs} ({archs.origin})"]
@@ -147,7 +165,7 @@ def _subject(
 
 def _tools(found: Examination, subject: Subject) -> Tools:
     settings, project = subject.settings, subject.project
-    environ: Mapping[str, str] = {**subject.environ, **compilers.NO_RUST_DOWNLOAD}
+    environ: Mapping[str, str] = {**subject.environ, **compilers.QUIET_RUSTUP}
     command = found.step("compiler", compilers.cxx_command, environ)
     cxx = found.step("compiler", compilers.version_of, command, environ) if command else None
     jobs = found.step(

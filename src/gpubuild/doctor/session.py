@@ -18,6 +18,7 @@ from gpubuild.situation import Situation
 
 FORMAT = 1
 _USAGE = "[--json] [REPORT.json]"
+_OPTIONS = ("--json", "--help", "-h")
 _REPORT = re.compile(r"[^-].*\.json", re.IGNORECASE | re.DOTALL)
 
 
@@ -33,8 +34,11 @@ def run_doctor(here: Situation, arguments: Sequence[str]) -> Outcome:
         "report", nargs="?", help="a run's report.json, to compare this machine with"
     )
     options = parser.parse_args(_own(arguments))
-    there = ran_on_of(here.called_from / options.report) if options.report else None
-    found = examine_all(here)
+    found, there = Examination(), None
+    if options.report:
+        there = found.step("report", ran_on_of, here.called_from / options.report)
+    if not found.errors:
+        examine_all(here, found)
     differing = differences(there, found.machine) if there and found.machine else None
     if options.json:
         print(json.dumps(_as_json(found, differing), indent=2), flush=True)
@@ -47,7 +51,7 @@ def run_doctor(here: Situation, arguments: Sequence[str]) -> Outcome:
 
 def _own(arguments: Sequence[str]) -> list[str]:
     """Every session gets the same arguments, so the rest may be pytest's."""
-    own = [word for word in arguments if word in ("--json", "--help") or _REPORT.fullmatch(word)]
+    own = [word for word in arguments if word in _OPTIONS or _REPORT.fullmatch(word)]
     if others := [word for word in arguments if word not in own]:
         console.warn(f"doctor ignores {shlex.join(others)}: it takes {_USAGE}")
     return own

@@ -5,17 +5,15 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gpubuild import process
 from gpubuild.errors import GpubuildError
+from gpubuild.host.tools import ask
 
 GETTING_LIBCLANG = (
     "with no root: `conda create -p DIR -c conda-forge clangdev`, "
     "then set LIBCLANG_PATH=DIR/lib\nwith root: install libclang-dev or clang-devel"
 )
-NO_RUST_DOWNLOAD = {"RUSTUP_AUTO_INSTALL": "0"}
+QUIET_RUSTUP = {"RUSTUP_AUTO_INSTALL": "0", "RUST_BACKTRACE": "0"}
 """Or asking for cargo's version has rustup install a pinned toolchain."""
-
-_VERSION_SECONDS = 120  # rustup may first have to unpack a pinned toolchain.
 
 
 def cxx_command(environ: Mapping[str, str]) -> list[str]:
@@ -37,9 +35,7 @@ def version_of(
     """The first line of `command --version`, or None if the tool is missing or does not work."""
     if shutil.which(command[0], path=environ.get("PATH")) is None:
         return None
-    finished = process.capture(
-        [*command, "--version"], env=environ, cwd=cwd, timeout=_VERSION_SECONDS
-    )
+    finished = ask([*command, "--version"], environ, cwd)
     return finished.stdout.strip().partition("\n")[0] if finished.ok else None
 
 

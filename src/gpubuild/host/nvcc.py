@@ -11,9 +11,9 @@ from typing import Any
 from gpubuild import cache, process
 from gpubuild.files import signature
 from gpubuild.host.model import Host
+from gpubuild.host.tools import ask
 
 _SYSTEM_TOOLKITS = (Path("/usr/local"), Path("/opt"))
-_NVCC_SECONDS = 60
 _FORMAT = 1
 
 
@@ -33,11 +33,14 @@ class Nvcc:
 
 def machine_nvccs(host: Host, cache_dir: Path, environ: Mapping[str, str]) -> Iterator[Nvcc]:
     """One for each toolkit, the nearest first."""
-    seen = set()
+    folders, roots = set(), set()
     for file, origin in _candidates(host, environ):
+        if (place := os.path.realpath(file.parent)) in folders:
+            continue
+        folders.add(place)
         nvcc = inspect_nvcc(file, origin, cache_dir, environ)
-        if nvcc and nvcc.root not in seen:
-            seen.add(nvcc.root)
+        if nvcc and nvcc.root not in roots:
+            roots.add(nvcc.root)
             yield nvcc
 
 
@@ -58,7 +61,7 @@ def inspect_nvcc(
     if shutil.which(file) is None:
         return None
     try:
-        banner = process.capture([file, "--version"], env=environ, timeout=_NVCC_SECONDS).stdout
+        banner = ask([file, "--version"], environ).stdout
     except process.CannotStart:
         return None  # Such as one for another CPU, in a folder that machines share.
     version = re.search(r"\bV(\d+\.\d+\.\d+)", banner) or re.search(r"release (\d+\.\d+)", banner)
@@ -73,14 +76,11 @@ def inspect_nvcc(
 
 
 def _ask_nvcc(nvcc: Path, environ: Mapping[str, str]) -> dict[str, Any]:
-    def answer(*arguments: str) -> process.Finished:
-        return process.capture([nvcc, *arguments], env=environ, timeout=_NVCC_SECONDS)
-
     # nvcc is often a wrapper script, and only nvcc knows where it really is.
-    plan = answer("--dryrun", "-E", "-x", "cu", os.devnull).stderr
+    plan = ask([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], environ).stderr
     here = re.search(r"^#\$ _HERE_=(.+)$", plan, re.MULTILINE)
     root = (Path(here[1]) if here else nvcc.parent).parent.resolve()
-    numbers = re.findall(r"compute_(\d+)", answer("--list-gpu-arch").stdout)
+    numbers = re.findall(r"compute_(\d+)", ask([nvcc, "--list-gpu-arch"], environ).stdout)
     return {
         "root": str(root),
         "binary": signature(root / "bin" / "nvcc"),

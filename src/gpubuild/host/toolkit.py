@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -20,31 +21,54 @@ def find_toolkit(host: Host, cache_dir: Path, environ: Mapping[str, str]) -> Too
         return toolkit
     from gpubuild.host.toolkit_wheels import ToolkitWheels
 
-    return toolkit_in(ToolkitWheels(host, cache_dir, environ).root(), host, cache_dir, environ)
+    nvcc = nvcc_in(ToolkitWheels(host, cache_dir, environ).root(), cache_dir, environ)
+    return _usable(completed(nvcc, host, cache_dir))
 
 
-def toolkit_in(wheels: Path, host: Host, cache_dir: Path, environ: Mapping[str, str]) -> Toolkit:
+def installed_toolkit(host: Host, cache_dir: Path, environ: Mapping[str, str]) -> Toolkit | None:
+    """Like `find_toolkit`, but downloads nothing."""
+    nvcc = choose_nvcc(host, cache_dir, environ)
+    return _usable(completed(nvcc, host, cache_dir)) if nvcc else None
+
+
+def nvcc_in(wheels: Path, cache_dir: Path, environ: Mapping[str, str]) -> Nvcc:
     nvcc = inspect_nvcc(wheels / "bin" / "nvcc", FROM_WHEELS, cache_dir, environ)
     if nvcc is None:
         raise GpubuildError(
             f"the nvcc in {wheels} does not run",
             fix="install a CUDA toolkit and set CUDA_HOME to it",
         )
-    return _complete(nvcc, host, cache_dir)
+    return nvcc
 
 
-def installed_toolkit(host: Host, cache_dir: Path, environ: Mapping[str, str]) -> Toolkit | None:
-    """Like `find_toolkit`, but downloads nothing."""
-    wanted = host.torch.cuda or ""
+def choose_nvcc(host: Host, cache_dir: Path, environ: Mapping[str, str]) -> Nvcc | None:
+    wanted = str(host.torch.cuda)
+    if not re.fullmatch(r"\d{1,3}(\..*)?", wanted):
+        raise GpubuildError(
+            f"the host's torch gives its CUDA version as {wanted!r}, so no nvcc can be matched",
+            fix="install torch again, or set `host` to another Python",
+        )
     nvcc = _explicit(host, cache_dir, environ) or _best_match(host, cache_dir, environ)
-    if nvcc is None:
-        return None
-    if not nvcc.shares(wanted, 2):
+    if nvcc and not nvcc.shares(wanted, 2):
         console.warn(
             f"nvcc is CUDA {nvcc.version}, and the host's torch was built for {wanted}",
             fix=f"that usually works; if not, set CUDA_HOME to a CUDA {wanted} toolkit",
         )
-    return _complete(nvcc, host, cache_dir)
+    return nvcc
+
+
+def require_runtime_headers(toolkit: Toolkit) -> None:
+    folders = (*toolkit.include_dirs, Path("/usr/include"))
+    if not any((folder / "cuda_runtime.h").exists() for folder in folders):
+        raise GpubuildError(
+            f"the CUDA toolkit in {toolkit.root} (from {toolkit.origin}) has no cuda_runtime.h",
+            fix="install its runtime headers (the cuda-cudart-dev package)",
+        )
+
+
+def _usable(toolkit: Toolkit) -> Toolkit:
+    require_runtime_headers(toolkit)
+    return toolkit
 
 
 def _explicit(host: Host, cache_dir: Path, environ: Mapping[str, str]) -> Nvcc | None:
@@ -80,19 +104,12 @@ def _best_match(host: Host, cache_dir: Path, environ: Mapping[str, str]) -> Nvcc
     return same_major
 
 
-def _complete(nvcc: Nvcc, host: Host, cache_dir: Path) -> Toolkit:
+def completed(nvcc: Nvcc, host: Host, cache_dir: Path) -> Toolkit:
     """Add what a partial toolkit lacks (cusparse.h, libcublas) from the host's NVIDIA wheels."""
     targets = sorted(nvcc.root.glob(f"targets/{_target_name()}"))  # conda has only these.
     homes = [nvcc.root, *targets, *host.nvidia_wheels()]
     includes = _existing([home / "include" for home in homes])
     libraries = _existing([home / name for home in homes for name in ("lib64", "lib")])
-    if not any(
-        (folder / "cuda_runtime.h").exists() for folder in (*includes, Path("/usr/include"))
-    ):
-        raise GpubuildError(
-            f"the CUDA toolkit in {nvcc.root} (from {nvcc.origin}) has no cuda_runtime.h",
-            fix="install its runtime headers (the cuda-cudart-dev package)",
-        )
     return Toolkit(
         root=nvcc.root,
         version=nvcc.version,

@@ -11,6 +11,7 @@ from gpubuild.building.toolchain import Toolchain
 from gpubuild.config import Settings
 from gpubuild.devices.inventory import Gpu
 from gpubuild.host.model import Host
+from gpubuild.host.tools import briefly
 
 _CHECKS = {
     "host": host.CHECKS,
@@ -21,13 +22,16 @@ _CHECKS = {
     "project": (*project.CHECKS, *rust.CHECKS),
 }
 TOPICS = tuple(_CHECKS)
+_SECONDS = 30
 
 
 def examine(subject: Subject, topics: Sequence[str] = TOPICS) -> Iterator[tuple[str, Finding]]:
     for topic in topics:
         for check in _CHECKS[topic]:
             found, failures = attempt(list, check(subject))
-            yield from ((topic, finding) for finding in (*(found or ()), *failures))
+            # A check that cannot be made says nothing about the build.
+            unchecked = [failure.as_warning() for failure in failures]
+            yield from ((topic, finding) for finding in (*(found or ()), *unchecked))
 
 
 def check_before_build(
@@ -37,7 +41,8 @@ def check_before_build(
     toolkit, archs = (cuda.toolkit, cuda.archs) if cuda else (None, None)
     subject = Subject(settings, project, host, toolchain.environ, toolkit, archs, gpus)
     topics = [topic for topic in TOPICS if gpus or topic != "driver"]
-    findings = [finding for _, finding in examine(subject, topics)]
+    with briefly(_SECONDS):
+        findings = [finding for _, finding in examine(subject, topics)]
     for finding in findings:
         if finding.level in (Level.WARNING, Level.LIKELY):
             console.warn(finding.message, fix=finding.fix, details=finding.details)

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpubuild.building.archs import Arch, Capability, parse_archs
+from gpubuild.building.build_files import text_of
 from gpubuild.building.checks.finding import Finding, Level
-from gpubuild.building.checks.subject import Subject, release, text_of
+from gpubuild.building.checks.subject import CUDA_EXTENSION, Subject, release
 
 _HARD_CODED = r"(?:arch[= ](?:compute|sm)|code=(?:compute|sm))_(\d{2,3})[af]?\b"
+_OWN_ARCHS = r"\bm?arch|ARCH_LIST"
 
 
 def _unknown_to_torch(subject: Subject) -> Iterator[Finding]:
@@ -20,9 +22,9 @@ def _unknown_to_torch(subject: Subject) -> Iterator[Finding]:
     known = re.findall(r"\d+\.\d[a-z]?", listing[1])
     if unknown := [arch for arch in subject.archs.archs if _name(arch) not in known]:
         # torch reads the list only for a project that gives nvcc no arch of its own.
-        is_read = subject.compiles_cuda and subject.where(r"CUDAExtension\s*\(")
+        is_read = subject.where(CUDA_EXTENSION) and not subject.where(_OWN_ARCHS)
         yield Finding(
-            Level.FATAL if is_read and not subject.where(r"\barch") else Level.WARNING,
+            subject.level_for_nvcc if is_read else Level.WARNING,
             f"torch {torch.version} does not know {', '.join(map(_name, unknown))} "
             f"(from {subject.archs.origin})",
             "set `build.archs` to ones that it knows, with +PTX for a newer card; "

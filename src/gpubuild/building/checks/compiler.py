@@ -3,13 +3,16 @@
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpubuild.building.build_files import text_of
 from gpubuild.building.checks.finding import Finding, Level
-from gpubuild.building.checks.subject import Subject, text_of
+from gpubuild.building.checks.subject import Subject
 from gpubuild.host.compilers import cxx_command, version_of
+from gpubuild.host.tools import ask
 
 # The first releases whose __cplusplus claims the standard. For C++17, torch itself asks for 9.
 _FIRST_WITH = {
@@ -19,12 +22,19 @@ _FIRST_WITH = {
 }
 _DRAFTS = {"0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26, "98": 0, "03": 3}
 _STANDARD = r"-std[= ](?:c|gnu)\+\+(\d\w)\b"
-_CHECK_THE_STANDARD = ("torch/extension.h", "torch/torch.h", "torch/all.h", "ATen/ATen.h")
+_CHECK_THE_STANDARD = (
+    *("torch/extension.h", "torch/torch.h", "torch/all.h", "torch/python.h"),
+    "ATen/ATen.h",
+)
 _CAPS = {
-    "gcc": re.compile(r"#\s*if\s*\(?__GNUC__\s*(>=?)\s*(\d+).*\s+#\s*error.*unsupported GNU"),
+    "gcc": re.compile(r"#\s*if\s*\(?__GNUC__\s*(>=?)\s*(\d+).*\s+#\s*error"),
     "clang": re.compile(r"__clang_major__\s*(>=?)\s*(\d+).*\s+#\s*error.*unsupported clang"),
 }
+_GCC = re.compile(
+    r"(?:(?:\S*[-/])?(?:g?cc|[gc]\+\+)(?:-[\w.-]+)? )?(?:\((?!ICC).*?\) |version )?(\d+)\b"
+)
 _OVERRIDE = "allow-unsupported-compiler"
+_OWN_WAY = rf"{_OVERRIDE}|ccbin|compiler-bindir|CUDA_HOST_COMPILER|CUDAHOSTCXX|[\"']CC[\"']"
 _NVCC_FLAGS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
 
@@ -38,6 +48,17 @@ class _Compiler:
         return f"{self.command} is {self.family} {self.major}"
 
 
+def _broken(subject: Subject) -> Iterator[Finding]:
+    command = cxx_command(subject.environ)
+    if not (said := ask([*command, "--version"], subject.environ)).ok:
+        yield Finding(
+            Level.LIKELY,
+            f"the C++ compiler, {shlex.join(command)}, does not run",
+            "install it again, or set CXX to one that works",
+            [("output", said.tail)],
+        )
+
+
 def _too_old_for_torch(subject: Subject) -> Iterator[Finding]:
     compiler = _identify(cxx_command(subject.environ), subject.environ)
     if compiler and compiler.major < (oldest := _oldest(subject, compiler.family)):
@@ -49,20 +70,36 @@ def _too_old_for_torch(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _too_new_for_nvcc(subject: Subject) -> Iterator[Finding]:
+def _unfit_for_nvcc(subject: Subject) -> Iterator[Finding]:
     environ, toolkit = subject.environ, subject.toolkit
-    if toolkit is None or any(_OVERRIDE in environ.get(name, "") for name in _NVCC_FLAGS):
+    if toolkit is None:
         return
-    command, chosen_by = _host_compiler(subject)
-    compiler = _identify(command, environ)
-    if compiler and (cap := _cap(subject, compiler.family)) and compiler.major > cap:
-        has_own_way = subject.where(rf"{_OVERRIDE}|ccbin|compiler-bindir|CUDA_HOST_COMPILER")
-        yield Finding(
-            Level.FATAL if subject.compiles_cuda and not has_own_way else Level.WARNING,
-            f"{compiler}, and nvcc {toolkit.version} takes none after {compiler.family} {cap}",
-            _use_one_that_fits(subject),
-            [("chosen by", chosen_by)],
-        )
+    program, chosen_by = _host_compiler(subject)
+    compiler = _identify([program], environ)
+    if shutil.which(program, path=environ["PATH"]) is None:
+        cause = f"nvcc's host compiler, `{program}`, is not a program that can be found"
+        fix = "install gcc" if chosen_by == "PATH" else f"set {chosen_by} to one compiler's path"
+        level = Level.WARNING if subject.level_for_nvcc is Level.WARNING else Level.LIKELY
+    elif compiler and (cap := _cap(subject, compiler.family)) and compiler.major > cap:
+        if any(_OVERRIDE in value for value in environ.values()):
+            return
+        cause = f"{compiler}, and nvcc {toolkit.version} takes none after {compiler.family} {cap}"
+        fix, level = _use_one_that_fits(subject), subject.level_for_nvcc
+    else:
+        return
+    if _nvcc_manages(toolkit.nvcc, program, chosen_by, environ):
+        return
+    passed_on = (v for name, v in environ.items() if name not in _NVCC_FLAGS)
+    if subject.where(_OWN_WAY) or any(re.search(_OWN_WAY, value) for value in passed_on):
+        level = Level.WARNING
+    yield Finding(level, cause, fix, [("chosen by", chosen_by)])
+
+
+def _nvcc_manages(nvcc: Path, program: str, chosen_by: str, environ: Mapping[str, str]) -> bool:
+    """A wrapper, its profile or a link beside it may give nvcc a compiler of its own."""
+    option = ["-ccbin", program] if chosen_by in ("CC", "CUDAHOSTCXX") else []
+    said = ask([nvcc, *option, "-E", "-x", "cu", os.devnull], environ)
+    return said.ok and "host_config.h" in said.stdout
 
 
 def _older_standard(subject: Subject) -> Iterator[Finding]:
@@ -119,7 +156,7 @@ def _cap(subject: Subject, family: str) -> int | None:
     return None
 
 
-def _host_compiler(subject: Subject) -> tuple[list[str], str]:
+def _host_compiler(subject: Subject) -> tuple[str, str]:
     """What nvcc will run, and why. Of two -ccbin options, the later wins."""
     environ = subject.environ
     by_build = "CUDAHOSTCXX" if subject.project.tool == "cmake" else "CC"
@@ -128,8 +165,8 @@ def _host_compiler(subject: Subject) -> tuple[list[str], str]:
         if name in _NVCC_FLAGS:
             value = ["", *re.findall(r"(?:-ccbin|--compiler-bindir)[= ]+(\S+)", value)][-1]
         if value:
-            return [os.path.join(value, "gcc") if os.path.isdir(value) else value], name
-    return ["gcc"], "PATH"
+            return os.path.join(value, "gcc") if os.path.isdir(value) else value, name
+    return "gcc", "PATH"
 
 
 def _identify(command: list[str], environ: Mapping[str, str]) -> _Compiler | None:
@@ -137,7 +174,7 @@ def _identify(command: list[str], environ: Mapping[str, str]) -> _Compiler | Non
     banner = version_of(command, environ) or ""
     if clang := re.search(r"clang version (\d+)", banner):
         return _Compiler(shlex.join(command), "clang", int(clang[1]))
-    if gcc := re.match(r"\S*(?:cc|\+\+)(?:-[\d.]+)? \((?!ICC).*?\) (\d+)\.", banner):
+    if gcc := _GCC.match(banner):
         return _Compiler(shlex.join(command), "gcc", int(gcc[1]))
     return None
 
@@ -161,4 +198,4 @@ def _use_one_that_fits(subject: Subject) -> str:
     )
 
 
-CHECKS = (_too_old_for_torch, _too_new_for_nvcc, _older_standard)
+CHECKS = (_broken, _too_old_for_torch, _unfit_for_nvcc, _older_standard)

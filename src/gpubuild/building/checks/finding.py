@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 from gpubuild import console
 from gpubuild.errors import GpubuildError
 from gpubuild.outcome import explained
+from gpubuild.process import CommandTimeout
 
 _Arguments = ParamSpec("_Arguments")
 _Answer = TypeVar("_Answer")
@@ -47,6 +48,8 @@ def attempt(
     with console.warnings_held() as warnings:
         try:
             answer = step(*arguments, **named)
+        except CommandTimeout as error:  # A build is more patient.
+            failures.append(Finding.of(error, Level.LIKELY))
         except GpubuildError as error:
             failures.append(Finding.of(error, Level.FATAL))
         except OSError as error:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpubuild.building.checks.finding import Finding, Level
-from gpubuild.building.checks.subject import Subject
+from gpubuild.building.checks.subject import CUDA_EXTENSION, Subject
 from gpubuild.env.installed import Installed
 from gpubuild.env.torch_tree import accepts
 
@@ -37,7 +37,7 @@ def _packages_for_another_torch(subject: Subject) -> Iterator[Finding]:
     host = subject.host
     installed = Installed(host.import_path, host.markers)
     # Reading every package's metadata would take a second.
-    for name in (name for name in installed.releases() if "torch" in name):
+    for name in (name for name in installed.releases(without="torch") if "torch" in name):
         for need in installed.needs(name):
             if need.name == "torch" and not accepts(need, host.torch.version):
                 yield Finding(
@@ -52,7 +52,7 @@ def _cpu_torch(subject: Subject) -> Iterator[Finding]:
     torch = subject.host.torch
     if torch.cuda or torch.hip or subject.settings.cuda is not None:
         return
-    if (uses := subject.where(r"CUDAExtension\s*\(")) and not subject.where(_NOTICES_NO_CUDA):
+    if (uses := subject.where(CUDA_EXTENSION)) and not subject.where(_NOTICES_NO_CUDA):
         yield Finding(
             Level.LIKELY,
             f"the project has no build without CUDA, and torch {torch.version} is CPU only",

@@ -8,31 +8,49 @@ from pathlib import Path
 
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.subject import Subject
-from gpubuild.building.submodules import absent_submodules
+from gpubuild.building.submodules import Submodule, absent_submodules
 from gpubuild.files import HEADER_SUFFIXES
 
 _LIBRARY = re.compile(r"lib[^/]*\.(so(\.[\d.]+)?|a)")
+# As a command, and not as the advice in an error message.
+_FETCHES_SUBMODULES = re.compile(
+    r"""["']submodule["'],\s*["']update"""
+    r"""|(?:\b(?:system|run|\w*call|check_output|Popen|split)\(\s*f?["']|COMMAND\s|\n\t)"""
+    r"[^\n]*\bsubmodule\s+update"
+)
+_ASIDE = re.compile(r"(^|/)(examples?|samples|bench(marks?)?|docs?)/")
+_WITH_LINTERS_SETTINGS = ("setup.cfg:", "pyproject.toml:")
 
 
 def _submodules(subject: Subject) -> Iterator[Finding]:
     # git leaves an empty folder. With none, the entry in .gitmodules may be a leftover.
-    empty = [each for each in absent_submodules(subject.project.folder) if each.folder.is_dir()]
-    if not empty or subject.where(r"submodule\W+update"):  # The build fetches them itself.
+    absent = absent_submodules(subject.project.folder)
+    empty = [each for each in absent if os.path.isdir(each.folder)]
+    if not empty or any(map(_FETCHES_SUBMODULES.search, subject.build_files.values())):
         return
+    doubtful = []
     for submodule in empty:
-        last_part = submodule.folder.name
-        uses = subject.where(rf"\b{re.escape(last_part)}\b") or [
-            ("used in", file)
-            for header, file in subject.includes.items()
-            if last_part in header.split("/")[:-1]
-        ]
-        if uses or subject.project.folder in submodule.folder.parents:
-            yield Finding(
-                Level.LIKELY if uses else Level.WARNING,
-                f"the submodule {submodule.name} is not checked out",
-                submodule.fix,
-                uses[:1],
-            )
+        if uses := _uses(submodule, subject, for_sure=True):
+            cause = f"the submodule {submodule.name} is not checked out"
+            yield Finding(Level.LIKELY, cause, submodule.fix, uses[:1])
+        elif _uses(submodule, subject, for_sure=False) or (
+            subject.project.folder in submodule.folder.parents and not _ASIDE.search(submodule.name)
+        ):
+            doubtful.append(submodule)
+    if doubtful:
+        names = ", ".join(each.name for each in doubtful)
+        cause = f"submodules {names} are" if doubtful[1:] else f"submodule {names} is"
+        yield Finding(Level.WARNING, f"the {cause} not checked out", doubtful[0].fix)
+
+
+def _uses(submodule: Submodule, subject: Subject, *, for_sure: bool) -> list[tuple[str, str]]:
+    last_part = submodule.folder.name
+    rows = subject.where(rf"\b{re.escape(last_part)}\b", for_sure=for_sure)
+    return [row for row in rows if not row[1].startswith(_WITH_LINTERS_SETTINGS)] or [
+        ("used in", file)
+        for header, file in subject.includes.items()
+        if last_part in header.split("/")[:-1]
+    ]
 
 
 def _declared_needs(subject: Subject) -> Iterator[Finding]:
@@ -49,11 +67,14 @@ def _declared_needs(subject: Subject) -> Iterator[Finding]:
             kind, variable = "program", "PATH"
             found = bool(shutil.which(program, path=subject.environ["PATH"]))
         if not found:
+            details = [("from", "the `build.needs` setting")]
+            if kind == "program" and re.search(r"^lib|^-|[<>=\s]", need):
+                details.append(("write", "a file's name, as in protoc, zlib.h or libz.so"))
             yield Finding(
                 Level.FATAL,
                 f"the project needs the {kind} {need}, which was not found",
                 f"install it (conda needs no root), or add its folder to {variable}",
-                [("from", "the `build.needs` setting")],
+                details,
             )
 
 

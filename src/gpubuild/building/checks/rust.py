@@ -7,40 +7,46 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpubuild import process
+from gpubuild.building.build_files import text_of
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.project import has_libclang
-from gpubuild.building.checks.subject import Subject, release, text_of
-from gpubuild.building.toolchain import has_rust
-from gpubuild.host.compilers import GETTING_LIBCLANG, NO_RUST_DOWNLOAD, missing_cargo
+from gpubuild.building.checks.subject import Subject, release
+from gpubuild.host.compilers import GETTING_LIBCLANG, QUIET_RUSTUP, missing_cargo
+from gpubuild.host.tools import ask
 
-_SECONDS = 30
 _PIN_FILES = ("rust-toolchain", "rust-toolchain.toml")
 _CHANNEL = re.compile(r"""\bchannel\s*=\s*["']([^"']+)|\A\s*([\w.-]+)\s*\Z""")
 _LOCKED = re.compile(r'^name = "(.+)"\nversion = "(.+)"$', re.MULTILINE)
+_USES_RUST = (
+    r"RustExtension|RustBin|setuptools-rust\.(ext-modules|bins)"
+    r"""|["']cargo["' ]|Cargo\.toml|corrosion"""
+)
 _FIRST_TCH_FOR_TORCH_2 = 13  # Since then, each minor release of tch follows one of torch.
+
+
+def _level_for_cargo(subject: Subject) -> Level | None:
+    """Of something that keeps cargo from working. None if the build has no use for it."""
+    project = subject.project
+    if subject.settings.cargo_install or project.tool == "cargo":
+        return Level.FATAL
+    if not any(name.endswith((".rs", "Cargo.toml", "Cargo.lock")) for name in project.files):
+        return None
+    if not subject.where(_USES_RUST):
+        return Level.WARNING if {"Cargo.toml", "Cargo.lock"} & {*project.files} else None
+    return Level.WARNING if subject.where(r"optional\s*=\s*(True|true)") else Level.LIKELY
 
 
 def _cargo(subject: Subject) -> Iterator[Finding]:
     settings, project, path = subject.settings, subject.project, subject.environ["PATH"]
-    if not has_rust(settings, project):
+    level = _level_for_cargo(subject)
+    if level is None:
         return
-    is_certain = settings.cargo_install or project.tool == "cargo"
-    uses_rust = r"RustExtension|RustBin|setuptools-rust\.(ext-modules|bins)"
-    if not is_certain and not subject.where(uses_rust):
-        return
-    if not is_certain and subject.where(r"optional\s*=\s*(True|true)"):
-        level = Level.WARNING
-    else:
-        level = Level.FATAL if is_certain else Level.LIKELY
     if shutil.which("cargo", path=path) is None:
         needed_by = "the `build.cargo-install` setting" if settings.cargo_install else "the project"
         yield Finding.of(missing_cargo(needed_by), level)
         return
-    environ = {**subject.environ, **NO_RUST_DOWNLOAD}  # A build has let rustup try already.
-    said = process.capture(
-        ["cargo", "--version"], env=environ, cwd=project.folder, timeout=_SECONDS
-    )
+    environ = {**subject.environ, **QUIET_RUSTUP}  # A build has let rustup try already.
+    said = ask(["cargo", "--version"], environ, project.folder)
     file, pin = _pin(project.folder)
     if not said.ok:
         yield Finding(
@@ -77,7 +83,9 @@ def _could_be(pin: str, cargo_version: str) -> bool:
 
 def _crates(subject: Subject) -> Iterator[Finding]:
     project = subject.project
-    for lock in (name for name in project.own_files if os.path.basename(name) == "Cargo.lock"):
+    locks = [name for name in project.own_files if os.path.basename(name) == "Cargo.lock"]
+    # With no sign that the build runs cargo, they belong to a tool beside it.
+    for lock in locks if locks and _level_for_cargo(subject) else ():
         crates = dict(_LOCKED.findall(text_of(project.folder / lock)))
         if "bindgen" in crates and not has_libclang(subject):
             yield Finding(

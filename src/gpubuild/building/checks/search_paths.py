@@ -9,12 +9,12 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from gpubuild import process
 from gpubuild.errors import GpubuildError
 from gpubuild.host.compilers import cxx_command
 from gpubuild.host.model import Host
+from gpubuild.host.tools import ask
+from gpubuild.process import CommandTimeout
 
-_SECONDS = 30
 _FLAG_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS", "NVCC_PREPEND_FLAGS")
 
 
@@ -23,6 +23,7 @@ class SearchPaths:
         self._host, self._environ = host, environ
 
     def has_header(self, name: str) -> bool:
+        name = glob.escape(name)
         # The compiler is asked last, as that takes longer than all the other checks.
         stated = self._stated(("CPATH", "CPLUS_INCLUDE_PATH", "CUDA_INC_PATH"), "-I|-isystem")
         if _holds([*stated, self._host.prefix / "include"], name):
@@ -58,7 +59,9 @@ class SearchPaths:
     def _ask(self, *arguments: str) -> str:
         try:
             command = [*cxx_command(self._environ), *arguments]
-            said = process.capture(command, env={**self._environ, "LC_ALL": "C"}, timeout=_SECONDS)
+            said = ask(command, {**self._environ, "LC_ALL": "C"})
+        except CommandTimeout:
+            raise  # What it would have found is unknown, and not missing.
         except GpubuildError:
             return ""  # The check of the compiler reports it.
         return f"{said.stdout}\n{said.stderr}"

@@ -49,7 +49,7 @@ def _runtime_library(subject: Subject) -> Iterator[Finding]:
     if subject.toolkit and not subject.search_paths.has_library("libcudart.so"):
         # It would fail only at the link, after all the compiling.
         yield Finding(
-            Level.FATAL if subject.compiles_cuda else Level.WARNING,
+            subject.level_for_nvcc,
             f"the CUDA toolkit in {subject.toolkit.root} has no libcudart.so to link with",
             "install cuda-cudart-dev, or add the folder that holds it to LIBRARY_PATH",
         )

@@ -1,0 +1,34 @@
+import pytest
+
+from gpubuild.building.checks.branches import is_reached
+
+
+@pytest.mark.parametrize(
+    ("test", "body", "otherwise"),
+    [
+        ("torch.cuda.is_available() and CUDA_HOME is not None", True, False),
+        ("unknown or os.getenv('FORCE_CUDA', '0') == '1'", True, False),
+        ("not SKIP_CUDA_BUILD and not IS_ROCM", True, False),
+        ("os.name != 'nt'", True, False),
+        ("torch.version.hip is None", True, False),
+        ("os.getenv('USE_ROCM', '0') == '0'", True, False),
+        ("HIP_BUILD and unknown", False, True),
+        ("sys.platform == 'win32'", False, True),
+        ("KEEP_CUDA_BUILD", None, None),
+        ("'--cuda_ext' in sys.argv", None, None),
+        ("torch.version.cuda < '13'", None, None),
+        ("torch.version.cuda == '11.8'", None, None),
+        ("int(torch.version.cuda[:2]) == 12", None, None),
+        ("cuda_version(CUDA_HOME) == 11", None, None),
+        ("ship_count", None, None),
+    ],
+)
+def test_each_side_of_an_if(test, body, otherwise):
+    code = f"if {test}:\n    one()\nelse:\n    other()\nlast()"
+    guesses = [is_reached("setup.py", code, line, on_cuda=True) for line in (1, 2, 4, 5)]
+    assert guesses == [True, body, otherwise, True]
+
+
+def test_nothing_is_assumed_of_a_torch_with_no_cuda():
+    code = "if __name__ == '__main__':\n    one()\n    if IS_ROCM:\n        other()"
+    assert [is_reached("setup.py", code, line, on_cuda=False) for line in (2, 4)] == [True, None]
