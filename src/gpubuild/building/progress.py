@@ -5,11 +5,12 @@ import re
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from gpubuild import console
+from gpubuild import console, process
 from gpubuild.building.compiler import messages, units
 from gpubuild.building.diagnosis import compiler_errors
+from gpubuild.building.diagnosis.builds import build_failure
 from gpubuild.building.hooks.protocol import PROGRESS_PREFIX
 from gpubuild.building.plan import Plan
 
@@ -34,10 +35,15 @@ class Progress:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._started = self._last_word = time.monotonic()
+        self._log = plan.worktree.log("build")
+        self._hopeless = ""
         self._compiled = 0
         self._slow_cuda_files: list[str] = []
 
     def on_line(self, line: str) -> None:
+        if self._hopeless:
+            finished = process.Finished(1, self._hopeless)
+            raise build_failure("the build", finished, self._log, self._plan)
         if line.startswith(PROGRESS_PREFIX):
             self._say(line.removeprefix(PROGRESS_PREFIX))
         elif line.startswith(units.COMPILED_PREFIX):
@@ -63,7 +69,7 @@ class Progress:
                 if error is None and (error := self._first_error()):
                     if done.wait(_ERROR_DELAY_SECONDS):
                         return
-                    self._say(error)
+                    self._tell_of_error(*error)
                 if time.monotonic() - self._last_word > _QUIET_SECONDS:
                     self._say(f"still compiling, {self._seconds:.0f} s so far")
 
@@ -79,18 +85,28 @@ class Progress:
     def _seconds(self) -> float:
         return time.monotonic() - self._started
 
-    def _first_error(self) -> str | None:
-        """In a file of the project's. CMake and setup.py also try files that are meant to fail."""
-        project = self._plan.project
-        for source, text in messages.read_all(self._plan.objects):
-            name = os.path.relpath(source, project.folder)
-            if "error" in text and name in project.files:
-                for error in compiler_errors(text):
-                    return (
-                        f"{name} does not compile:\n{error.text.splitlines()[0]}\n"
-                        "The compiles that are running go on, to be kept. Ctrl-C is safe."
-                    )
+    def _first_error(self) -> tuple[str, str] | None:
+        """A source and its compiler's output. CMake and setup.py try other files that may fail."""
+        for source, output in messages.read_all(self._plan.objects):
+            if "error" in output and self._is_own(source) and any(compiler_errors(output)):
+                return self._plan.worktree.name(source), output
         return None
+
+    def _tell_of_error(self, source: str, output: str) -> None:
+        error = next(compiler_errors(output))
+        headline = error.text.splitlines()[0]
+        if "#error" in headline and not self._is_own(error.file):
+            # torch or the toolkit refuses the flags, so what is running is not worth keeping.
+            self._hopeless = output
+            with suppress(OSError), self._log.open("a", encoding="utf-8") as log:
+                log.write(f"\n{output}\n")  # Which also wakes the thread that reads the log.
+        else:
+            going_on = "The compiles that are running go on, to be kept. Ctrl-C is safe."
+            self._say(f"{source} does not compile:\n{headline}\n{going_on}")
+
+    def _is_own(self, file: str) -> bool:
+        project = self._plan.project
+        return os.path.relpath(self._plan.worktree.root / file, project.folder) in project.files
 
     def _hint_at_headers(self) -> None:
         slow = {str(self._plan.worktree.root / name): name for name in self._slow_cuda_files}

@@ -93,6 +93,14 @@ def test_an_error_is_shown_while_the_compiler_still_runs(plain):
     assert build.returncode == 1
 
 
+def test_a_librarys_refusal_of_the_flags_ends_the_build_at_once(plain):
+    compiler(plain, LINGERING_COMPILER.replace("exit 1", 'touch "$0.lingered"; exit 1'))
+    plain.write("../common/library.h", "#error a newer standard is needed\n")
+    plain.append("csrc/value.h", "#include <library.h>\n")
+    assert "#error a newer standard is needed" in plain.fails("build")
+    assert not list(plain.folder.parents[1].glob("*.lingered"))
+
+
 def test_force_cuda_opens_a_gate_and_torch_gets_ninja_where_the_path_has_none(tmp_path, cuda_host):
     repo = Repo(tmp_path / "repo", "gated_cuda", cuda_host.python, CUDA_VISIBLE_DEVICES=-1)
     repo.environ |= {"PATH": path_without(tmp_path / "bin", "ninja"), "GPUBUILD_BUILD_JOBS": "2"}
