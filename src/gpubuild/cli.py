@@ -25,6 +25,12 @@ _Run = tuple[str, Entry | None]
 
 
 def main() -> int:
+    _open_closed_streams()
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:
+        console.show_error(GpubuildError("the current folder was deleted", fix="cd to the project"))
+        return 1
     words = sys.argv[1:]
     if words and words[0] in _COMMANDS:
         return _run_command(words[0], words[1:])
@@ -33,7 +39,6 @@ def main() -> int:
     given, others = parser.parse_known_args(leading)
     if others:
         parser.error(f"unknown option {others[0]}: a session's arguments go after `--`")
-    here = Path.cwd()
     command_line = CommandLine(root_above(here), here)
     try:
         runs = list(_runs(given.sessions, command_line))
@@ -50,6 +55,15 @@ def main() -> int:
         console.say("matrix", f"FAILED: {', '.join(failed)}; {passed}" if failed else passed)
     gc.freeze()  # Spares the exit a collection of everything.
     return next(filter(None, statuses), 0)
+
+
+def _open_closed_streams() -> None:
+    """After `>&-`, the next file to be opened would take that number, and children's output."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+        name = ("stdin", "stdout", "stderr")[descriptor]
+        setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r"))
+    os.close(descriptor)
 
 
 def _runs(typed: Sequence[str], command_line: CommandLine) -> Iterator[_Run]:

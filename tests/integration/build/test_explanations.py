@@ -267,8 +267,8 @@ def test_a_library_that_the_linker_cannot_find(scene):
     assert "another build of torch" in scene.run("c++ -shared -ltorch_hip")
 
 
-def test_a_pinned_rust_that_is_not_installed(scene, missing_tool):
-    shutil.which("rustup") or missing_tool("no rustup")
+@pytest.mark.skipif(not shutil.which("rustup"), reason="a distribution's cargo ignores pins")
+def test_a_pinned_rust_that_is_not_installed(scene):
     scene.write({"rust-toolchain.toml": "toolchain.channel = '1.31.0'"})
     said = scene.run("env -u RUSTUP_TOOLCHAIN RUSTUP_AUTO_INSTALL=0 cargo check")
     assert "rustup toolchain install 1.31.0" in said

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 import shutil
 import signal
 import subprocess
@@ -216,8 +217,11 @@ def test_a_folders_dependencies_are_locked_also_through_an_included_lock(plain, 
 
 def test_a_lock_is_for_the_hosts_python(plain, wheels, tmp_path, missing_tool):
     version = "3.12" if sys.version_info[:2] == (3, 10) else "3.10"
-    python, host = shutil.which(f"python{version}"), tmp_path / "other"
-    if not python or subprocess.run([python, "-m", "venv", "--without-pip", host]).returncode:
+    host = tmp_path / "other"
+    # pyenv puts a shim that does not run in front of the others.
+    pythons = (shutil.which(f"python{version}", path=folder) for folder in os.get_exec_path())
+    make = ("-m", "venv", "--without-pip", host)
+    if all(subprocess.run([python, *make]).returncode for python in pythons if python):
         missing_tool(f"no python{version}")
     add_package(next(host.glob("lib/*/site-packages")), "torch", "2.9.0")
     needs = [f"there; python_version == '{version}'", f"here; python_version != '{version}'"]
