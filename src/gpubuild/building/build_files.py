@@ -51,9 +51,11 @@ def lines_matching(project: Project, pattern: re.Pattern[str]) -> list[tuple[str
 
 
 def lines_in(files: Mapping[str, str], pattern: re.Pattern[str]) -> list[tuple[str, int, str]]:
+    anywhere = re.compile(pattern.pattern, pattern.flags | re.MULTILINE)
     return [
         (name, number, line.strip())
         for name, code in files.items()
+        if anywhere.search(code)  # Far quicker than line by line, and most files have no match.
         for number, line in enumerate(code.split("\n"), 1)
         if pattern.search(line)
     ]

@@ -33,7 +33,6 @@ from gpubuild.host.tools import briefly
 from gpubuild.mock.checks import read_suppressions
 from gpubuild.mock.profiles import profiles_named
 from gpubuild.provenance import Tools, machine_facts
-from gpubuild.running.scripts import files_to_run_alone, script_commands
 from gpubuild.situation import Situation
 
 _Answer = TypeVar("_Answer")
@@ -120,8 +119,11 @@ def _host_at_hand(settings: Settings, environ: Mapping[str, str]) -> Host | None
 
 
 def _project(found: Examination, here: Situation, settings: Settings) -> Project:
-    for check in (files_to_run_alone, script_commands):
-        found.step("settings", check, settings)
+    if settings.alone or settings.scripts:
+        from gpubuild.running.scripts import files_to_run_alone, script_commands  # Slow to import.
+
+        for check in (files_to_run_alone, script_commands):
+            found.step("settings", check, settings)
     found.step("settings", read_suppressions, settings.mock_suppress)
     found.step("settings", profiles_named, settings.mock_gpus)
     project = found.step("project", read_project, settings.project)

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import NoReturn
 
 from gpubuild import console
-from gpubuild.building.checks.finding import Level
+from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.doctor.differences import Difference, differences, ran_on_of, shown
 from gpubuild.doctor.examination import Examination, examine_all
 from gpubuild.errors import GpubuildError
@@ -41,12 +41,18 @@ def run_doctor(here: Situation, arguments: Sequence[str]) -> Outcome:
         examine_all(here, found)
     differing = differences(there, found.machine) if there and found.machine else None
     if options.json:
-        print(json.dumps(_as_json(found, differing), indent=2), flush=True)
+        _print_json(found, differing)
     else:
         _show(found)
         if differing is not None:
             console.say("differs", shown(differing))
     return Outcome(1 if found.errors else 0, _summary(found, there is not None))
+
+
+def report_failure(failure: GpubuildError, arguments: Sequence[str]) -> None:
+    """For what keeps the session from starting, such as a container engine that does not work."""
+    if "--json" in arguments:
+        _print_json(Examination(findings=[("machine", Finding.of(failure, Level.FATAL))]), None)
 
 
 def _own(arguments: Sequence[str]) -> list[str]:
@@ -66,8 +72,8 @@ def _show(found: Examination) -> None:
         console.show_error(finding.as_error())
 
 
-def _as_json(found: Examination, differing: list[Difference] | None) -> dict[str, object]:
-    return {
+def _print_json(found: Examination, differing: list[Difference] | None) -> None:
+    report = {
         "format": FORMAT,
         "ok": not found.errors,
         "complete": found.machine is not None,
@@ -86,6 +92,7 @@ def _as_json(found: Examination, differing: list[Difference] | None) -> dict[str
         "machine": found.machine,
         "differences": None if differing is None else list(map(asdict, differing)),
     }
+    print(json.dumps(report, indent=2), flush=True)
 
 
 def _summary(found: Examination, was_to_compare: bool) -> str:

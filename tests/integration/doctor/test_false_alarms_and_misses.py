@@ -102,6 +102,11 @@ def test_a_gcc_linked_beside_nvcc_is_the_one_that_counts(patient, toolkit):
     assert fatal() == []
 
 
+def test_a_folder_on_path_that_cannot_be_read_hides_no_finding(too_new):
+    path = f"{too_new.environ['PATH']}:/{'x' * 300}"
+    assert too_new.finding(PATH=path).startswith("fatal | gcc is gcc 14")
+
+
 def test_flags_that_the_project_takes_from_a_variable(too_new):
     assert too_new.findings(MY_NVCC_ARGS="--allow-unsupported-compiler") == []
     assert too_new.finding(MY_NVCC_ARGS="-ccbin g++-12").startswith("warning")

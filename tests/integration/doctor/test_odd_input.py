@@ -1,11 +1,13 @@
 """Whatever it meets, `doctor` gives its report."""
 
+import json
 import re
 import shutil
 
 import pytest
 
-from gpubuild.doctor import driver, examination
+from gpubuild.doctor import driver, examination, session
+from gpubuild.errors import GpubuildError
 from support.stubs import ROCM_TORCH
 from support.toolkits import script
 
@@ -59,6 +61,13 @@ def test_a_tool_that_hangs_is_waited_for_once(patient, monkeypatch, tool):
 def test_a_report_that_is_not_there_is_a_finding(patient):
     answer = patient.examined("gone.json")
     assert (answer["complete"], answer["findings"][0]["topic"]) == (False, "report")
+
+
+def test_a_failure_to_start_is_json_too(capsys):
+    session.report_failure(GpubuildError("no engine", fix="install one"), ["--json"])
+    answer = json.loads(capsys.readouterr().out)
+    assert (answer["ok"], answer["complete"]) == (False, False)
+    assert answer["findings"][0]["cause"] == "no engine"
 
 
 def test_a_cache_that_cannot_be_written(patient):

@@ -1,5 +1,6 @@
 """The C++ compiler: is it new enough for torch, and old enough for nvcc?"""
 
+import glob
 import os
 import re
 import shlex
@@ -182,8 +183,9 @@ def _identify(command: list[str], environ: Mapping[str, str]) -> _Compiler | Non
 def _use_one_that_fits(subject: Subject) -> str:
     oldest, newest = _oldest(subject, "gcc"), _cap(subject, "gcc")
     fitting = {}
-    for folder in map(Path, reversed(subject.environ["PATH"].split(os.pathsep))):
-        for cxx in sorted(folder.glob("*g++*")):
+    for folder in reversed(subject.environ["PATH"].split(os.pathsep)):
+        # Path.glob would fail at a folder that we may not enter.
+        for cxx in (Path(folder, name) for name in sorted(glob.glob("*g++*", root_dir=folder))):
             cc = cxx.with_name(cxx.name.replace("g++", "gcc"))
             is_native = re.fullmatch(r"(\w+-conda-linux-gnu-)?g\+\+(-\d+)?", cxx.name)
             found = _identify([str(cxx)], subject.environ) if is_native and cc.exists() else None

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpubuild.building.checks.finding import Finding, Level
+from gpubuild.building.checks.search_paths import holds
 from gpubuild.building.checks.subject import Subject
 from gpubuild.building.submodules import Submodule, absent_submodules
 from gpubuild.files import HEADER_SUFFIXES
@@ -45,7 +46,9 @@ def _submodules(subject: Subject) -> Iterator[Finding]:
 
 def _uses(submodule: Submodule, subject: Subject, *, for_sure: bool) -> list[tuple[str, str]]:
     last_part = submodule.folder.name
-    rows = subject.where(rf"\b{re.escape(last_part)}\b", for_sure=for_sure)
+    name = re.escape(last_part)
+    # A pattern that starts with plain text is searched for many times as fast.
+    rows = subject.where(rf"{name}(?<=\b{name})\b", for_sure=for_sure)
     return [row for row in rows if not row[1].startswith(_WITH_LINTERS_SETTINGS)] or [
         ("used in", file)
         for header, file in subject.includes.items()
@@ -82,14 +85,11 @@ def has_libclang(subject: Subject) -> bool:
     """Whether there is one where bindgen looks."""
     environ, names = subject.environ, ("libclang.so*", "libclang-[0-9]*.so*")
     if stated := environ.get("LIBCLANG_PATH"):  # It then looks nowhere else.
-        return os.path.isfile(stated) or any(any(Path(stated).glob(name)) for name in names)
+        return os.path.isfile(stated) or any(holds([Path(stated)], name) for name in names)
     folders = [*Path("/usr").glob("lib*/llvm*/lib*"), *Path("/usr").glob("local/llvm*/lib*")]
     tool = shutil.which(environ.get("LLVM_CONFIG_PATH") or "llvm-config", path=environ["PATH"])
     folders += Path(tool).resolve().parents[1].glob("lib*") if tool else ()
-    return any(
-        any(any(folder.glob(name)) for folder in folders) or subject.search_paths.has_library(name)
-        for name in names
-    )
+    return any(holds(folders, name) or subject.search_paths.has_library(name) for name in names)
 
 
 CHECKS = (_submodules, _declared_needs)

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -26,16 +26,16 @@ class SearchPaths:
         name = glob.escape(name)
         # The compiler is asked last, as that takes longer than all the other checks.
         stated = self._stated(("CPATH", "CPLUS_INCLUDE_PATH", "CUDA_INC_PATH"), "-I|-isystem")
-        if _holds([*stated, self._host.prefix / "include"], name):
+        if holds([*stated, self._host.prefix / "include"], name):
             return True
-        return _holds(self._own_header_folders, name)
+        return holds(self._own_header_folders, name)
 
     def has_library(self, name: str) -> bool:
         """`name` is a file's whole name, or a pattern for one."""
         stated = self._stated(("LIBRARY_PATH", "LD_LIBRARY_PATH"), "-L")
-        if _holds([*stated, self._host.prefix / "lib", self._host.torch.folder / "lib"], name):
+        if holds([*stated, self._host.prefix / "lib", self._host.torch.folder / "lib"], name):
             return True
-        return _holds(self._own_library_folders, name)
+        return holds(self._own_library_folders, name)
 
     def _stated(self, lists: tuple[str, ...], option: str) -> list[Path]:
         folders = [entry for name in lists for entry in self._environ.get(name, "").split(":")]
@@ -67,5 +67,5 @@ class SearchPaths:
         return f"{said.stdout}\n{said.stderr}"
 
 
-def _holds(folders: list[Path], name: str) -> bool:
+def holds(folders: Iterable[Path], name: str) -> bool:
     return any(glob.glob(name, root_dir=folder) for folder in folders)
