@@ -7,10 +7,11 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from gpubuild import console
+from gpubuild.env.lock_format import text_of
 from gpubuild.env.lock_inputs import is_direct
-from gpubuild.env.locks import Covered, Pinned, read_with_locks
-from gpubuild.env.requirement_files import Requirements, Wanted, parse_requirement, read_line
-from gpubuild.env.usual_files import TEST_NAMES, files_to_install, has_source, is_file_name
+from gpubuild.env.locks import Covered, Pinned, read_named_lines, read_with_locks
+from gpubuild.env.requirement_files import Requirements, Wanted, parse_requirement
+from gpubuild.env.usual_files import TEST_NAMES, files_to_install, has_source
 from gpubuild.errors import GpubuildError
 
 _RUNNER = ("pytest>=7", "pytest-xdist>=3")
@@ -44,11 +45,7 @@ def before_build(
     for file in for_tests:
         late += read_with_locks(file, project, environ)
     _mention_missing_locks(project, pyproject, named)
-    lines = Requirements()
-    for entry in named or ():
-        if not is_file_name(entry):
-            lines += read_line(entry, project / "pyproject.toml", project, environ)
-    early += lines.scoped()
+    early += read_named_lines(named, project, environ)
     if "name" not in metadata:
         # Pins need nothing else. Were they late, the runner would get some of them with no hash.
         pins = [e for e in late.wanted if isinstance(e, Pinned) and not is_direct(e)]
@@ -98,7 +95,7 @@ def _mention_missing_locks(
 ) -> None:
     if named is None:
         first, for_tests = files_to_install(project, pyproject, None, has_source)
-        for lock in (file for file in first + for_tests if not file.exists()):
+        for lock in (file for file in first + for_tests if has_source(file) and not text_of(file)):
             source = lock.with_suffix(".in")
             console.warn(f"{source} is not installed, as it has no lock: run `gpubuild lock`")
 

@@ -78,9 +78,10 @@ def lock_text(header: Header, pins: Iterable[Wanted]) -> str:
 def text_of(file: Path) -> str:
     """Enough to search a requirements file. Whoever parses it says why it cannot be read."""
     try:
-        return bounded.read_text(file, "the file", MAX_BYTES) if os.path.isfile(file) else ""
+        text = bounded.read_text(file, "the file", MAX_BYTES) if os.path.isfile(file) else ""
     except GpubuildError:
         return ""
+    return text.replace("\r", "\n").replace("\xa0", " ")
 
 
 def _lines(pin: Wanted) -> Iterator[str]:

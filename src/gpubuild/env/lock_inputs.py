@@ -1,6 +1,7 @@
 """What a .in file asks for, and a digest of that which ignores how it is written."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -9,11 +10,11 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from gpubuild.config import read_pyproject
-from gpubuild.env.lock_format import is_lock, text_of
+from gpubuild.env.lock_format import is_lock
 from gpubuild.env.requirement_files import Requirements, Wanted, parse_requirement, read_file
 
-_THE_PROJECT = re.compile(r"^[ \t]*((-e|--editable)[ \t=]*)?(file:)?\./?[ \t]*([\[#;\r]|$)", re.M)
 _PRIVATE_IN_URL = re.compile(r"(?<=://)[^/\s]*@|\?[^\s#]*")
+_FOLDERS_IN_URL = r"file://[^\s@#]*/(?=[^\s@#])"
 
 
 def read_inputs(
@@ -21,7 +22,7 @@ def read_inputs(
 ) -> Requirements:
     """If `source` names the project itself, the dependencies in pyproject.toml are among them."""
     inputs = read_file(source, project, environ)
-    for file in files_of(inputs.wanted):
+    for file in inputs.files[1:]:
         # An included lock has neither its index options nor its paths and URLs.
         inner = file.with_suffix(".in").resolve()
         if inner not in (*parents, source.resolve()) and inner.is_file() and is_lock(file):
@@ -30,16 +31,11 @@ def read_inputs(
     metadata = _table(read_pyproject(project), "project")
     name = canonicalize_name(str(metadata.get("name", "")))
     by_name = [entry.parsed for entry in inputs.wanted if entry.parsed and entry.name == name]
-    if by_name or names_the_project(source, inputs):
+    if by_name or inputs.names_project:
         inputs.project_extras.update(*(entry.extras for entry in by_name))
         inputs.wanted = [entry for entry in inputs.wanted if entry.name != name]
         inputs.wanted += dependencies_of(project, inputs.project_extras)
     return inputs
-
-
-def names_the_project(source: Path, inputs: Requirements) -> bool:
-    files = [source, *files_of(inputs.wanted)]
-    return bool(inputs.project_extras) or any(_THE_PROJECT.search(text_of(f)) for f in files)
 
 
 def dependencies_of(project: Path, extras: set[str]) -> Iterator[Wanted]:
@@ -57,11 +53,6 @@ def dependencies_of(project: Path, extras: set[str]) -> Iterator[Wanted]:
                 pending += sorted(entry.parsed.extras)
             else:
                 yield entry
-
-
-def files_of(entries: list[Wanted]) -> list[Path]:
-    files = map(Path, dict.fromkeys(entry.source for entry in entries))
-    return [file for file in files if file.is_absolute()]
 
 
 def is_direct(entry: Wanted) -> bool:
@@ -92,7 +83,9 @@ def _meaning(entry: Wanted) -> str:
         extras = ",".join(sorted(map(canonicalize_name, parsed.extras)))
         versions = ",".join(sorted(map(str, parsed.specifier)))
         text = f"{entry.name}[{extras}]{parsed.url or versions} ;{parsed.marker or ''}"
-    return without_credentials(re.sub(r"file://\S*/", "file:", text))
+    # Of an absolute path only the name counts, as it may be this checkout's.
+    folder = os.path.dirname(entry.relative_path)
+    return without_credentials(re.sub(_FOLDERS_IN_URL, lambda _: f"file:{folder}/", text))
 
 
 def _digest(text: str) -> str:

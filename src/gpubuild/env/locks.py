@@ -1,14 +1,21 @@
 """What a build makes of gpubuild's locks. Any other lock is a requirements file like the rest."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpubuild.config import Settings, read_pyproject
 from gpubuild.env.lock_format import RELOCK, Header, read_header
-from gpubuild.env.lock_inputs import direct_key, files_of, inputs_digest, is_direct, read_inputs
-from gpubuild.env.requirement_files import Requirements, Wanted, parse_requirement, read_file
-from gpubuild.env.usual_files import files_to_install
+from gpubuild.env.lock_inputs import direct_key, inputs_digest, is_direct, read_inputs
+from gpubuild.env.requirement_files import (
+    Requirements,
+    Wanted,
+    parse_requirement,
+    read_file,
+    read_line,
+)
+from gpubuild.env.usual_files import files_to_install, is_file_name
 from gpubuild.errors import GpubuildError
 
 
@@ -28,11 +35,15 @@ def stale_locks(
     project: Path, settings: Settings, environ: Mapping[str, str]
 ) -> list[GpubuildError]:
     """Why a build would refuse each lock, or other requirements file, that it installs from."""
-    early, late = files_to_install(project, read_pyproject(project), settings.test_requirements)
+    named = settings.test_requirements
+    early, late = files_to_install(project, read_pyproject(project), named)
     problems = {}
-    for file in early + late:
+    for file in [*early, *late, None]:
         try:
-            read_with_locks(file, project, environ)
+            if file:
+                read_with_locks(file, project, environ)
+            else:
+                read_named_lines(named, project, environ)
         except GpubuildError as error:
             problems[error.message] = error
     return list(problems.values())
@@ -40,18 +51,36 @@ def stale_locks(
 
 def read_with_locks(file: Path, project: Path, environ: Mapping[str, str]) -> Requirements:
     """What `file` asks for. It may be a lock or include some, and each must be up to date."""
-    found = read_file(file, project, environ).scoped()
-    for lock in dict.fromkeys([file, *files_of(found.wanted + found.constraints)]):
-        header = read_header(lock)
-        if header is None:
-            continue
-        inputs = _current_inputs(lock, header, project, environ)
+    return _with_locks(read_file(file, project, environ), project, environ)
+
+
+def read_named_lines(
+    named: Sequence[str] | None, project: Path, environ: Mapping[str, str]
+) -> Requirements:
+    """The entries of test.requirements that are not the names of files. One may be `-r a.txt`."""
+    lines = Requirements()
+    for entry in named or ():
+        if not is_file_name(entry):
+            lines += read_line(entry, project / "pyproject.toml", project, environ)
+    return _with_locks(lines, project, environ)
+
+
+def _with_locks(found: Requirements, project: Path, environ: Mapping[str, str]) -> Requirements:
+    found = found.scoped()
+    current: dict[Path, tuple[Header, Requirements]] = {}
+    pending = found.files + found.constraint_files
+    for lock in pending:
+        if lock.resolve() not in current and (header := read_header(lock)):
+            inputs = _current_inputs(lock, header, project, environ)
+            current[lock.resolve()] = header, inputs
+            pending += inputs.files + inputs.constraint_files
+    for lock in (file for file in dict.fromkeys(found.files) if file.resolve() in current):
+        header, inputs = current[lock.resolve()]
         pins = [entry for entry in found.wanted if entry.source == str(lock)]
-        if pins or lock == file:
-            found.wanted = [entry for entry in found.wanted if entry.source != str(lock)]
-            found.wanted += _pinned(lock, pins, inputs)
-            found.wanted += _from_inputs(header, inputs.scoped())
-            found.project_extras |= inputs.project_extras
+        found.wanted = [entry for entry in found.wanted if entry.source != str(lock)]
+        found.wanted += _pinned(lock, pins, inputs)
+        found.wanted += _from_inputs(header, inputs.scoped())
+        found.project_extras |= inputs.project_extras
     return found
 
 
@@ -92,6 +121,8 @@ def _from_inputs(header: Header, inputs: Requirements) -> Iterator[Wanted]:
     for entry in inputs.wanted:
         if locked := is_direct(entry) and direct.get(direct_key(entry)):
             yield Pinned(**vars(replace(entry, hashes=locked.hashes)))
-            entry = entry if entry.parsed else parse_requirement(locked.name, entry.source)
+            if entry.parsed is None:
+                extras_and_marker = "".join(re.findall(r"\[[\w, .-]*](?= ;|$)| ;.*", entry.text))
+                entry = parse_requirement(locked.name + extras_and_marker, entry.source)
         # What is left with no name is a path whose marker ruled it out when the lock was made.
         yield Covered(**vars(entry), locked_for=header.python) if entry.parsed else entry

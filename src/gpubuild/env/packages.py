@@ -1,5 +1,6 @@
 """Giving the env what the project needs and the host lacks."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from gpubuild.config import Settings
 from gpubuild.env import torch_tree
 from gpubuild.env.installed import Installed
 from gpubuild.env.lock_format import RELOCK
+from gpubuild.env.lock_inputs import is_direct, without_credentials
 from gpubuild.env.locks import Covered, Pinned
 from gpubuild.env.overlay import Overlay
 from gpubuild.env.requirement_files import Requirements, Wanted
@@ -71,7 +73,13 @@ class Packages:
         assumed = frozenset({*owned, itself or ""})
         missing = _missing(requirements, self.installed(), assumed, seen_before)
         if missing:
-            names = dict.fromkeys(entry.name or entry.text.rpartition("/")[2] for entry in missing)
+            # pip installs a lock's path or URL whenever it is given one.
+            requirements.wanted = [
+                entry
+                for entry in requirements.wanted
+                if not (isinstance(entry, Pinned) and is_direct(entry)) or entry in missing
+            ]
+            names = dict.fromkeys(map(_short_name, missing))
             console.say("env", f"installing {', '.join(names)}")
             cache.save_state(self._file, _FORMAT, state | {"installing": True})
             cache.remove(self._log)
@@ -161,6 +169,10 @@ class Packages:
 
     def _save(self, asked: dict[str, list[str]]) -> None:
         cache.save_state(self._file, _FORMAT, {"asked": asked, "folders": self.folder_times()})
+
+
+def _short_name(entry: Wanted) -> str:
+    return entry.name or re.split("/|#egg=", without_credentials(entry.text))[-1]
 
 
 def _key(entry: Wanted) -> str:

@@ -37,12 +37,13 @@ def install(
     constraints += [entry for entry in pinned if not is_direct(entry)]
     fix = f"{_FIX}; if it is locked, correct the .in file and {RELOCK}" if pinned else _FIX
     pip = _Pip(overlay, StandIns(owned, project_name), constraints, env, log, fix)
-    for options, together in _by_options(wanted).items():
-        # pip checks hashes for all of an install or for none of it.
-        if hashed := [line(entry, entry.hashes) for entry in together if entry.hashes]:
-            pip.install([*options, *hashed], "--no-deps", "--require-hashes")
-    for options, together in _by_options(e for e in pinned if not e.hashes).items():
-        pip.install([*options, *map(line, together)], "--no-deps")
+    first: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = {}
+    # What has hashes goes first, as a folder or a git URL may need it to be built.
+    for entry in sorted(wanted, key=lambda entry: not entry.hashes):
+        if flags := _flags_of_its_own(entry):
+            first.setdefault((entry.options, flags), []).append(line(entry, entry.hashes))
+    for (options, flags), lines in first.items():
+        pip.install([*options, *lines], *flags)
     check_locks()
     others = [entry for entry in wanted if not isinstance(entry, Pinned)]
     for options, together in _by_options(others).items():
@@ -60,6 +61,14 @@ def constraint_line(entry: Wanted) -> str:
     if entry.parsed is None or not entry.parsed.extras:
         return entry.text
     return entry.parsed.name + entry.text.partition("]")[2]
+
+
+def _flags_of_its_own(entry: Wanted) -> tuple[str, ...]:
+    """pip checks hashes for all of an install or for none of it."""
+    flags = ["--require-hashes"] if entry.hashes else []
+    if isinstance(entry, Pinned) and is_direct(entry):
+        flags.append("--force-reinstall")  # Or other code with the same version would do.
+    return ("--no-deps", *flags) if flags else ()
 
 
 def _by_options(entries: Iterable[Wanted]) -> dict[tuple[str, ...], list[Wanted]]:
@@ -102,7 +111,7 @@ class _Pip:
                 (folder / f"{stem}.dist-info").mkdir()
                 (folder / f"{stem}.dist-info" / "METADATA").write_text(metadata)
             pins = [f"{name}=={version}" for name, version in self._stand_ins.versions.items()]
-            command = [*installers.PIP, f"--python={self._overlay.python}", "install", *flags]
+            command = [f"--python={self._overlay.python}", "install", *flags]
             command += ["--no-warn-script-location", "--no-warn-conflicts", "--no-compile"]
             files = {"requirement": lines}
             if "--require-hashes" not in flags:
@@ -113,4 +122,4 @@ class _Pip:
                 (folder / option).write_text("\n".join(content), encoding="utf-8")
                 command.append(f"--{option}={folder / option}")
             path = os.pathsep.join(filter(None, [temporary, self._env.get("PYTHONPATH")]))
-            return process.logged(command, self._log, env=self._env | {"PYTHONPATH": path})
+            return installers.run_pip(command, self._log, self._env | {"PYTHONPATH": path})

@@ -48,6 +48,8 @@ class Wanted:
     options: tuple[str, ...] = ()
     """The index options of the file that this came from."""
     build_options: str = ""
+    relative_path: str = ""
+    """From the project, if that is how it was given."""
 
     @property
     def name(self) -> str | None:
@@ -59,7 +61,7 @@ class Wanted:
             return marker is None or marker.evaluate({**markers, "extra": extra})
         except (LookupError, ValueError) as error:
             raise GpubuildError(
-                f"cannot evaluate the marker of `{self.text}` in {self.source}",
+                f"cannot evaluate the marker of {hints.shown(self.text)} in {self.source}",
                 details=[("cause", str(error))],
                 fix='write it as in `python_version >= "3.11"`',
             ) from error
@@ -77,6 +79,10 @@ class Requirements:
     pip_options: list[str] = field(default_factory=list)
     project_extras: set[str] = field(default_factory=set)
     """Extras of the project itself, asked for as `.[name]`."""
+    names_project: bool = False
+    files: list[Path] = field(default_factory=list)
+    """Those that were read for `wanted`, whether or not they hold any."""
+    constraint_files: list[Path] = field(default_factory=list)
 
     def scoped(self) -> "Requirements":
         """Tie the index options to the requirements beside them, so that they reach no others."""
@@ -89,6 +95,9 @@ class Requirements:
             self.constraints + other.constraints,
             self.pip_options + other.pip_options,
             self.project_extras | other.project_extras,
+            self.names_project or other.names_project,
+            self.files + other.files,
+            self.constraint_files + other.constraint_files,
         )
 
 
@@ -140,7 +149,7 @@ class _Reader:
         entries = list(islice(_entries(text), MAX_ENTRIES + 1))
         self._entries += len(entries)
         self._require(self._entries, MAX_ENTRIES, "entries")
-        result = Requirements()
+        result = Requirements(files=[file])
         for line, comments in entries:
             result += self.line(line, file, comments)
         self._open.pop()
@@ -177,7 +186,8 @@ class _Reader:
         if flag in ("-r", "--requirement"):
             return Requirements(remote) if remote else self.file(file.parent / value)
         if flag in ("-c", "--constraint"):
-            return Requirements(constraints=remote or self.file(file.parent / value).wanted)
+            limits = Requirements(remote) if remote else self.file(file.parent / value)
+            return Requirements(constraints=limits.wanted, constraint_files=limits.files)
         if flag in ("-e", "--editable"):
             return _read_location(value, str(file), self._project, prefix="-e ")
         if flag in ("-f", "--find-links"):
@@ -239,18 +249,21 @@ def _read_location(
 ) -> Requirements:
     parts = _LOCAL.fullmatch(text)
     assert parts is not None  # Every part of the pattern is optional.
-    location = parts["path"].strip()
+    location, relative = parts["path"].strip(), ""
     if location.startswith("file:"):
         location = unquote(re.sub(r"^file:(//)?|#.*", "", location))
     if not _URL.match(location):
         path = Path(os.path.abspath(project / location))
         if "\0" not in location and os.path.realpath(path) == os.path.realpath(project):
-            return Requirements(project_extras=set(re.findall(r"[\w.-]+", parts["extras"] or "")))
+            own_extras = set(re.findall(r"[\w.-]+", parts["extras"] or ""))
+            return Requirements(project_extras=own_extras, names_project=True)
+        relative = "" if os.path.isabs(location) else os.path.normpath(location)
         location = path.as_uri()
     extras = "" if parts["extras"] is None else f"[{parts['extras']}]"
     marker = f" {parts['marker'].strip()}" if parts["marker"] else ""
     wheel = re.search(r"/([\w.]+)-[^/]+\.whl(#.*)?$", location)
     if wheel:
         wanted = parse_requirement(f"{wheel[1]}{extras} @ {location}{marker}", source)
-        return Requirements([Wanted(wanted.text, source, wanted.parsed, hashes)])
-    return Requirements([Wanted(f"{prefix}{location}{extras}{marker}", source, None, hashes)])
+    else:
+        wanted = Wanted(f"{prefix}{location}{extras}{marker}", source)
+    return Requirements([replace(wanted, hashes=hashes, relative_path=relative)])

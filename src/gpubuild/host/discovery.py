@@ -55,9 +55,20 @@ def find_host(settings: Settings, environ: Mapping[str, str], may_install: bool 
 
 def _matrix_host(settings: Settings, environ: Mapping[str, str], may_install: bool) -> Host:
     """The first entry's. A session for any other has been given a matrix of that one alone."""
-    from gpubuild.host.shared import shared_host
+    from gpubuild.host.matrix import unmet_channel
+    from gpubuild.host.shared import LOG, shared_host
 
-    python = shared_host(settings.matrix[0], settings.cache_dir, environ, "matrix", may_install)
+    def check(folder: Path) -> None:
+        torch = _named_host(folder, settings.cache_dir, environ).torch
+        if channel := unmet_channel(entry, torch):
+            raise GpubuildError(
+                f"the matrix's entry asks for a {channel} torch, "
+                f"and pip installed {torch.version} ({torch.flavour})",
+                details=[("log", str(folder / LOG))],
+                fix="check that its index is up and has a wheel for this Python, that a nightly "
+                "has --pre, and that pip has no constraint on torch and no index with a newer one",
+            )
+
     places = {
         "PYTHONPATH": environ,
         "build.env's PYTHONPATH": settings.build_env,
@@ -67,6 +78,8 @@ def _matrix_host(settings: Settings, environ: Mapping[str, str], may_install: bo
         for folder in filter(None, variables.get("PYTHONPATH", "").split(os.pathsep)):
             if (settings.project / folder / "torch" / "__init__.py").exists():
                 raise _hidden_torch(Path(folder, "torch"), f"take that folder out of {place}")
+    entry = settings.matrix[0]
+    python = shared_host(entry, settings.cache_dir, environ, "matrix", may_install, check)
     host = _named_host(python, settings.cache_dir, environ)
     if not host.torch.folder.resolve().is_relative_to(python.parents[1].resolve()):
         raise _hidden_torch(host.torch.folder, f"keep it off the import path of {python}")

@@ -4,11 +4,12 @@ import ast
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from gpubuild import process
+from gpubuild import cache, process
 from gpubuild.errors import GpubuildError
+from gpubuild.redaction import without_secrets
 
 PIP = (sys.executable, "-m", "pip")
 
@@ -78,11 +79,25 @@ def _listing_by_priority(env: Mapping[str, str]) -> Iterator[str]:
                     yield f"{section}.{name.replace('_', '-').removeprefix('--')}={value!r}"
 
 
+def run_pip(
+    arguments: process.Command,
+    log: Path,
+    env: Mapping[str, str],
+    on_line: Callable[[str], None] = lambda _: None,
+) -> process.Finished:
+    try:
+        return process.logged([*PIP, *arguments], log, env=env, on_line=on_line)
+    finally:
+        if log.exists():  # CI keeps it, and pip hides a URL's password but not a token after `?`.
+            cache.write_atomically(log, without_secrets(log.read_text("utf-8", "replace")))
+
+
 def pip_failure(message: str, finished: process.Finished, log: Path, fix: str) -> GpubuildError:
     lines = finished.stdout.splitlines()
     first = next((i for i, line in enumerate(lines) if line.lower().startswith("error")), None)
     cause = finished.tail if first is None else "\n".join(filter(None, lines[first : first + 20]))
-    return GpubuildError(message, details=[("pip", cause), ("log", str(log))], fix=fix)
+    details = [("pip", without_secrets(cause)), ("log", str(log))]
+    return GpubuildError(message, details=details, fix=fix)
 
 
 def make_empty_env(python: Path, folder: Path, cache_dir: Path, environ: Mapping[str, str]) -> None:

@@ -6,15 +6,16 @@ import re
 import shlex
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from gpubuild import cache, console, process
 from gpubuild.errors import GpubuildError
 from gpubuild.host import installers
+from gpubuild.host.matrix import EXACT_TORCH
 from gpubuild.redaction import without_secrets
 
-_LOG = "install.log"
+LOG = "install.log"
 _BEFORE_A_PATH = ("-f", "--find-links", "-r", "--requirement", "-c", "--constraint")
 _PLAIN_REQUIREMENT = re.compile(r"\w[\w.\[\],<>=!~*+ -]*")
 _DAY = 24 * 60 * 60
@@ -30,8 +31,12 @@ def shared_host(
     environ: Mapping[str, str],
     setting: str = "torch",
     may_install: bool = True,
+    check: Callable[[Path], None] = lambda _: None,
 ) -> Path:
-    """The Python of the env in which `pip install <pip_arguments>` has been run."""
+    """The Python of the env in which `pip install <pip_arguments>` has been run.
+
+    A new env is kept only if `check`, which is given its folder, does not raise.
+    """
     fix = f"correct the `{setting}` setting"
     try:
         arguments = shlex.split(pip_arguments)
@@ -49,10 +54,11 @@ def shared_host(
         if not finished.ok:
             other = ", or set `host` to a Python that has torch" if setting == "torch" else ""
             raise installers.pip_failure(
-                f"cannot install {wanted}", finished, folder / _LOG, fix + other
+                f"cannot install {wanted}", finished, folder / LOG, fix + other
             )
         if not any(folder.glob("lib/*/site-packages/*torch*")):
             raise GpubuildError(f"installing {wanted} gave no torch", fix=f"{fix}: add `torch`")
+        check(folder)
 
     parts = [arguments, sys.base_prefix, sys.version, platform.machine()]
     key = cache.digest(*parts, *_local_sources(arguments))
@@ -69,14 +75,10 @@ def shared_host(
 def _pip_install(
     arguments: Sequence[str], folder: Path, environ: Mapping[str, str]
 ) -> process.Finished:
-    env, log = installers.pip_environ(environ), folder / _LOG
+    env = installers.pip_environ(environ)
     env.pop("PYTHONPATH", None)  # pip would count what is there as installed, for good.
-    command: process.Command = [*installers.PIP, "--python", folder / "bin" / "python", "install"]
-    try:
-        return process.logged([*command, *arguments], log, env=env, on_line=_show_download)
-    finally:
-        if log.exists():  # It begins with the command, and CI keeps this folder.
-            cache.write_atomically(log, without_secrets(log.read_text("utf-8", "replace")))
+    command: process.Command = ["--python", folder / "bin" / "python", "install", *arguments]
+    return installers.run_pip(command, folder / LOG, env, _show_download)
 
 
 def _local_sources(arguments: Sequence[str]) -> list[object]:
@@ -95,9 +97,9 @@ def _local_sources(arguments: Sequence[str]) -> list[object]:
 
 def _mention_age(folder: Path, arguments: Sequence[str], wanted: str) -> None:
     """A nightly that has stopped moving must not pass for today's."""
-    is_pinned = any(re.search(r"^torch\s*==[^*]*$|\.whl", word) for word in arguments)
-    if not is_pinned and (folder / _LOG).exists():
-        days = int((time.time() - (folder / _LOG).stat().st_mtime) / _DAY)
+    is_pinned = any(re.search(EXACT_TORCH, word) for word in arguments)
+    if not is_pinned and (folder / LOG).exists():
+        days = int((time.time() - (folder / LOG).stat().st_mtime) / _DAY)
         if days > 0:
             age = f"{days} day{'s' * (days > 1)}"
             console.say("host", f"{wanted} was installed {age} ago; for a newer, delete {folder}")

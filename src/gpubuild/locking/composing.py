@@ -48,8 +48,12 @@ def _asks_for(asker: Wanted, entry: Wanted) -> bool:
 
 
 def _location(entry: Wanted) -> str:
-    url = re.search(r"[\w+]+://[^\s#\[]*", without_credentials(entry.text))
-    return unquote(url[0]).rstrip("/") if url else ""
+    text = re.sub(r"file:/+", "file:///", without_credentials(entry.text))  # pip-tools drops two.
+    url = re.search(r"[\w+]+://[^\s#\[]*", text)
+    if url is None:
+        return ""
+    folder = re.search(r"subdirectory=[^\s&\[]*", text)
+    return unquote(url[0]).rstrip("/") + (f"#{folder[0]}" if folder else "")
 
 
 def _near(source: Path, other: str) -> str:

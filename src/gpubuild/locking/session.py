@@ -11,10 +11,7 @@ from gpubuild.config import read_pyproject
 from gpubuild.env.lock_format import is_lock, lock_text
 from gpubuild.env.lock_inputs import (
     dependencies_of,
-    files_of,
-    inputs_digest,
     is_direct,
-    names_the_project,
     read_inputs,
 )
 from gpubuild.env.requirement_files import Requirements, Wanted, parse_requirement
@@ -101,18 +98,11 @@ class _Locker:
 
     def lock_all(self) -> None:
         self._agree()
-        digests: dict[Path, str] = {}
-        # An old lock that was empty hides that it is included, so its includers come round again.
-        for _ in range(len(self._old) + 1):
-            pending = [s for s in self._old if s not in digests or self._digest(s) != digests[s]]
-            if not pending:
-                return
-            while pending:
-                source, inputs = self._next_of(pending)
-                self._lock(source, inputs)
-                digests[source] = inputs_digest(inputs)
-                pending.remove(source)
-        raise _loop_among(list(self._old))
+        pending = list(self._old)
+        while pending:
+            source, inputs = self._next_of(pending)
+            self._lock(source, inputs)
+            pending.remove(source)
 
     def report(self) -> None:
         for source, pins in self._new.items():
@@ -121,7 +111,7 @@ class _Locker:
             if source in self._foreign:
                 console.say("lock", f"{lock} was not gpubuild's, and has been replaced")
             if source not in self._installed:
-                console.say("lock", f"{lock} is installed only if test.requirements names it")
+                console.say("lock", f"{lock} is installed only if test.requirements or -r names it")
         everything = [pin for pins in self._new.values() for pin in pins]
         if hidden := hidden_on_host(everything, self._resolver.host_packages):
             console.say("lock", f"in the env, these take the place of the host's: {hidden}")
@@ -161,7 +151,7 @@ class _Locker:
     def _lock(self, source: Path, inputs: Requirements) -> None:
         metadata = read_pyproject(self._project).get("project")
         is_static = isinstance(metadata, dict) and "dependencies" not in metadata.get("dynamic", ())
-        if not is_static and names_the_project(source, inputs):
+        if not is_static and inputs.names_project:
             console.warn(
                 f"{source} names the project, whose dependencies only its build knows: "
                 "list them there to have them locked"
@@ -196,9 +186,6 @@ class _Locker:
         pins = {pin.name: pin for pin in [*self._host_pins, *others, *self._agreed.values(), *own]}
         return [pin for name, pin in pins.items() if not self._options.upgrades(name)]
 
-    def _digest(self, source: Path) -> str:
-        return inputs_digest(self._read(source))
-
     def _read(self, source: Path) -> Requirements:
         inputs = read_inputs(source, self._project, self._here.environ)
         for entry in inputs.wanted + inputs.constraints:
@@ -213,7 +200,7 @@ class _Locker:
 
 def _includes(inputs: Requirements, sources: Sequence[Path]) -> bool:
     """Whether the lock of one of `sources` is among the files that `inputs` were read from."""
-    read = {file.resolve() for file in files_of(inputs.wanted + inputs.constraints)}
+    read = {file.resolve() for file in inputs.files + inputs.constraint_files}
     return any(source.with_suffix(".txt").resolve() in read for source in sources)
 
 

@@ -1,6 +1,5 @@
 """`lock` with the real pip-tools, and builds from what it writes."""
 
-import base64
 import hashlib
 import os
 import shutil
@@ -8,9 +7,6 @@ import signal
 import subprocess
 import sys
 import tarfile
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -31,30 +27,6 @@ def make_sdist(wheels, tmp_path, name, files):
         (source / file).write_text(text)
     with tarfile.open(wheels / f"{source.name}.tar.gz", "w:gz") as archive:
         archive.add(source, source.name)
-
-
-@pytest.fixture
-def index(tmp_path):
-    """A private index on loopback. It serves `folder`, and lists in `asked` each path fetched."""
-    folder, asked = tmp_path / "index", []
-    folder.mkdir()
-
-    class Handler(SimpleHTTPRequestHandler):
-        def do_GET(self):
-            if self.headers["Authorization"] != f"Basic {base64.b64encode(b'me:hunter2').decode()}":
-                return self.send_error(401)
-            asked.append(self.path)
-            return super().do_GET()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        server.folder, server.asked = folder, asked
-        server.url = f"http://me:hunter2@127.0.0.1:{server.server_port}"
-        yield server
-        server.shutdown()
 
 
 def test_a_lock_holds_nothing_private_and_fetches_nothing_of_torch(plain, wheels, index, tmp_path):
@@ -213,6 +185,31 @@ def test_a_folders_dependencies_are_locked_also_through_an_included_lock(plain, 
     plain.ok("lock")
     assert pins(plain) == {"needed": "1.0"}
     assert plain.prints("import mine; print(mine.__file__)") == f"{plain.folder}/libs/mine/mine.py"
+
+
+def test_a_locked_url_wins_over_the_hosts_release(plain, wheels, stub_host, index, tmp_path):
+    source = tmp_path / "source"
+    source.mkdir()
+    (source / "forked.py").write_text("LOCKED = True")
+    (source / "pyproject.toml").write_text("[build-system]\nrequires = ['torch']")
+    (source / "setup.py").write_text(
+        "import setuptools; setuptools.setup(name='forked', version='1.0')"
+    )
+    git = ["git", "-C", source, "-c", "user.name=me", "-c", "user.email=me@example.com"]
+    for command in ("init -q -b my/fix", "add .", "commit -qm first"):
+        subprocess.run([*git, *command.split()], check=True)
+    wheel = make_wheel(index.folder, "patched", "1.0", code="LOCKED = True")
+    for name in ("forked", "patched"):
+        add_package(stub_host.site, name, "1.0", code="LOCKED = False")
+    urls = [f"git+{source.as_uri()}@my/fix#egg=forked", f"{index.url}/{wheel.name}?token=hunter2"]
+    plain.write("requirements/test.in", "\n".join(urls))
+    said = plain.ok("lock", "build")
+    assert plain.prints("import forked, patched; print(forked.LOCKED & patched.LOCKED)") == "True"
+    said += "".join(log.read_text() for log in plain.folder.glob(".gpubuild/logs/*"))
+    wheel.unlink()
+    said += plain.fails("clean", "build", XDG_CACHE_HOME=tmp_path / "xdg")
+    assert "404" in said
+    assert "hunter2" not in said
 
 
 def test_a_lock_is_for_the_hosts_python(plain, wheels, tmp_path, missing_tool):

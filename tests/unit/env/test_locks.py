@@ -7,7 +7,9 @@ import pytest
 
 from gpubuild.config import load_settings
 from gpubuild.env import declared
-from gpubuild.env.locks import Pinned, read_with_locks, stale_locks
+from gpubuild.env.lock_format import Direct, Header, lock_text
+from gpubuild.env.lock_inputs import direct_key, inputs_digest, is_direct, read_inputs
+from gpubuild.env.locks import Covered, Pinned, read_with_locks, stale_locks
 from gpubuild.locking.sources import project_name
 
 SAMPLE = Path(__file__).parents[2] / "projects" / "locked"
@@ -32,6 +34,16 @@ def edit(project, name, old, new):
     file.write_bytes(file.read_text().replace(old, new).encode())
 
 
+def lock_of_paths(project, name, text):
+    """Lock a .in file that needs no pins. Each path holds a package called `mine`."""
+    source = project / "requirements" / f"{name}.in"
+    source.write_text(text)
+    inputs = read_inputs(source, project, ENVIRON)
+    direct = [Direct(direct_key(e), "mine", ()) for e in inputs.wanted if is_direct(e)]
+    header = Header("3.11", inputs_digest(inputs), direct=tuple(direct))
+    source.with_suffix(".txt").write_text(lock_text(header, []))
+
+
 def test_format_1_gives_its_pins_with_the_sources_of_its_in_file(project):
     found = read_with_locks(project / "requirements/test.txt", project, {"TOKEN": "another"})
     pinned = {entry.name: entry for entry in found.wanted if isinstance(entry, Pinned)}
@@ -47,12 +59,16 @@ def test_format_1_gives_its_pins_with_the_sources_of_its_in_file(project):
         ("test.in", "--prefer-binary\n", "\ufeff"),
         ("test.in", "torch\nsecond-one[b,a]>=1,<3", "Second_One[a, b] <3, >=1\ntorch\ntorch"),
         ("test.txt", "\n", "\r\n"),
+        ("test.txt", "\n", "\r"),
+        ("test.txt", "gpubuild lock, format 1", "gpubuild\xa0lock,\xa0format\xa01"),
         ("test.txt", "# gpubuild lock", "# Copyright.\n# gpubuild lock"),
     ],
 )
 def test_how_a_file_is_written_does_not_matter(project, name, old, new):
     edit(project, name, old, new)
     assert problems(project) == []
+    edit(project, "shared.list", "first", "more")
+    assert "out of date" in problems(project)[0]
 
 
 @pytest.mark.parametrize(
@@ -88,6 +104,50 @@ def test_a_lock_is_checked_however_the_build_comes_to_it(project):
     assert "which is gone" in problems(project)[0]
 
 
+def test_a_lock_is_checked_and_installed_by_a_line_of_the_settings(project):
+    named = ["-r requirements/test.txt"]
+    early, _ = declared.before_build(project, {}, named, uses_torch_testing=False, environ=ENVIRON)
+    assert "remote" in {entry.name for entry in early.wanted}
+    edit(project, "test.in", "torch", "more")
+    assert "out of date" in problems(project, GPUBUILD_TEST_REQUIREMENTS=named[0])[0]
+
+
+@pytest.mark.parametrize("flag", ["-r", "-c"])
+def test_a_lock_that_a_lock_was_made_from_is_checked(project, flag):
+    lock_of_paths(project, "inner", "torch")
+    lock_of_paths(project, "test", f"{flag} inner.txt")
+    assert problems(project) == []
+    edit(project, "inner.in", "torch", "more")
+    assert "inner.txt is out of date" in problems(project)[0]
+
+
+def test_an_included_lock_with_no_pins_gives_its_paths(project):
+    lock_of_paths(project, "inner", "./libs/mine[fast] ; os_name == 'nt'")
+    lock_of_paths(project, "test", "-r inner.txt")
+    (project / "requirements.txt").write_text("-r requirements/inner.txt")
+    for file in ("requirements.txt", "requirements/test.txt"):
+        pinned, covered = read_with_locks(project / file, project, ENVIRON).wanted
+        assert (type(pinned), pinned.local_path) == (Pinned, project / "libs/mine")
+        assert (type(covered), covered.text) == (Covered, 'mine[fast]; os_name == "nt"')
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("./v1/mine", "./v2/mine"),
+        ("-e ../one/python", "-e ../other/python"),
+        ("mine @ git+file:///srv/mine@one/fix", "mine @ git+file:///srv/mine@other/fix"),
+        ("mine @ file:///srv/one/", "mine @ file:///srv/other/"),
+    ],
+)
+def test_a_path_counts_but_not_where_the_checkout_is(project, old, new):
+    lock_of_paths(project, "test", old)
+    moved = project.rename(project.with_name("elsewhere"))
+    assert problems(moved) == []
+    edit(moved, "test.in", old, new)
+    assert "out of date" in problems(moved)[0]
+
+
 def test_another_tools_lock_is_taken_as_it_is(project):
     edit(project, "test.txt", "# gpubuild lock", "# pip-compile")
     edit(project, "test.in", "torch", "more")
@@ -100,8 +160,9 @@ def test_pins_come_before_the_runner_when_the_projects_name_is_unknown(project):
     assert {"first", "pytest"} <= {entry.name for entry in early.wanted}
 
 
-def test_an_in_file_with_no_lock_is_pointed_out(project, capsys):
-    (project / "requirements/test.txt").unlink()
+@pytest.mark.parametrize("lose", [Path.unlink, lambda lock: lock.write_text("")])
+def test_an_in_file_with_no_lock_is_pointed_out(project, capsys, lose):
+    lose(project / "requirements/test.txt")
     declared.before_build(project, {}, None, uses_torch_testing=False, environ=ENVIRON)
     assert "test.in is not installed, as it has no lock" in capsys.readouterr().err
 

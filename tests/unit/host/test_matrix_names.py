@@ -1,7 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 
 from gpubuild.config import load_settings
-from gpubuild.host.matrix import entries_of
+from gpubuild.host.matrix import entries_of, unmet_channel
 
 NIGHTLY = "--pre torch torchvision --index-url https://download.pytorch.org/whl/nightly/cu130"
 
@@ -36,3 +38,21 @@ def test_an_entrys_variables_choose_it_alone(tmp_path):
     (tmp_path / "pyproject.toml").write_text("[tool.gpubuild]\nmatrix = ['torch==1', 'torch==2']")
     (entry,) = entries_of(["""torch>=2,<3 -f "/a, b/\U0001f525" """.strip()])
     assert load_settings(tmp_path, entry.variables).matrix == (entry.arguments,)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "version", "cuda", "hip", "unmet"),
+    [
+        ("--pre torch -i https://x/whl/nightly/cu130", "3.0.dev1+cu130", "13.0", None, None),
+        ("--pre torch --extra-index-url https://x/nightly/cu130", "2.0", "13.0", None, "nightly"),
+        ("torch==2.0 --index-url=https://x/whl/cu126", "2.0", "13.0", None, "cu126"),
+        ("torch==2.0 --index-url https://x/whl/cpu/", "2.0", "13.0", None, "cpu"),
+        ("torch==2.0 -i https://x/whl/cpu", "2.0", None, None, None),
+        ("torch -i https://x/whl/rocm7.0", "2.0+rocm7.0", None, "7.0.5", None),
+        ("torch -i https://x/whl/rocm7.0", "2.0", "13.0", None, "rocm7.0"),
+        ("torch==2.0 other --extra-index-url https://x/nightly/cpu", "2.0", "13.0", None, None),
+        ("--pre torch -i https://x/simple", "2.0", "13.0", None, None),
+    ],
+)
+def test_a_torch_must_be_of_the_kind_that_its_index_is_for(arguments, version, cuda, hip, unmet):
+    assert unmet_channel(arguments, SimpleNamespace(version=version, cuda=cuda, hip=hip)) == unmet
