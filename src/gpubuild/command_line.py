@@ -1,5 +1,6 @@
 """What the `gpubuild` command and the nox sessions share: running a session, and its last line."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -21,7 +22,9 @@ FOR_EACH_ENTRY = ("build", "test_gpu", "test_mock", "test", "test_multi_gpu")
 
 
 class CommandLine:
-    def __init__(self, root: Path, called_from: Path) -> None:
+    def __init__(self, root: Path, called_from: Path, pid: int | None = None) -> None:
+        """`pid` is the process that was given it, which under `nox --parallel` is not this one."""
+        self._pid = pid or os.getpid()
         self._root, self._called_from = root, called_from
         self._plain = Invocation(root, called_from)
         self._invocations: dict[Entry | None, Invocation] = {None: self._plain}
@@ -75,7 +78,7 @@ class CommandLine:
     def _reports(self) -> "MatrixReports":
         from gpubuild.matrix_reports import MatrixReports
 
-        return MatrixReports(Worktree(self._root.resolve()))
+        return MatrixReports(Worktree(self._root.resolve()), self._pid)
 
 
 def title_of(name: str, entry: Entry | None) -> str:

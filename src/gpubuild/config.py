@@ -13,6 +13,8 @@ from gpubuild.settings import Settings as Settings
 
 IMAGE_VARIABLE = "_GPUBUILD_IMAGE"
 """Inside a container, its image's name and id."""
+ENTRY_VARIABLE = "_GPUBUILD_ENTRY"
+"""The name of the matrix's entry that a session is for."""
 
 _PREFIX = "GPUBUILD_"
 _MERGED_TABLES = ("build_env", "test_env", "gpu_env")

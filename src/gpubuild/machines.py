@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
-from gpubuild.config import Settings, variable_for
+from gpubuild.config import ENTRY_VARIABLE, Settings, variable_for
 from gpubuild.devices.inventory import visible_gpus
 from gpubuild.devices.names import read_devices
 from gpubuild.devices.visibility import with_gpus_hidden
@@ -90,8 +90,10 @@ def for_checks(built: Built, mocking: Mocking) -> Machine:
 def to_repeat(
     session: str, gpus: Gpus, environ: Mapping[str, str], seed: int | None = None
 ) -> dict[str, str]:
-    names = [*map(variable_for, _SETTINGS_TO_REPEAT), HASH_SEED]
+    names = [*map(variable_for, _SETTINGS_TO_REPEAT), HASH_SEED, ENTRY_VARIABLE]
     variables = {name: environ[name] for name in names if environ.get(name)}
+    if environ.get(variable_for("matrix")) and ENTRY_VARIABLE not in variables:
+        variables[variable_for("matrix")] = "[]"  # Any other value would have given an entry.
     if gpus != "none" and session != "test_mock":
         variables[variable_for("gpu")] = gpus
     if seed is not None:

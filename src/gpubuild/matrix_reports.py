@@ -1,8 +1,10 @@
 """Keeping each matrix entry's reports, which the next entry's run would replace."""
 
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,19 +13,22 @@ from gpubuild.env.worktree import Worktree
 from gpubuild.files import signature
 from gpubuild.outcome import Outcome
 from gpubuild.running.model import work_folder
-from gpubuild.running.reporting.reports import clear_reports
+from gpubuild.running.reporting.reports import clear_reports, junit_copies
 from gpubuild.running.text import printable
 
 _JUNIT = "junit.xml"
 _COUNTS = ("tests", "failures", "errors", "skipped")
+_FORMAT = 1
+_COMMANDS_KEPT = 20  # Others may be taking turns with this one.
 
 
 class MatrixReports:
     """One command line's."""
 
-    def __init__(self, worktree: Worktree) -> None:
+    def __init__(self, worktree: Worktree, pid: int) -> None:
+        """`pid` is the process that was given the command line."""
         self._worktree = worktree
-        self._outcomes: dict[str, Outcome] = {}
+        self._identity = f"{os.uname().nodename} {pid} {_start_time(pid)}"
 
     @contextmanager
     def keeping(self, session: str, entry: str) -> Iterator[list[Outcome]]:
@@ -63,30 +68,50 @@ class MatrixReports:
         reports = self._worktree.reports
         with suppress(FileNotFoundError, shutil.Error):  # A socket or a pipe cannot be copied.
             shutil.copytree(work_folder(reports), work_folder(folder), symlinks=True)
-        self._outcomes[entry] = outcome
-        if len(self._outcomes) > 1:  # The last entry's reports must not speak for the others.
+        outcomes = self._all_outcomes(entry, outcome)
+        if len(outcomes) > 1:  # The last entry's reports must not speak for the others.
             clear_reports(reports)
-            cache.write_atomically(reports / _JUNIT, self._merged_junit())
-            cache.write_atomically(reports / "summary.md", self._summary())
+            junit = _merged_junit(reports, outcomes)
+            cache.write_atomically(reports / _JUNIT, junit)
+            cache.write_atomically(reports / "summary.md", _summary(outcomes))
+            for copy in {path for name in outcomes for path in junit_copies(reports / name)}:
+                if copy.is_file() and not copy.is_relative_to("/dev"):
+                    copy.write_text(junit, encoding="utf-8")
 
-    def _merged_junit(self) -> str:
-        merged = ElementTree.Element("testsuites", name="matrix")
-        for entry, outcome in self._outcomes.items():
-            for suite in _suites(self._worktree.reports / entry / _JUNIT, outcome):
-                suite.set("name", f"{entry} {suite.get('name')}")
-                for case in suite.iter("testcase"):
-                    case.set("classname", f"{entry}.{case.get('classname')}")
-                merged.append(suite)
-        for count in _COUNTS:
-            merged.set(count, str(sum(int(suite.get(count, 0)) for suite in merged)))
-        return ElementTree.tostring(merged, encoding="unicode") + "\n"
+    def _all_outcomes(self, entry: str, outcome: Outcome) -> dict[str, Outcome]:
+        """Adds this one to those of the command line's earlier entries."""
+        file = self._worktree.folder / "matrix.json"
+        commands = cache.load_state(file, _FORMAT) or {}
+        saved = commands.pop(self._identity, {}) | {entry: asdict(outcome)}
+        others = dict(list(commands.items())[-_COMMANDS_KEPT:])
+        cache.save_state(file, _FORMAT, others | {self._identity: saved})
+        return {name: Outcome(**fields) for name, fields in saved.items()}
 
-    def _summary(self) -> str:
-        failed = any(outcome.status for outcome in self._outcomes.values())
-        lines = [f"# The matrix {'failed' if failed else 'passed'}", ""]
-        for entry, outcome in self._outcomes.items():
-            lines.append(f"- [{entry}]({entry}/) {'failed' if outcome.status else 'passed'}")
-        return "\n".join(lines) + "\n"
+
+def _start_time(pid: int) -> int:
+    """A pid is used again."""
+    return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19])
+
+
+def _merged_junit(reports: Path, outcomes: Mapping[str, Outcome]) -> str:
+    merged = ElementTree.Element("testsuites", name="matrix")
+    for entry, outcome in outcomes.items():
+        for suite in _suites(reports / entry / _JUNIT, outcome):
+            suite.set("name", f"{entry} {suite.get('name')}")
+            for case in suite.iter("testcase"):
+                case.set("classname", f"{entry}.{case.get('classname')}")
+            merged.append(suite)
+    for count in _COUNTS:
+        merged.set(count, str(sum(int(suite.get(count, 0)) for suite in merged)))
+    return ElementTree.tostring(merged, encoding="unicode") + "\n"
+
+
+def _summary(outcomes: Mapping[str, Outcome]) -> str:
+    failed = any(outcome.status for outcome in outcomes.values())
+    lines = [f"# The matrix {'failed' if failed else 'passed'}", ""]
+    for entry, outcome in outcomes.items():
+        lines.append(f"- [{entry}]({entry}/) {'failed' if outcome.status else 'passed'}")
+    return "\n".join(lines) + "\n"
 
 
 def _copy(paths: list[Path], folder: Path) -> None:
@@ -96,9 +121,11 @@ def _copy(paths: list[Path], folder: Path) -> None:
 
 
 def _suites(junit: Path, outcome: Outcome) -> list[ElementTree.Element]:
-    if junit.exists():
-        return list(ElementTree.parse(junit).getroot())
+    suites = list(ElementTree.parse(junit).getroot()) if junit.exists() else []
+    is_red = any(int(suite.get(kind, 0)) for suite in suites for kind in ("failures", "errors"))
+    if suites and (is_red or not outcome.status):
+        return suites
     suite = ElementTree.Element("testsuite", name="gpubuild", tests="1", errors="1")
     case = ElementTree.SubElement(suite, "testcase", classname="gpubuild", name="problem 1")
     ElementTree.SubElement(case, "error", message=printable(outcome.error or "no report"))
-    return [suite]
+    return [*suites, suite]

@@ -23,7 +23,7 @@ _RUN_BY_DEFAULT = ("build", "test_gpu")
 
 def register_sessions() -> None:
     # nox has moved to the noxfile's folder by the time it loads that.
-    command_line = cache(lambda called_from: CommandLine(Path.cwd(), Path(called_from)))
+    command_line = cache(lambda called_from, pid: CommandLine(Path.cwd(), Path(called_from), pid))
     entries = _entries()
     # nox's sessions cannot share an env, so gpubuild makes its own. They share the worktree too.
     options: dict[str, Any] = {"venv_backend": "none"}
@@ -47,11 +47,13 @@ def _entries() -> list[Entry]:
         return []
 
 
-def _for_nox(name: str, command_lines: Callable[[str], CommandLine]) -> Callable[..., None]:
+def _for_nox(name: str, command_lines: Callable[[str, int], CommandLine]) -> Callable[..., None]:
     def perform(session: nox.Session, entry: Entry | None = None) -> None:
-        command_line = command_lines(session.invoked_from)
-        # nox acts on this option only in `session.run`, and has no public way to ask for it.
-        if session._runner.global_config.install_only and name != "build":
+        options = session._runner.global_config  # nox has no public way to ask for these.
+        pid = os.getppid() if getattr(options, "parallel_worker", False) else os.getpid()
+        command_line = command_lines(session.invoked_from, pid)
+        # nox acts on this option only in `session.run`.
+        if options.install_only and name != "build":
             if name not in FOR_EACH_ENTRY:
                 session.skip("--install-only is set")
             _for_nox("build", command_lines)(session, entry)

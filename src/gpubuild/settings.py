@@ -63,7 +63,7 @@ class Settings:
             "matrix",
             values.read_torches,
             "A list of values for `torch`, each of which gets [sessions of its "
-            "own](locks.md#the-torch-matrix).",
+            "own](locks.md#the-torch-matrix). It wins over `host` and `torch`. `[]` turns it off.",
         ),
     )
     cache_bytes: int = field(
@@ -167,7 +167,8 @@ class Settings:
             "test.requirements",
             values.read_words,
             "Requirements files (`.txt`, `.in`) or single requirements, used in place of the "
-            "[usual files](building.md#requirements).",
+            "[usual files](building.md#requirements). A `.in` file stands for its "
+            "[lock](locks.md), if it has one.",
         ),
     )
     test_args: tuple[str, ...] = field(

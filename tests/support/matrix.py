@@ -15,11 +15,15 @@ def test_built_for_it():
 """
 
 
+def make_torch(folder, version):
+    """It lends its host the setuptools and pytest of these tests."""
+    with zipfile.ZipFile(make_wheel(folder, "torch", version), "a") as wheel:
+        wheel.writestr("tools.pth", sysconfig.get_path("purelib"))
+
+
 def matrix_variables(folder):
-    """Each torch lends its host the setuptools and pytest of these tests."""
     for version in ("1.0", "2.0"):
-        with zipfile.ZipFile(make_wheel(folder / "wheels", "torch", version), "a") as wheel:
-            wheel.writestr("tools.pth", sysconfig.get_path("purelib"))
+        make_torch(folder / "wheels", version)
     return {
         "GPUBUILD_CACHE_DIR": folder / "cache",
         "PIP_NO_INDEX": 1,

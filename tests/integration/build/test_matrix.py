@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.matrix import matrix_repo, matrix_variables
+from support.matrix import make_torch, matrix_repo, matrix_variables
 from support.repos import TOOLS
 from support.stubs import StubHost, make_wheel
 
@@ -34,13 +34,18 @@ def report_of(repo, entry):
 
 def test_each_entry_has_its_own_torch_build_and_reports(repo):
     repo.append("tests/test_value.py", "def test_is_new(): assert torch.__version__ == '2.0'")
-    said = repo.fails("-s", "build", "test", "--", "-n0", tool="nox")
+    said = repo.fails("-s", "build", "test", "--", "-n0", "--junitxml=mine.xml", tool="nox")
     assert "test(torch-1.0): aborted" in said
     assert "test(torch-2.0): success" in said
     assert [report_of(repo, f"torch-{v}")["passed"] for v in ("1.0", "2.0")] == [False, True]
     merged = ElementTree.parse(repo.folder / ".gpubuild/reports/junit.xml").getroot()
     assert (merged.get("tests"), merged.get("failures")) == ("4", "1")
+    assert ElementTree.parse(repo.folder / "mine.xml").getroot().attrib == merged.attrib
     assert not (repo.folder / ".gpubuild/reports/report.json").exists()
+    tests = report_of(repo, "torch-1.0")["lanes"][0]["tests"]
+    (command,) = (test["reproduce"] for test in tests if "reproduce" in test)
+    assert command.endswith(" gpubuild 'test(torch-1.0)' -- tests/test_value.py::test_is_new")
+    assert "MATRIX" not in command
 
     assert repo.prints("import torch; print(torch.__version__)") == "1.0"
     repo.replace("setup.py", "setup(", "assert torch.__version__ != '1.0', 'too old'\nsetup(")
@@ -60,10 +65,31 @@ def test_no_other_torch_can_stand_in_for_an_entrys(repo, variables):
         assert "in place of the matrix's torch" in repo.fails("test(torch-2.0)", **where)
 
 
-def test_an_entry_that_is_not_pinned_tells_its_age(repo, variables):
+def test_under_nox_parallel_the_reports_hold_every_entry(repo):
+    repo.append("noxfile.py", "\nimport nox\n@nox.session(python=False)\ndef lint(session): pass")
+    repo.append("tests/test_value.py", "def test_is_new(): assert torch.__version__ == '2.0'")
+    options = ["--parallel=2", "--allow-parallel"]
+    result = repo.run(*options, "-s", "lint", "test", "--", "-n0", tool="nox")
+    assert result.returncode == 1
+    assert "ignoring --parallel" not in result.stderr
+    merged = ElementTree.parse(repo.folder / ".gpubuild/reports/junit.xml").getroot()
+    assert (merged.get("tests"), merged.get("failures")) == ("4", "1")
+    repo.ok("test(torch-2.0)", "--", "-n0")
+    assert report_of(repo, "")["passed"]
+
+
+def test_a_nightly_is_never_a_release_and_tells_its_age(repo, variables, index):
     before = set(variables["GPUBUILD_CACHE_DIR"].glob("hosts/*/install.log"))
-    matrix = {"GPUBUILD_MATRIX": "--pre torch -i http://me:hunter2@127.0.0.1:1/nightly/cpu"}
+    matrix = {
+        "GPUBUILD_MATRIX": f"--pre torch -i {index.url}/nightly/cpu",
+        "PIP_NO_INDEX": 0,
+        "PIP_CONFIG_FILE": os.devnull,
+    }
+    assert "asks for a nightly torch, and pip installed 2.0" in repo.fails("build", **matrix)
+    (index.folder / "nightly/cpu").mkdir(parents=True)
+    make_torch(index.folder / "nightly/cpu/torch", "4.0.dev20300101+cpu")
     said = repo.ok("build", **matrix)
+    assert "torch 4.0.dev20300101+cpu" in said
     assert "build(torch-nightly-cpu)" in said
     (log,) = set(variables["GPUBUILD_CACHE_DIR"].glob("hosts/*/install.log")) - before
     assert "hunter2" not in said + log.read_text()

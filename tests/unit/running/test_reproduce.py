@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from gpubuild.host.matrix import entries_of
+from gpubuild.machines import to_repeat
 from gpubuild.running.records import LaneRecord, Place, Result
 from gpubuild.running.reporting.reproduce import Reported, reproducing_command
 
@@ -106,3 +108,14 @@ def test_a_script_is_repeated_in_the_projects_folder(tmp_path):
     project.mkdir()
     command = pasted("pwd", project, here=tmp_path, lane="scripts")[4:]
     assert Path(subprocess.check_output(command, cwd=tmp_path, text=True).strip()).samefile(project)
+
+
+def test_a_matrix_that_was_turned_off_stays_off():
+    assert to_repeat("test", "none", {"GPUBUILD_MATRIX": "[ ]"}) == {"GPUBUILD_MATRIX": "[]"}
+
+
+def test_an_entry_is_named_and_its_arguments_are_not(tmp_path):
+    (entry,) = entries_of(["torch -i https://me:hunter2@example.com/cpu"])
+    variables = to_repeat("test", "none", entry.variables)
+    assert "hunter2" not in str(variables)
+    assert pasted("a.py::b", tmp_path, **variables)[2:] == ["test(torch-cpu)", "--", "a.py::b"]

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from gpubuild import cache, console, process
-from gpubuild.config import IMAGE_VARIABLE, KEYS, Settings, variable_for
+from gpubuild.config import ENTRY_VARIABLE, IMAGE_VARIABLE, KEYS, Settings, variable_for
 from gpubuild.devices import leases
 from gpubuild.devices.visibility import MASKS
 from gpubuild.env.worktree import Worktree
@@ -25,6 +25,7 @@ ORDERS, RECEIPT, TETHER = "orders.json", "receipt.json", "tether"
 _GITHUB_FILES = ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT")
 _FORWARDED = (
     *map(variable_for, KEYS),
+    ENTRY_VARIABLE,
     *("CI", "GITHUB_ACTIONS", "GITHUB_WORKSPACE", *_GITHUB_FILES),
     "_GPUBUILD_NESTED",  # Or both gpubuilds would report to GitHub.
     *("NO_COLOR", "PYTHONHASHSEED"),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gpubuild import cache
 from gpubuild.errors import GpubuildError
+from gpubuild.running.model import work_folder
 from gpubuild.running.records import LaneRecord
 from gpubuild.running.reporting.json_report import report_json
 from gpubuild.running.reporting.junit import junit_xml
@@ -16,15 +17,22 @@ from gpubuild.running.reporting.reproduce import Reported
 from gpubuild.running.reporting.totals import terminal_table
 from gpubuild.running.verdict import Verdict
 
-__all__ = ["Reported", "clear_reports", "terminal_table", "write_reports"]
+__all__ = ["Reported", "clear_reports", "junit_copies", "terminal_table", "write_reports"]
 
 _JUNIT, _JSON, _SUMMARY, _PAGE = "junit.xml", "report.json", "summary.md", "report.html"
+_COPIES = "junit-copies.json"
 
 
 def clear_reports(reports: Path) -> None:
     """Remove the last run's reports, so that a run that dies early leaves none to be believed."""
     for name in (_JUNIT, _JSON, _SUMMARY, _PAGE):
         cache.remove(reports / name)
+
+
+def junit_copies(reports: Path) -> list[Path]:
+    """Where else the last run wrote its JUnit file, as pytest's --junitxml asked."""
+    state = cache.load_state(work_folder(reports) / _COPIES, 1)
+    return list(map(Path, state["paths"])) if state else []
 
 
 def write_reports(
@@ -43,7 +51,10 @@ def write_reports(
     try:
         for path, parts in files.items():
             _write_atomically(path, parts)
-        for path in {Path(name) for lane in lanes for name in lane.junit_paths}:
+        copies = sorted({name for lane in lanes for name in lane.junit_paths})
+        if copies:
+            cache.save_state(work_folder(reports) / _COPIES, 1, {"paths": copies})
+        for path in map(Path, copies):
             # In place: it may be a link or /dev/stdout.
             _write(path, junit_xml(run.session, lanes, verdict))
     except OSError as error:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpubuild.config import variable_for
+from gpubuild.config import ENTRY_VARIABLE, variable_for
 from gpubuild.running.records import SCRIPTS, LaneRecord, Result
 
 # What xdist's `--dist loadgroup` adds to an id, and pytest then cannot find.
@@ -36,6 +36,8 @@ def reproducing_command(run: Reported, lane: LaneRecord, result: Result) -> str:
         session, arguments = run.session, _test(run, lane, result.id)
         if session == "test_multi_gpu" and result.place.device:
             variables[variable_for("test.devices")] = result.place.device
+    if entry := variables.pop(ENTRY_VARIABLE, None):
+        session = _quoted(f"{session}({entry})")
     words = [f"{name}={_quoted(value)}" for name, value in variables.items()]
     words += ["gpubuild", session, *["--"] * bool(arguments), *map(_quoted, arguments)]
     return " ".join(words)
