@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpubuild.config import variable_for
-from gpubuild.errors import GpubuildError
+from gpubuild.errors import GpubuildError, build_failed_earlier
 from gpubuild.outcome import INTERRUPTED, Outcome
 from gpubuild.running.session_settings import settings_for
 from gpubuild.situation import Situation
@@ -22,7 +22,7 @@ class ContainedSessions:
         here, worktree = self._here, self._here.worktree
         self.prepare(name)
         if self._build_failed:
-            raise GpubuildError("not run, because the build failed", fix="see the error above")
+            raise build_failed_earlier()
         self._build_failed = name == "build"
         settings = settings_for(name, here.settings)
         with exchange_folder(worktree.root) as folder:

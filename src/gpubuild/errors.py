@@ -19,3 +19,7 @@ class GpubuildError(Exception):
         for label, text in rows:
             lines.append(f"  {label:<{width}}" + text.replace("\n", "\n  " + " " * width))
         return "\n".join(lines)
+
+
+def build_failed_earlier() -> GpubuildError:
+    return GpubuildError("not run, because the build failed", fix="see the error above")

@@ -16,7 +16,7 @@ from gpubuild.config import Settings, load_settings
 from gpubuild.devices.inventory import DriverError, Gpu
 from gpubuild.devices.visibility import MASKS
 from gpubuild.env.worktree import Worktree
-from gpubuild.errors import GpubuildError
+from gpubuild.errors import GpubuildError, build_failed_earlier
 from gpubuild.host.discovery import find_host
 from gpubuild.host.gpus import real_gpus
 from gpubuild.host.model import Host
@@ -53,7 +53,7 @@ class Situation:
     @github.folded("build")
     def built(self, settings: Settings | None = None) -> "Plan":
         if self._build_failed:
-            raise GpubuildError("not run, because the build failed", fix="see the error above")
+            raise build_failed_earlier()
         self._build_failed = True
         # Asking the host and the driver is mostly waiting, which these imports can fill.
         importing = threading.Thread(target=import_module, args=["gpubuild.building.build"])

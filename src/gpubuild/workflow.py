@@ -52,6 +52,10 @@ class Invocation:
             failure = error
         except OSError as error:
             failure = explained(error)
+        if session is Invocation.doctor:
+            from gpubuild.doctor.session import report_failure
+
+            report_failure(failure, arguments)
         console.show_error(failure)
         return Outcome(1, error=failure.message)
 

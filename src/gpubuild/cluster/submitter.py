@@ -12,7 +12,7 @@ from gpubuild.cluster.messages import Account, Handover, Request
 from gpubuild.cluster.progress import LogRelay, TestProgress
 from gpubuild.cluster.waiting import UNNEEDED, wait_for
 from gpubuild.config import Settings, variable_for
-from gpubuild.errors import GpubuildError
+from gpubuild.errors import GpubuildError, build_failed_earlier
 from gpubuild.files import list_files, signature
 from gpubuild.lane_sessions import describe_run, testing
 from gpubuild.launch import ledger, slurm_jobs
@@ -89,7 +89,7 @@ class Submitter:
             self._handovers[key] = None
             self._handovers[key] = self._built_in_job(session)
         if (built := self._handovers[key]) is None:
-            raise GpubuildError("not run, because the build failed", fix="see the error above")
+            raise build_failed_earlier()
         return built
 
     def _builds_here(self, settings: Settings) -> bool:

@@ -57,7 +57,12 @@ def report_failure(failure: GpubuildError, arguments: Sequence[str]) -> None:
 
 def _own(arguments: Sequence[str]) -> list[str]:
     """Every session gets the same arguments, so the rest may be pytest's."""
-    own = [word for word in arguments if word in _OPTIONS or _REPORT.fullmatch(word)]
+    own = [
+        word
+        for before, word in zip(["", *arguments], arguments, strict=False)
+        if word in _OPTIONS
+        or (_REPORT.fullmatch(word) and (before in _OPTIONS or not before.startswith("-")))
+    ]
     if others := [word for word in arguments if word not in own]:
         console.warn(f"doctor ignores {shlex.join(others)}: it takes {_USAGE}")
     return own

@@ -44,8 +44,8 @@ def torch() -> "dict[str, object]":
     return {
         "version": str(module.__version__),
         "git_revision": getattr(version, "git_version", None) or "",
-        "cuda": getattr(version, "cuda", None),
-        "hip": getattr(version, "hip", None),
+        "cuda": str(getattr(version, "cuda", None) or "") or None,
+        "hip": str(getattr(version, "hip", None) or "") or None,
         "cxx11_abi": bool(getattr(native, "_GLIBCXX_USE_CXX11_ABI", True)),
         # torch.cuda.get_arch_list() would start the driver, and is empty with no GPU.
         "archs": getattr(native, "_cuda_getArchFlags", str)() or "",

@@ -33,16 +33,20 @@ def test_every_fault_is_shown_at_once_and_nothing_is_written_or_compiled(patient
 
 def test_json_is_all_of_stdout_under_nox_too(patient):
     patient.write("noxfile.py", "import gpubuild\ngpubuild.register()\n")
-    by_nox = patient.run("-s", "doctor", "--", "--json", "-k", "x", tool="nox")
+    by_nox = patient.run("-s", "doctor", "--", "--json", "--report-log", "x.json", tool="nox")
     direct = patient.run("doctor", "--json")
     assert (by_nox.returncode, direct.returncode) == (0, 0)
     assert json.loads(by_nox.stdout)["facts"] == json.loads(direct.stdout)["facts"]
-    assert "doctor ignores -k x" in by_nox.stderr
+    assert "doctor ignores --report-log x.json" in by_nox.stderr
 
 
 @pytest.mark.parametrize(
     ("variables", "cause"),
-    [({"GPUBUILD_GPU": "fast"}, "GPUBUILD_GPU"), ({"GPUBUILD_HOST": "/nowhere"}, "not a Python")],
+    [
+        ({"GPUBUILD_GPU": "fast"}, "GPUBUILD_GPU"),
+        ({"GPUBUILD_CONTAINER_IMAGE": "any"}, "no container engine"),
+        ({"GPUBUILD_HOST": "/nowhere"}, "not a Python"),
+    ],
 )
 def test_what_ends_the_examination_is_a_finding_too(patient, variables, cause):
     result = patient.run("doctor", "--json", **variables)
