@@ -20,6 +20,7 @@ Environ = Mapping[str, str]
 
 _INTERRUPT_GRACE_SECONDS = 5
 _LIMIT_GRACE_SECONDS = 20  # Enough for a gpubuild to end its own commands and write its reports.
+_KILL_SECONDS = 3
 _TAIL_LINES = 15
 _TAIL_BYTES = 8192
 
@@ -216,15 +217,17 @@ def _session(
 ) -> Iterator["subprocess.Popen[bytes]"]:
     streams.setdefault("stdin", subprocess.DEVNULL)
     child = _start(command, env, cwd, start_new_session=True, **streams)
-    with child:
+    try:
         reaper.watch(child.pid)
-        try:
-            yield child
-        except KeyboardInterrupt:
-            _interrupt(child)
-            raise
-        finally:
-            reaper.end(child.pid)
+        yield child
+    except KeyboardInterrupt:
+        _interrupt(child)
+        raise
+    finally:
+        reaper.end(child.pid)
+        # One that is stuck in a driver, or on a dead mount, survives a kill.
+        if child.returncode is None and not ends_within(child, _KILL_SECONDS):
+            console.warn(f"could not end {command[0]}: process {child.pid} outlasts a kill")
 
 
 def _interrupt(child: "subprocess.Popen[bytes]") -> None:

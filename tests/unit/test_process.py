@@ -4,7 +4,7 @@ import sys
 import psutil
 import pytest
 
-from gpubuild import process
+from gpubuild import process, reaper
 from gpubuild.cache import cached_folder
 
 
@@ -50,3 +50,15 @@ def test_a_cached_folder_that_was_left_half_made_is_made_again(tmp_path):
     folder = cached_folder(tmp_path, "kind", "key", lambda folder: (folder / "whole").touch())
     assert cached_folder(tmp_path, "kind", "key", fail) == folder
     assert [name for name in os.listdir(folder) if name[0] != "."] == ["whole"]
+
+
+def test_a_command_that_outlasts_a_kill_does_not_hold_up_its_timeout(monkeypatch, capsys):
+    spared = []
+    monkeypatch.setattr(process, "_KILL_SECONDS", 0.05)
+    with monkeypatch.context() as patch:
+        patch.setattr(reaper, "end", spared.append)
+        with pytest.raises(process.CommandTimeout):
+            process.capture(["sleep", "20"], timeout=0.05)
+    assert reaper.is_alive(*spared)
+    reaper.end(*spared)
+    assert f"process {spared[0]} outlasts a kill" in capsys.readouterr().err
