@@ -46,6 +46,38 @@ def test_a_flaky_test_does_not_hide_a_plugins_own_failure(project, workers):
     assert project.outcomes()["test_flaky"] == "flaky"
 
 
+@pytest.mark.parametrize(
+    ("hook", "action", "workers"),
+    [
+        ("sessionfinish(session)", "session.exitstatus = 1", None),
+        ("sessionfinish(session)", "session.exitstatus = session.exitstatus or 1", 1),
+        ("sessionfinish()", "pytest.exit('a leak', returncode=1)", None),
+        ("sessionfinish()", "assert not 'a leak'", None),
+        ("sessionfinish()", "assert not 'a leak'", 1),
+        ("unconfigure()", "os._exit(1)", None),
+    ],
+)
+def test_a_flaky_test_does_not_hide_a_conftests_failure(project, hook, action, workers):
+    project.set(retries=1)
+    project.write(
+        test_it=FAILS_ONCE + "def test_other(): torch.leaked = True",
+        conftest=f"def pytest_{hook}:\n    if hasattr(torch, 'leaked'): {action}",
+    )
+    verdict = project.run(workers=workers)
+    assert project.outcomes() == {"test_flaky": "flaky", "test_other": "passed"}
+    assert not verdict.passed
+    assert "failed pytest after the last test" in verdict.summary
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+def test_a_conftest_that_forgives_a_status_leaves_a_flaky_run_green(project, workers):
+    project.set(retries=1)
+    project.write(
+        test_it=FAILS_ONCE, conftest="def pytest_sessionfinish(session): session.exitstatus = 0"
+    )
+    assert project.run(workers=workers).passed
+
+
 def test_ids_that_differ_in_each_process_end_the_run(project):
     project.write(
         test_it="""

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from gpubuild.plugin.activity import ActivityWatcher
+from gpubuild.plugin.ending import Ending
 from gpubuild.plugin.evidence import Evidence
 from gpubuild.plugin.files import FileSelector
 from gpubuild.plugin.forking import ForkExplainer
@@ -40,6 +41,7 @@ def join_session(
     worker = events.MAIN if device is None else os.environ["PYTEST_XDIST_WORKER"]
     register(Evidence(stream, worker, device or orders.device))
     register(recorder := Recorder(stream, config))
+    register(Ending(stream))
     register(LaneSelector(stream, orders, parser, getattr(options, "dist", "no")))
     register(FileSelector(orders, parser))
     if orders.gpus != "none":

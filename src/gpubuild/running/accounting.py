@@ -40,7 +40,7 @@ def account_for(record: LaneRecord, passes: Sequence[Pass]) -> None:
     record.uncollected = list(uncollected.values())
     record.problems += problems.values()
     if not (record.problems or any(result.outcome in FAILING for result in record.results)):
-        record.problems += _unchecked_limits(first_tries)
+        record.problems += _unchecked_limits(first_tries) or _failures_after_tests(passes)
     record.cut_short = bool(lost) or any(
         one.stops or one.all_of(events.Broken) or not one.streams for one in passes
     )
@@ -171,6 +171,26 @@ def _unchecked_limits(passes: Sequence[Pass]) -> list[GpubuildError]:
     ]
 
 
+def _failures_after_tests(passes: Sequence[Pass]) -> list[GpubuildError]:
+    """Those that the exit status of a failed test covered, until that test passed."""
+    if not any(
+        one.all_of(events.Overruled) or (one.status == _TESTS_FAILED and not _died_in_test(one))
+        for one in passes
+        if not one.lost
+    ):
+        return []
+    return [
+        GpubuildError(
+            "a conftest or a plugin failed pytest after the last test",
+            fix=f"{_SEE_OUTPUT}, and look for a hook that raises or sets session.exitstatus",
+        )
+    ]
+
+
+def _died_in_test(one: Pass) -> bool:
+    return any(result.cause for result in one.results if result.place.worker == events.MAIN)
+
+
 def _deaths(one: Pass) -> Iterator[GpubuildError]:
     assert one.status is not None
     quiet = (
@@ -203,7 +223,7 @@ def _early_stops(one: Pass) -> list[GpubuildError]:
 
 def _unexplained_statuses(one: Pass) -> list[GpubuildError]:
     """pytest may fail for reasons that no result shows, such as too little coverage."""
-    if any(result.cause for result in one.results if result.place.worker == events.MAIN):
+    if _died_in_test(one):
         return []
     outcomes = {result.outcome for result in one.results}
     outcomes |= {module.outcome for module in one.all_of(events.NotCollected)}
@@ -214,7 +234,8 @@ def _unexplained_statuses(one: Pass) -> list[GpubuildError]:
         explained.add(_TESTS_FAILED)
     if not one.results:
         explained.add(_NO_TESTS)
-    statuses = [one.status, *(end.status for end in one.all_of(events.Ended))]
+    own = _TESTS_FAILED if one.status == events.FAILED_IN_GOOD_ORDER else one.status
+    statuses = [own, *(end.status for end in one.all_of(events.Ended))]
     return [
         GpubuildError(f"pytest itself failed ({process.describe_status(status)})", fix=_SEE_OUTPUT)
         for status in dict.fromkeys(statuses)

@@ -18,6 +18,8 @@ Cause = Literal["", "crash", "timeout", "cuda-error"]
 INTERNAL_ERROR = "pytest had an internal error"
 MAIN = "main"
 """The name of the process that gpubuild starts, as against xdist's workers."""
+FAILED_IN_GOOD_ORDER = 81
+"""The exit status in place of pytest's 1, which an uncaught exception gives too."""
 
 # Beside each stream: the stacks of a crash or a hang, and what pytest has captured and not shown.
 STACKS, STDOUT, STDERR = ".stacks", ".stdout", ".stderr"
@@ -204,6 +206,11 @@ class Ended:
     """A failure was counted that is no test's, as pytest-cov does for too little coverage."""
 
 
+@dataclass(frozen=True)
+class Overruled:
+    """After the last test, a conftest or a plugin set a failing exit status, or raised."""
+
+
 Event = (
     Began
     | WantsJunit
@@ -228,6 +235,7 @@ Event = (
     | Died
     | Unchecked
     | Ended
+    | Overruled
 )
 _EVENT_TYPES = {kind.__name__: kind for kind in get_args(Event)}
 
