@@ -2,6 +2,8 @@
 //   STAND_IN_CARDS   "mixed" (big, small, big by bus; CUDA puts both big ones first) or "sliced"
 //                    (cards 0 and 2 have two MIG slices each, and card 1 has none)
 //   STAND_IN_FAULT   "hang", "crash", "no-memory", "forbidden", or the status that init returns
+//   STAND_IN_LOST    the status that card 1 answers with
+//   STAND_IN_MODES   a digit for each card: its compute mode
 //   STAND_IN_CUINIT  the status that cuInit returns
 //   STAND_IN_CUDA    the driver's CUDA version, as in 13000
 #include <signal.h>
@@ -44,6 +46,7 @@ int nvmlDeviceGetCount_v2(unsigned* count) {
 }
 int nvmlDeviceGetHandleByIndex_v2(unsigned card, void** handle) {
   *handle = (void*)(intptr_t)(card + 1);
+  if (card == 1) return number("STAND_IN_LOST");
   return card == 0 && is("STAND_IN_FAULT", "forbidden") ? kNoPermission : 0;
 }
 int nvmlDeviceGetUUID(void* handle, char* text, unsigned size) {
@@ -74,6 +77,11 @@ int nvmlDeviceGetComputeRunningProcesses_v3(void* handle, unsigned* count, struc
   if (!list) return kInsufficientSize;
   list[0] = (struct Process){getppid(), 70ULL << 30};
   list[1] = (struct Process){1U << 30, ~0ULL};
+  return 0;
+}
+int nvmlDeviceGetComputeMode(void* handle, int* mode) {
+  if (!getenv("STAND_IN_MODES")) return kNotSupported;
+  *mode = getenv("STAND_IN_MODES")[card_of(handle)] - '0';
   return 0;
 }
 int nvmlDeviceGetMigMode(void* handle, unsigned* current, unsigned* pending) {

@@ -48,6 +48,8 @@ class Gpu:
     users: tuple[User, ...] = field(default=(), compare=False)
     rocr_id: str | None = field(default=None, compare=False)
     """What ROCR_VISIBLE_DEVICES calls an AMD GPU. An NVIDIA one has none."""
+    most_processes: int | None = field(default=None, compare=False)
+    """What its compute mode allows, if that is a limit: 1 or 0."""
 
     @property
     def is_slice(self) -> bool:
@@ -66,7 +68,11 @@ def visible_gpus(
     if sys.platform != "linux" or (mask is not None and not mask_entries(mask)):
         return ()
     cards = _ask_driver(environ, "nvml", _pynvml_folder(), timeout=timeout)
+    broken = [card for card in cards if "error" in card]
+    cards = [card for card in cards if "error" not in card]
     gpus = [gpu for card in cards for gpu in _usable_parts(card)]
+    if broken and not (mask and _names_only(gpus, _naming_slices(mask, cards))):
+        raise _broken_card_error(broken, gpus)
     if not gpus:
         return ()
     for stub in stub_libraries(environ):
@@ -130,6 +136,25 @@ def _gpu(answer: Mapping[str, Any]) -> Gpu:
         index=answer.get("index"),
         free_bytes=answer.get("free_bytes"),
         users=tuple(User(*user) for user in answer.get("users", ())),
+        most_processes=answer.get("most_processes"),
+    )
+
+
+def _names_only(gpus: list[Gpu], mask: str) -> bool:
+    """An index does not count: there is no telling whether CUDA gives a broken card one."""
+    selected = select_by_mask(mask, [gpu.uuid for gpu in gpus], in_cuda_order=False)
+    return selected is not None and len(selected) == len(mask_entries(mask))
+
+
+def _broken_card_error(broken: list[dict[str, Any]], working: list[Gpu]) -> DriverError:
+    others = f"to use the others, name them in CUDA_VISIBLE_DEVICES by UUID\n{_GO_WITHOUT}"
+    return DriverError(
+        f"GPU {broken[0]['index']} does not work",
+        details=[
+            *((f"GPU {card['index']}", card["error"]) for card in broken),
+            *(("working", f"{gpu.uuid} ({gpu.name})") for gpu in working),
+        ],
+        fix=f"look for an Xid in `dmesg`, and reboot\n{others if working else _GO_WITHOUT}",
     )
 
 

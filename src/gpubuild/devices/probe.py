@@ -31,13 +31,19 @@ def ask_nvml(pynvml_folder: str) -> Answer:
 
     try:
         pynvml.nvmlInit()
-        gpus = [_nvml_gpu(pynvml, index) for index in range(pynvml.nvmlDeviceGetCount())]
+        count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
         return {
             "error": str(error),
             "not_loaded": error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED,
             "library": _loaded("libnvidia-ml"),
         }
+    gpus = []
+    for index in range(count):
+        try:
+            gpus.append(_nvml_gpu(pynvml, index))
+        except pynvml.NVMLError as error:  # Such as one that has fallen off the bus.
+            gpus.append({"index": index, "error": str(error)})
     return {"gpus": [gpu for gpu in gpus if gpu]}
 
 
@@ -51,7 +57,22 @@ def _nvml_gpu(nvml: Any, index: int) -> Answer | None:
         sliced = nvml.nvmlDeviceGetMigMode(handle)[0] == nvml.NVML_DEVICE_MIG_ENABLE
     except (nvml.NVMLError_NotSupported, nvml.NVMLError_FunctionNotFound):
         sliced = False
-    return {**card, "index": index, "slices": _nvml_slices(nvml, handle, card) if sliced else None}
+    if sliced:
+        return {**card, "index": index, "slices": _nvml_slices(nvml, handle, card)}
+    return {**card, "index": index, "slices": None, "most_processes": _most_processes(nvml, handle)}
+
+
+def _most_processes(nvml: Any, handle: Any) -> int | None:
+    try:
+        mode = nvml.nvmlDeviceGetComputeMode(handle)
+    except (nvml.NVMLError_NotSupported, nvml.NVMLError_FunctionNotFound):
+        return None
+    if mode == nvml.NVML_COMPUTEMODE_PROHIBITED:
+        return 0
+    # Under MPS, its server is the one process, and any number of clients go through it.
+    pipes = os.environ.get("CUDA_MPS_PIPE_DIRECTORY") or "/tmp/nvidia-mps"
+    is_shared = mode == nvml.NVML_COMPUTEMODE_DEFAULT or os.path.exists(f"{pipes}/control")
+    return None if is_shared else 1
 
 
 def _nvml_slices(nvml: Any, card_handle: Any, card: Answer) -> list[Answer]:

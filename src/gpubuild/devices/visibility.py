@@ -6,6 +6,7 @@ from typing import Protocol
 
 MASKS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 
+_SLURM_GRANTS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 # CUDA reads an index as strtoul does, and so ignores whatever follows the digits.
 _INDEX = re.compile(r"\+?[0-9]+")
 
@@ -42,6 +43,17 @@ def showing(gpus: Sequence[Named]) -> dict[str, str]:
 
 def with_gpus_hidden(environ: Mapping[str, str]) -> dict[str, str]:
     return {**environ, **showing(())}
+
+
+def has_granted_gpus(environ: Mapping[str, str]) -> bool:
+    """In a Slurm job with no grant, the mask is unset and every GPU of the node may be in reach."""
+    return any(map(environ.get, _SLURM_GRANTS)) or environ.get("SLURM_GPUS_ON_NODE", "0") != "0"
+
+
+def job_without_choice(environ: Mapping[str, str]) -> str | None:
+    """The id of the present Slurm job, if neither a grant nor a mask says which GPUs are its."""
+    is_chosen = any(map(environ.get, MASKS)) or has_granted_gpus(environ)
+    return None if is_chosen else environ.get("SLURM_JOB_ID")
 
 
 def mask_entries(mask: str) -> list[int | str]:

@@ -1,8 +1,11 @@
 """The real GPUs that the host's torch can use."""
 
 from collections.abc import Mapping
+from functools import cache
 
+from gpubuild import console
 from gpubuild.devices.inventory import Gpu, visible_gpus
+from gpubuild.devices.visibility import job_without_choice
 from gpubuild.host.model import Host
 
 
@@ -10,5 +13,20 @@ def real_gpus(host: Host, environ: Mapping[str, str], *, in_order: bool = False)
     if host.torch.hip:
         from gpubuild.devices.rocm import rocm_gpus
 
-        return rocm_gpus(host.python, environ)
-    return visible_gpus(environ, in_cuda_order=in_order) if host.torch.cuda else ()
+        gpus = rocm_gpus(host.python, environ)
+    else:
+        gpus = visible_gpus(environ, in_cuda_order=in_order) if host.torch.cuda else ()
+    if gpus and (job := job_without_choice(environ)):
+        _warn_once_of_no_grant(job, len(gpus))
+    return gpus
+
+
+@cache
+def _warn_once_of_no_grant(job: str, count: int) -> None:
+    """Not an error: where Slurm does not manage the GPUs, no job has a grant."""
+    console.warn(
+        f"Slurm granted job {job} no GPU on this machine, so the {count} in reach may be another "
+        "job's, and tests will use them all the same",
+        fix="ask for GPUs, as in `--gres=gpu:1`; if Slurm does not manage them here, name yours "
+        "in CUDA_VISIBLE_DEVICES",
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpubuild import cache
 from gpubuild.devices import leases
-from gpubuild.devices.capacity import room_for_workers
+from gpubuild.devices.capacity import is_closed, room_for_workers
 from gpubuild.devices.inventory import Gpu
 from gpubuild.devices.names import RUN_DEVICES
 from gpubuild.devices.visibility import showing
@@ -68,7 +68,7 @@ def with_every_gpu(run: TestRun, machine: Machine, lane: str, device: str = "") 
         settings.timeout,
         settings.retries,
     )
-    return _limited(job, run, gpu_room=None)
+    return _limited(job, run, machine, gpu_room=None)
 
 
 @contextmanager
@@ -79,7 +79,7 @@ def spread_over_gpus(run: TestRun, machine: Machine, lane: str) -> Iterator[Job]
         yield job
     elif not machine.hides_gpus or _names_other_gpus(machine):
         rooms = [room_on(run, machine.card_of(device)) for device in machine.gpu_devices]
-        yield _limited(job, run, min(rooms, default=None))
+        yield _limited(job, run, machine, min(rooms, default=None))
     else:
         rooms = room_for_workers(machine.cards, run.settings.gpu_memory)
         seats = {
@@ -93,7 +93,7 @@ def spread_over_gpus(run: TestRun, machine: Machine, lane: str) -> Iterator[Job]
             folder = str(_lease_folder(run, machine))
             orders = replace(job.orders, seats=seats, leases=folder, device=first["device"])
             job = replace(job, orders=orders, environ={**job.environ, **first["variables"]})
-            yield _limited(job, run, sum(rooms))
+            yield _limited(job, run, machine, sum(rooms))
 
 
 @contextmanager
@@ -105,7 +105,9 @@ def on_own_gpus(run: TestRun, machine: Machine, lane: str, count: int) -> Iterat
         yield job
         return
     usable = sorted(usable_together(machine), key=lambda card: -(card.free_bytes or 0) // GIB)
-    by_uuid = {card.uuid: card for card in usable}
+    by_uuid = {card.uuid: card for card in usable if not is_closed(card)}
+    if len(by_uuid) < count:
+        room_for_workers(list(filter(is_closed, usable)), 0)  # It raises, and says why.
     with leases_for(run, machine) as held:
         cards = [by_uuid[uuid] for uuid in held.reserve(list(by_uuid), count)]
         environ = {**job.environ, **_showing(run, cards)}
@@ -139,7 +141,7 @@ def _lease_folder(run: TestRun, machine: Machine) -> Path:
     return leases.MACHINE_FOLDER if real else run.settings.cache_dir / "mock-gpu-leases"
 
 
-def _limited(job: Job, run: TestRun, gpu_room: int | None) -> Job:
+def _limited(job: Job, run: TestRun, machine: Machine, gpu_room: int | None) -> Job:
     cpus, memory = run.limits.cpus, run.limits.memory_bytes
     limits = [
         (cpus, f"limited by the {cpus} CPU{'s' * (cpus > 1)} that this run may use"),
@@ -147,7 +149,9 @@ def _limited(job: Job, run: TestRun, gpu_room: int | None) -> Job:
     ]
     if gpu_room is not None:
         each = run.settings.gpu_memory / GIB
-        limits.append((gpu_room, f"limited by free GPU memory, at {each:g} GiB a worker"))
+        has_modes = any(card.most_processes is not None for card in machine.cards)
+        by = "compute modes and free GPU memory" if has_modes else "free GPU memory"
+        limits.append((gpu_room, f"limited by {by}, at {each:g} GiB a worker"))
     most, limit = min(limits, key=lambda limit: limit[0])
     return replace(job, orders=replace(job.orders, most_workers=max(1, most), limit=limit))
 

@@ -5,13 +5,16 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from gpubuild.devices import inventory
+from gpubuild.devices.capacity import NO_LIMIT, room_for_workers
 from gpubuild.devices.inventory import DriverError, Gpu, visible_gpus
 from gpubuild.devices.visibility import showing
 from gpubuild.errors import GpubuildError
+from gpubuild.host.gpus import real_gpus
 from gpubuild.launch.containers.engine import Engine
 from gpubuild.launch.containers.gpus import allot, require_arrival
 
@@ -124,6 +127,44 @@ def test_a_process_sees_the_gpus_that_it_is_shown(ask, cards):
 def test_a_card_of_another_job_takes_no_index(ask):
     (gpu,) = ask(STAND_IN_FAULT="forbidden", CUDA_VISIBLE_DEVICES="0")
     assert gpu.uuid == uuid(1)
+
+
+@pytest.mark.parametrize("status", ["8", "11", "15", "999"])
+def test_a_lost_card_is_harmless_if_uuids_leave_it_out(ask, status):
+    gpus = ask(STAND_IN_LOST=status, CUDA_VISIBLE_DEVICES=f"{uuid(2)},GPU-00")
+    assert [gpu.index for gpu in gpus] == [2, 0]
+
+
+@pytest.mark.parametrize("mask", [None, "0", "1", uuid(1), f"{uuid(0)},{uuid(1)}", f"{uuid(0)},1"])
+def test_a_lost_card_that_may_be_meant_is_an_error(ask, mask):
+    with pytest.raises(DriverError, match=f"(?s)GPU 1 does not work.*is lost.*{uuid(2)}.*by UUID"):
+        ask(STAND_IN_LOST="15", **({"CUDA_VISIBLE_DEVICES": mask} if mask else {}))
+
+
+def test_compute_modes_limit_the_workers(ask, tmp_path, capsys):
+    modes = {"STAND_IN_MODES": "323", "CUDA_MPS_PIPE_DIRECTORY": str(tmp_path)}
+    gpus = ask(**modes)
+    assert room_for_workers(gpus, 2**20) == room_for_workers(gpus, 0) == [1, 0, 0]
+    said = capsys.readouterr().err
+    assert "GPU 0 (Big) is EXCLUSIVE_PROCESS: one worker" in said
+    assert "GPU 1 (Big) is closed, and gets no worker: its compute mode is PROHIBITED" in said
+    assert "its compute mode is EXCLUSIVE_PROCESS; held by" in said
+    with pytest.raises(GpubuildError, match=r"(?s)PROHIBITED.*--compute-mode=DEFAULT"):
+        room_for_workers(gpus[1:], 0)
+    assert room_for_workers(ask(STAND_IN_MODES="000"), 0) == [NO_LIMIT] * 3
+
+    (tmp_path / "control").touch()
+    assert room_for_workers(ask(**modes), 0) == [NO_LIMIT, 0, NO_LIMIT]
+
+
+def test_a_job_with_no_grant_keeps_the_gpus_in_reach_and_is_warned_once(driver, capsys):
+    host = SimpleNamespace(torch=SimpleNamespace(hip=None, cuda="13.0"))
+    job = {"LD_LIBRARY_PATH": str(driver), "SLURM_JOB_ID": "8"}
+    for choice in ({"SLURM_JOB_GPUS": "0"}, {"CUDA_VISIBLE_DEVICES": "0"}, {"SLURM_JOB_ID": ""}):
+        assert real_gpus(host, job | choice)
+    assert capsys.readouterr().err == ""
+    assert len(real_gpus(host, job)) == len(real_gpus(host, job, in_order=True)) == 3
+    assert capsys.readouterr().err.count("granted job 8 no GPU") == 1
 
 
 def test_a_version_mismatch_names_the_library(ask):

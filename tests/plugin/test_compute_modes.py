@@ -1,0 +1,36 @@
+"""GPUs whose compute mode admits one process, or none."""
+
+from dataclasses import replace
+
+SEEING = """
+def see():
+    torch.allocate()
+    note(os.environ["CUDA_VISIBLE_DEVICES"], os.getpid())
+@pytest.mark.parametrize("n", range(60))
+def test_it(n): see()
+@pytest.mark.gpus(2)
+def test_pair(): see()
+"""
+
+
+def have_modes(project, *most_processes):
+    project.have_gpus(*[80] * len(most_processes))
+    pairs = zip(project.cards, most_processes, strict=True)
+    project.cards = tuple(replace(card, most_processes=most) for card, most in pairs)
+    project.write(test_it=SEEING)
+
+
+def test_each_exclusive_gpu_gets_one_worker_and_a_prohibited_one_none(project, capfd):
+    have_modes(project, 0, 1, 1)
+    assert project.run(gpus="real", workers="auto").passed
+    _, first, second = (card.uuid for card in project.cards)
+    masks = sorted(mask for mask, _ in set(map(tuple, project.notes())))
+    assert masks == [first, f"{first},{second}", second]
+    assert "2: limited by compute modes" in capfd.readouterr().err
+
+
+def test_a_test_that_needs_a_prohibited_gpu_fails_the_run(project):
+    have_modes(project, None, 0)
+    verdict = project.run(gpus="real")
+    assert not verdict.passed
+    assert "PROHIBITED" in str(verdict.problems[0])
