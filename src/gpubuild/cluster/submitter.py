@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpubuild import cache, console, process
+from gpubuild.building.diagnosis.loads import load_failures_in_tests
+from gpubuild.building.plan import Plan
 from gpubuild.cluster.job import hand_over
 from gpubuild.cluster.merging import Merged, dead_among, job_failure, merge
 from gpubuild.cluster.messages import Account, Handover, Request
@@ -38,6 +40,8 @@ class Submitter:
     def __init__(self, here: Situation) -> None:
         self._here = here
         self._handovers: dict[str, Handover | None] = {}
+        self._plan: Plan | None = None
+        """That of the latest build, unless a job made it."""
 
     def build(self) -> None:
         with process.signals_as_interrupts(), self._here.worktree.locked():
@@ -60,7 +64,11 @@ class Submitter:
             run.work.mkdir(parents=True)
             shards = slurm_jobs.nodes_allocated(here.environ) or here.settings.slurm_shards
             request = replace(self._request(session, arguments), handover=handover, shards=shards)
-            return _Rounds(self, run, request, gpus).run_all()
+            verdict = _Rounds(self, run, request, gpus).run_all()
+            if self._plan and not verdict.passed:
+                for error in load_failures_in_tests(self._plan, run.reports / "junit.xml"):
+                    console.show_error(error)
+            return verdict
 
     def run_jobs(
         self, request: Request, numbers: Sequence[int], folder: Path, show: Callable[[], None]
@@ -83,8 +91,9 @@ class Submitter:
 
     def _built(self, session: str) -> Handover:
         settings = settings_for(session, self._here.settings)
-        if self._builds_here(settings):
-            return hand_over(self._here.built(settings))
+        self._plan = self._here.built(settings) if self._builds_here(settings) else None
+        if self._plan:
+            return hand_over(self._plan)
         if (key := _state_of(settings)) not in self._handovers:
             self._handovers[key] = None
             self._handovers[key] = self._built_in_job(session)

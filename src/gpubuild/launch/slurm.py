@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from gpubuild import process
 from gpubuild.config import Settings
+from gpubuild.devices.visibility import has_granted_gpus
 from gpubuild.errors import GpubuildError
 
 _ANSWER_SECONDS = 120
 _LAST_SIGNAL = 31
 _TIME = re.compile(r"(\d+-)?\d+(:\d+){0,2}")
-_GRANTS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
 _OWN_OPTIONS = {
     "--gres": "set slurm.gres",
     "--time -t": "set slurm.time",
@@ -119,11 +119,6 @@ def resource_options(settings: Settings) -> list[str]:
     return [*settings.slurm_args, *(f"--{name}={value}" for name, value in named.items() if value)]
 
 
-def has_granted_gpus(environ: Mapping[str, str]) -> bool:
-    """In a job with no grant, the mask is unset and every GPU of the node may be in reach."""
-    return any(environ.get(name) for name in _GRANTS[:2]) or environ.get(_GRANTS[2], "0") != "0"
-
-
 def require_granted_gpus(environ: Mapping[str, str]) -> None:
     if not has_granted_gpus(environ):
         raise GpubuildError(
@@ -171,7 +166,7 @@ def _status(exit_code: str) -> int:
     return -(raw & 0x7F) or raw >> 8 & 0xFF
 
 
-def gpus_by_node(environ: Mapping[str, str]) -> list[int]:
+def gpus_by_node(environ: Mapping[str, str]) -> dict[str, int]:
     """Of the present allocation, in the order of its nodes."""
 
     def shown(*words: str) -> str:
@@ -183,11 +178,11 @@ def gpus_by_node(environ: Mapping[str, str]) -> list[int]:
     job = shown("--details", "show", "job", environ["SLURM_JOB_ID"])
     # The id of an array's last task also names the whole array.
     own = (one for one in job.split("\n\n") if one.startswith(f"JobId={environ['SLURM_JOB_ID']} "))
-    return [
-        gpus_in(gres)
+    return {
+        node: gpus_in(gres)
         for nodes, gres in _NODES.findall(next(own, ""))
-        for _ in shown("show", "hostnames", nodes).split()
-    ]
+        for node in shown("show", "hostnames", nodes).split()
+    }
 
 
 def cancel(name: str, environ: Mapping[str, str], *options: str) -> None:

@@ -131,14 +131,13 @@ def _as_steps(
     """One on each node, with all of the allocation's GPUs there. A step ends with its srun."""
     console.say("slurm", f"using the present allocation, job {environ['SLURM_JOB_ID']}")
     steps: dict[int, subprocess.Popen[bytes]] = {}
-    gpus = slurm.gpus_by_node(environ) if any(map(environ.get, _GPU_SHAPES)) else []
+    gpus = slurm.gpus_by_node(environ) if any(map(environ.get, _GPU_SHAPES)) else {}
     env = {n: v for n, v in environ.items() if not (n in _GPU_SHAPES or n.startswith(_TASK_SHAPES))}
     if gpus:
         env.pop("SLURM_GPUS_PER_NODE", None)
     for node, number in enumerate(numbers):
         # --overlap, since the caller may itself be a step that holds everything.
-        options = ["--overlap", "--nodes=1", "--ntasks=1", f"--relative={node}", "--cpu-bind=none"]
-        options += [f"--gpus={count}" for count in gpus[node : node + 1] if count]
+        options = ["--overlap", "--nodes=1", "--ntasks=1", "--cpu-bind=none", *_place(node, gpus)]
         name = f"--job-name={ledger.unique_name(f'step{number}')}"
         srun = ["srun", *options, name, "--export=ALL", *command, str(number)]
         step = process.running(srun, env=env, cwd=folder, output=log_of(folder, number))
@@ -157,3 +156,11 @@ def _as_steps(
 
     ending.callback(end_steps)
     return Jobs(numbers, lambda: {n: state(step.poll()) for n, step in steps.items()}, lambda: None)
+
+
+def _place(position: int, gpus_by_node: Mapping[str, int]) -> list[str]:
+    """For --gpus, Slurm 24.11 picks a node before it reads --relative, and may wait for ever."""
+    others = list(gpus_by_node)
+    if position >= len(others) or not (count := gpus_by_node[others.pop(position)]):
+        return [f"--relative={position}"]
+    return [f"--gpus={count}", *([f"--exclude={','.join(others)}"] if others else [])]

@@ -309,3 +309,9 @@ def test_check(): torch.ones(1, device="cuda:1")
     assert sorted(name for name, _, _ in slurm.ran()) == ["1:GPU-a0", "1:GPU-a1"]
     slurm.run("test_multi_gpu", slurm_gres="gpu:2")
     assert slurm.outcomes() == {"test_it[0-cuda:1]": "passed", "test_it[1-cuda:1]": "passed"}
+
+
+def test_a_library_that_the_tests_cannot_load_is_explained(slurm):
+    slurm.tests("import ctypes\nctypes.CDLL('libabsent.so.9')")
+    output = slurm.run("test", status=1)
+    assert "libabsent.so.9" in output.partition("the tests could not load a library")[2]
