@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from gpubuild.launch.containers.engine import find_engine
 from support.containers import IMAGE, LIMITS, wait_until
 from support.repos import plain_environ
 
@@ -74,6 +75,15 @@ def api(podman, missing_tool):
             yield
         finally:
             up.terminate()
+
+
+def test_podman_is_recognised_behind_dockers_client(podman, api, missing_tool):
+    if not shutil.which("docker"):
+        missing_tool("no docker client")
+    environ = plain_environ() | podman.variables
+    behind, itself = find_engine("docker", environ), find_engine("podman", environ)
+    assert behind.is_podman
+    assert behind.version == itself.version > (4,)
 
 
 def test_a_service_can_be_a_compose_project(outside, api):

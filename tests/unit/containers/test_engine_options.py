@@ -6,6 +6,7 @@ import shutil
 import socketserver
 import subprocess
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 
 import pytest
@@ -37,7 +38,7 @@ def docker(no_daemon, missing_tool):
 @pytest.fixture
 def daemon(docker):
     """A stand-in that refuses all but `info`. Gives the requests' bodies, by method and path."""
-    requests = {"security": ["name=rootless"]}
+    requests = {"security": ["name=rootless"], "version": "28.5.1"}
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
@@ -47,7 +48,11 @@ def daemon(docker):
             self.send_header("Api-Version", "1.47")
             self.end_headers()
             if self.command != "HEAD":
-                self.wfile.write(json.dumps({"SecurityOptions": requests["security"]}).encode())
+                info = {
+                    "SecurityOptions": requests["security"],
+                    "ServerVersion": requests["version"],
+                }
+                self.wfile.write(json.dumps(info).encode())
 
         do_HEAD = do_GET = do_POST = do_DELETE = answer
 
@@ -81,6 +86,26 @@ def test_a_rootless_docker_is_recognised(docker, daemon):
     assert find_engine("docker", docker).as_caller([], {}) == ["--user=0:0"]
 
 
+@pytest.mark.parametrize(
+    ("version", "hides"), [("28.5.1", True), ("29.5.0", False), ("dev", False)]
+)
+def test_an_older_rootless_docker_has_a_host_network_of_its_own(docker, daemon, version, hides):
+    daemon["version"] = version
+    assert find_engine("docker", docker).hides_host_network == hides
+
+
+def test_podman_behind_dockers_client_is_given_gpus_its_own_way():
+    engine = replace(DOCKER, serves_docker=True, version=(5, 4, 0))
+    assert TWO.options(engine) == TWO.options(PODMAN)
+    with pytest.raises(GpubuildError, match=r"before 5\.4"):
+        TWO.options(replace(engine, version=(4, 9, 3)))
+
+
+def test_the_namespace_in_podmans_own_settings_is_overruled():
+    assert PODMAN.as_caller([], {}) == ["--user=0:0", "--userns=host"]
+    assert PODMAN.as_caller(["--pod=p"], {}) == ["--user=0:0"]
+
+
 def test_a_docker_that_remaps_users_is_told_not_to(docker, daemon):
     daemon["security"] = ["name=seccomp,profile=builtin", "name=userns"]
     assert "--userns=host" in find_engine("docker", docker).as_caller([], {})
@@ -112,17 +137,22 @@ def composed(no_daemon, tmp_path, missing_tool):
         missing_tool("no docker-compose")
     file, override = tmp_path / "compose.yaml", tmp_path / "override.yaml"
     devices = [{"driver": "nvidia", "device_ids": ["${MASK}"], "capabilities": ["gpu"]}]
+    video = [{"capabilities": ["video", "compute"]}]
     services = {
         "masked": {"image": "x", "deploy": {"resources": {"reservations": {"devices": devices}}}},
         "greedy": {"image": "x", "gpus": "all", "devices": ["/dev/fuse", "/dev/dri"]},
         "plain": {"image": "x"},
+        "named": {"image": "x", "environment": ["NVIDIA_VISIBLE_DEVICES=all"]},
+        "coder": {"image": "x", "deploy": {"resources": {"reservations": {"devices": video}}}},
+        "extra": {"image": "x", "gpus": "all", "profiles": ["rare"]},
     }
     file.write_text(json.dumps({"services": services}))
     command, env = ["docker-compose", "-p", "p", f"--file={file}"], no_daemon | {"MASK": "2,3"}
 
-    def with_override(engine, gpus):
-        compose.write_override(override, compose.read_project(command, env), "p", engine, gpus)
-        return compose.read_project([*command, f"--file={override}"], env)["services"]
+    def with_override(engine, gpus, *arguments):
+        project = compose.read_project(command, env, arguments)
+        compose.write_override(override, project, "p", engine, gpus)
+        return compose.read_project([*command, f"--file={override}"], env, arguments)["services"]
 
     return with_override
 
@@ -147,6 +177,33 @@ def test_composes_containers_that_ask_for_gpus_get_those_allotted(composed):
     assert not any(map(reserved, composed(DOCKER, Allotment()).values()))
     masked = composed(PODMAN, TWO)["masked"]
     assert sources(masked) == ["nvidia.com/gpu=GPU-aaaa", "nvidia.com/gpu=GPU-bbbb"]
+
+
+def test_the_less_usual_ways_to_ask_compose_for_gpus(composed):
+    services = composed(DOCKER, TWO, "--pull", "never", "extra")
+
+    for name in ("named", "coder", "extra"):
+        assert reserved(services[name]) == [list(TWO.nvidia)]
+    (request,) = services["coder"]["deploy"]["resources"]["reservations"]["devices"]
+    assert request["capabilities"] == ["compute", "gpu", "video"]
+
+
+def test_a_podman_that_would_drop_composes_gpus_is_refused(composed):
+    old = replace(PODMAN, version=(4, 9, 3))
+    assert composed(old, Allotment())
+    with pytest.raises(GpubuildError, match=r"before 5\.4"):
+        composed(old, TWO)
+
+
+@pytest.mark.parametrize("version", ["1.29.2", "2.24.3", "2.24.4-desktop.1", "5.0.0", "dev"])
+def test_a_compose_that_cannot_replace_the_files_gpus_is_refused(tmp_path, version):
+    (tmp_path / "docker-compose").write_text(f"#!/bin/sh\necho {version}\n")
+    (tmp_path / "docker-compose").chmod(0o755)
+    if version in ("1.29.2", "2.24.3"):
+        with pytest.raises(GpubuildError, match=f"(?s)too old.*{version}"):
+            compose.find_compose(DOCKER, {"PATH": str(tmp_path)})
+    else:
+        assert compose.find_compose(DOCKER, {"PATH": str(tmp_path)}) == ["docker-compose"]
 
 
 @pytest.fixture

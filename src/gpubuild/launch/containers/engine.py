@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,6 +12,7 @@ from gpubuild.errors import GpubuildError
 
 LABEL = "gpubuild.run"
 _ANSWER_SECONDS = 60
+_MAPPINGS = ("--pod", "--uidmap", "--gidmap", "--subuidname", "--subgidname")
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,28 @@ class Engine:
     rootless: bool
     remaps_users: bool = False
     """docker's userns-remap."""
+    serves_docker: bool = False
+    """What answers docker's client is podman."""
+    version: tuple[int, ...] = ()
+
+    @property
+    def is_podman(self) -> bool:
+        return self.name == "podman" or self.serves_docker
+
+    @property
+    def hides_host_network(self) -> bool:
+        """Its `--network=host` is a namespace of its own, which the machine cannot reach."""
+        return self.rootless and not self.is_podman and () < self.version < (29, 5)
+
+    def require_gpus_through_socket(self) -> None:
+        """An older podman drops such a request without a word."""
+        if self.is_podman and () < self.version < (5, 4):
+            raise GpubuildError(
+                "podman before 5.4 gives no NVIDIA GPU to Compose or to docker's client",
+                details=[("podman", ".".join(map(str, self.version)))],
+                fix='upgrade it; or set container.engine = "podman", and give a service an '
+                "`image` in place of `compose`",
+            )
 
     def run(self, container: str) -> list[str]:
         """The start of every container's command."""
@@ -33,7 +57,9 @@ class Engine:
         if self.rootless and self.name == "podman" and namespace.startswith("keep-id"):
             return []  # podman chooses the user that the caller is mapped to.
         if self.rootless:  # Its root is the caller.
-            return ["--user=0:0"]
+            # Unless containers.conf names another namespace.
+            is_open = self.name == "podman" and not (namespace or _any_of(_MAPPINGS, arguments))
+            return ["--user=0:0", *(["--userns=host"] if is_open else [])]
         groups = sorted(set(os.getgroups()) - {os.getgid()})
         return [
             f"--user={os.getuid()}:{os.getgid()}",
@@ -74,14 +100,23 @@ def find_engine(setting: str, environ: Mapping[str, str]) -> Engine:
 
 
 def chooses_network(arguments: Sequence[str]) -> bool:
-    options = ("--net", "--pod", "--publish", "-p", "-P")
-    return any(argument.startswith(options) for argument in arguments)
+    return _any_of(("--net", "--pod", "--publish", "-p", "-P"), arguments)
 
 
 def shm_options(size: int, arguments: Sequence[str]) -> list[str]:
     """podman refuses a size for a /dev/shm that is not the container's own."""
-    is_shared = _value_of("--ipc", arguments).startswith(("host", "container:", "ns:"))
+    is_shared = _value_of("--ipc", arguments).startswith(("host", "none", "container:", "ns:"))
     return [] if is_shared else [f"--shm-size={size}"]
+
+
+def version_in(text: str) -> tuple[int, ...]:
+    """Empty for one such as `dev`."""
+    found = re.search(r"^v?(\d+(?:\.\d+)+)", text, re.MULTILINE)
+    return tuple(map(int, found[1].split("."))) if found else ()
+
+
+def _any_of(options: tuple[str, ...], arguments: Sequence[str]) -> bool:
+    return any(argument.startswith(options) for argument in arguments)
 
 
 def _value_of(option: str, arguments: Sequence[str]) -> str:
@@ -102,6 +137,15 @@ def _described(name: str, environ: Mapping[str, str]) -> Engine:
     if errors or not info or not finished.ok:
         raise GpubuildError(errors or finished.stderr.strip() or finished.tail, fix="")
     if "host" in info:  # Also where `docker` is another name for podman.
-        return Engine("podman", bool(info["host"]["security"]["rootless"]))
+        version = version_in(info.get("version", {}).get("Version", ""))
+        return Engine("podman", bool(info["host"]["security"]["rootless"]), version=version)
     security = info.get("SecurityOptions") or ()
-    return Engine("docker", "name=rootless" in security, "name=userns" in security)
+    server = [name, "version", "--format={{json .Server.Components}}"]
+    parts = process.capture(server, env=environ, timeout=_ANSWER_SECONDS).stdout
+    return Engine(
+        "docker",
+        rootless="name=rootless" in security,
+        remaps_users="name=userns" in security,
+        serves_docker="Podman Engine" in parts,
+        version=version_in(info.get("ServerVersion") or ""),
+    )

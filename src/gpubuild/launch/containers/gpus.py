@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from gpubuild import console
 from gpubuild.devices import rocm
 from gpubuild.devices.inventory import DriverError, visible_gpus
-from gpubuild.devices.visibility import MASKS
+from gpubuild.devices.visibility import MASKS, job_without_choice
 from gpubuild.errors import GpubuildError
-from gpubuild.launch import slurm
 from gpubuild.launch.containers.amd import AmdGpu, allotted_gpus, inner_mask
 from gpubuild.launch.containers.engine import Engine
 
@@ -34,21 +33,21 @@ class Allotment:
     def devices(self, engine: Engine) -> list[str]:
         if self.amd:
             return [str(rocm.KFD_DEVICE), *self.names]
-        return [f"nvidia.com/gpu={uuid}" for uuid in self.nvidia if engine.name == "podman"]
+        return [f"nvidia.com/gpu={uuid}" for uuid in self.nvidia if engine.is_podman]
 
     def groups(self, engine: Engine) -> list[str]:
         """Those that may open the devices, by number: the image may name them differently."""
         if not self.amd:
             return []
         if engine.rootless:
-            return ["keep-groups"] if engine.name == "podman" else []
+            return ["keep-groups"] if engine.is_podman else []
         devices = [rocm.KFD_DEVICE, *(gpu.device for gpu in self.amd)]
         return sorted({str(device.stat().st_gid) for device in devices})
 
     def variables(self, engine: Engine) -> dict[str, str]:
         # CUDA images set this to `all`, which NVIDIA's runtime obeys where it is the default one.
         uuids = ",".join(self.nvidia)
-        variables = {"NVIDIA_VISIBLE_DEVICES": (engine.name == "docker" and uuids) or "void"}
+        variables = {"NVIDIA_VISIBLE_DEVICES": (not engine.is_podman and uuids) or "void"}
         if self.nvidia:
             variables[_CUDA_MASK] = uuids
         if self.amd:
@@ -59,7 +58,9 @@ class Allotment:
 
     def options(self, engine: Engine) -> list[str]:
         options = [f"--device={device}" for device in self.devices(engine)]
-        if self.nvidia and engine.name == "docker":
+        if self.nvidia and engine.serves_docker:
+            engine.require_gpus_through_socket()
+        if self.nvidia and not engine.is_podman:
             # docker reads the value as CSV, so a list needs quotes of its own.
             options.append(f'--gpus="device={",".join(self.nvidia)}"')
         options += [f"--group-add={group}" for group in self.groups(engine)]
@@ -68,9 +69,8 @@ class Allotment:
 
 def allot(environ: Mapping[str, str]) -> Allotment:
     """The real GPUs that a process with this environment would see, and may use."""
-    seen, job = _seen(environ), environ.get("SLURM_JOB_ID")
-    is_chosen = any(map(environ.get, MASKS)) or slurm.has_granted_gpus(environ)
-    if seen.names and job and not is_chosen:
+    seen = _seen(environ)
+    if seen.names and (job := job_without_choice(environ)):
         console.warn(f"Slurm granted job {job} no GPU on this machine, so the container gets none")
         return Allotment()
     return seen

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from gpubuild import process, reaper
+from gpubuild import console, process, reaper
 from gpubuild.config import Settings, extending
 from gpubuild.launch import ledger
 from gpubuild.launch.containers import compose
@@ -38,7 +38,8 @@ def started(
             details = {"compose": process.quoted(program), "name": name}
             command = [*program, f"--project-name={name}", f"--file={service.compose}"]
             override = Path(ending.enter_context(tempfile.TemporaryDirectory()), "gpus.yaml")
-            compose.write_override(override, compose.read_project(command, env), name, engine, gpus)
+            project = compose.read_project(command, env, service.args)
+            compose.write_override(override, project, name, engine, gpus)
             command += [f"--file={override}", "up", "--abort-on-container-exit", *service.args]
         else:
             details = {"engine": engine.name, "name": name}
@@ -47,6 +48,11 @@ def started(
             passed = [n for n in (*settings.container_env, *by_name) if n in env]
             passed += [f"{n}={value}" for n, value in variables.items() if n not in by_name]
             command = _run_command(service, settings, engine, name, gpus, passed)
+            if engine.hides_host_network and not (settings.image or chooses_network(service.args)):
+                console.warn(
+                    f"rootless docker before 29.5 hides the ports of the service `{service.name}`",
+                    fix="publish them in its `args`, as in --publish=127.0.0.1:8000:8000",
+                )
         ending.enter_context(removed_afterwards(details, settings.cache_dir, environ))
         client = ending.enter_context(
             process.running(command, env=env, cwd=settings.project, output=log)
