@@ -38,4 +38,6 @@ def describe_changes(old: Sequence[Wanted], new: Sequence[Wanted]) -> str:
         for name in sorted(before | after)
         if before.get(name) != after.get(name)
     ]
-    return "\n".join([count if changes else f"{count}, as before", *(changes if old else [])])
+    if not old:
+        return count
+    return "\n".join([count, *changes]) if changes else f"{count}, as before"

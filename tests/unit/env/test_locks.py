@@ -10,6 +10,7 @@ from gpubuild.env import declared
 from gpubuild.env.lock_format import Direct, Header, lock_text
 from gpubuild.env.lock_inputs import direct_key, inputs_digest, is_direct, read_inputs
 from gpubuild.env.locks import Covered, Pinned, read_with_locks, stale_locks
+from gpubuild.locking.comparing import describe_changes
 from gpubuild.locking.sources import project_name
 
 SAMPLE = Path(__file__).parents[2] / "projects" / "locked"
@@ -146,6 +147,12 @@ def test_a_path_counts_but_not_where_the_checkout_is(project, old, new):
     assert problems(moved) == []
     edit(moved, "test.in", old, new)
     assert "out of date" in problems(moved)[0]
+
+
+def test_only_old_pins_are_said_to_be_as_before():
+    pins = declared.listed(["a==1"], "a lock").wanted
+    assert describe_changes(pins, pins) == "1 pin, as before"
+    assert describe_changes([], []) == "0 pins"
 
 
 def test_another_tools_lock_is_taken_as_it_is(project):
