@@ -24,6 +24,7 @@ _SHAPES: dict[str, dict[str, type]] = {
     "project": {"name": str, "dependencies": list, "optional-dependencies": dict},
     "dependency-groups": {},
 }
+_DESCRIPTIONS = ("*/setup.py", "*/pyproject.toml", "*/*/setup.py", "*/*/pyproject.toml")
 _TOML_NAMES: dict[type, str] = {list: "a list", str: "a string", dict: "a table"}
 # CUDA files in these folders do not make the project itself a CUDA one.
 _ASIDE = re.compile(
@@ -81,8 +82,11 @@ class Project:
 def read_project(folder: Path) -> Project:
     pyproject = read_pyproject(folder)
     if not (folder / "setup.py").is_file() and not {"build-system", "project"} & pyproject.keys():
+        below = (file.parent for name in _DESCRIPTIONS for file in sorted(folder.glob(name)))
+        found = [str(place.relative_to(folder)) for place in dict.fromkeys(below)]
         raise GpubuildError(
             f"{folder} has no setup.py, and no pyproject.toml that describes a project",
+            details=[("there is one in", name) for name in found if name[0] != "."][:5],
             fix="run gpubuild in the project's folder, or name that in the `project` setting",
         )
     for table, keys in _SHAPES.items():

@@ -95,7 +95,8 @@ def _require_device_code(plan: Plan, libraries: Mapping[str, Library | None]) ->
             ("built", ", ".join(libraries) or "no native module"),
         ],
         fix="set the variable that makes setup.py build its CUDA code, as in "
-        'build.env = { BUILD_OPS = "1" }; if none should be built, set build.cuda = false',
+        'build.env = { BUILD_OPS = "1" }; if none should be built, as when NVRTC compiles '
+        "the kernels at run time, set build.cuda = false",
     )
 
 

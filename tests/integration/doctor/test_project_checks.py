@@ -119,3 +119,10 @@ def test_a_torch_sys_for_another_torch(rusty):
     rusty.environ["CARGO_HOME"] = str(rusty.top / "cargo")
     assert rusty.findings(LIBTORCH=rusty.torch) == []
     assert rusty.finding(LIBTORCH="/opt/libtorch").startswith("warning | LIBTORCH is /opt/libtorch")
+
+
+def test_a_python_that_the_project_does_not_take(patient):
+    patient.write("pyproject.toml", '[project]\nname = "a"\nrequires-python = ">=3.99"')
+    assert patient.finding().startswith("error | the project requires Python >=3.99, and the host")
+    patient.replace("pyproject.toml", "3.99", "3.8")
+    assert patient.findings() == []

@@ -39,3 +39,9 @@ def test_the_error_that_a_nested_pip_quotes_is_the_cause():
 def test_depfiles_with_spaces_and_continued_lines():
     text = "a.o: my\\ dir/a.c \\\n b$$.h\nb$$.h:\nc.o: c\\#.h\n"
     assert list(parse_depfile(text)) == ["my dir/a.c", "b$.h", "c#.h"]
+
+
+def test_a_cmake_error_is_given_with_all_its_paragraphs():
+    paragraphs = ["CMake Error at a.cmake:3 (message):", "  The compiler", '    "c++"', "  fails."]
+    output = "\n\n".join([*paragraphs, "Call Stack (most recent call first):"])
+    assert first_error(output) == "\n".join(paragraphs)

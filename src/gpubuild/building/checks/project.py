@@ -4,7 +4,10 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.search_paths import holds
@@ -56,6 +59,18 @@ def _uses(submodule: Submodule, subject: Subject, *, for_sure: bool) -> list[tup
     ]
 
 
+def _python_version(subject: Subject) -> Iterator[Finding]:
+    version = subject.host.python_version
+    wanted = subject.project.pyproject.get("project", {}).get("requires-python", "")
+    with suppress(InvalidSpecifier):  # The backend reports that.
+        if not SpecifierSet(str(wanted)).contains(version):
+            yield Finding(
+                Level.LIKELY,
+                f"the project requires Python {wanted}, and the host's is {version}",
+                "set `host` to such a Python that has torch",
+            )
+
+
 def _declared_needs(subject: Subject) -> Iterator[Finding]:
     for need in subject.settings.needs:
         if need.endswith(HEADER_SUFFIXES):
@@ -92,4 +107,4 @@ def has_libclang(subject: Subject) -> bool:
     return any(holds(folders, name) or subject.search_paths.has_library(name) for name in names)
 
 
-CHECKS = (_submodules, _declared_needs)
+CHECKS = (_submodules, _python_version, _declared_needs)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gpubuild import process
 from gpubuild.building.diagnosis import flags, headers, isolation, libraries, memory, rust
-from gpubuild.building.diagnosis.excerpts import compiler_errors, first_error
+from gpubuild.building.diagnosis.excerpts import compiler_errors, first_error, raised_at
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild, first_explanation
 from gpubuild.building.plan import Plan
 from gpubuild.errors import GpubuildError
@@ -21,9 +21,12 @@ def build_failure(what: str, finished: process.Finished, log: Path, plan: Plan) 
         cause = process.describe_status(finished.status)
     failure = FailedBuild(plan, finished.status, finished.stdout, cause)
     found = first_explanation(failure, _EXPLAINERS)
+    rows = list(found.rows(cause)) if found else [("cause", cause)]
+    if not found and (place := raised_at(finished.stdout, cause)):
+        rows.append(("where", place))
     return GpubuildError(
         f"{what} failed",
-        details=[*(found.rows(cause) if found else [("cause", cause)]), ("log", str(log))],
+        details=[*rows, ("log", str(log))],
         fix=found.fix if found else "correct that error, and run again",
     )
 

@@ -18,6 +18,8 @@ _COMPILER_ERROR = re.compile(
 _PYTHON_ERROR = re.compile(r"^[\w.]*(Error|Exception|Exit)\b.*")
 _END_OF_EXCERPT = re.compile(r"^(\[\d+/\d+] |ninja: |Traceback |error: [Cc]ommand |$)")
 _QUOTED_BY_PIP = re.compile(r"\[\d+ lines of output]\n((?: .*\n|\n)*?) *\[end of output]")
+_FRAME = re.compile(r'^  File "(.+)", line (\d+)', re.MULTILINE)
+_LIBRARY_FILE = re.compile(r"/lib(64)?/python3|^<frozen |/gpubuild/building/hooks/")
 _EXCERPT_LINES = 8
 _PLACE = re.compile(  # gcc's, nvcc's and rustc's.
     r"(\S.*?):(\d+)(?::\d+)?: (?:fatal )?error\b"
@@ -59,9 +61,21 @@ def first_error(output: str) -> str | None:
     return _excerpt(lines, start)
 
 
+def raised_at(output: str, error: str) -> str | None:
+    """The last line of the project's own code in the traceback that ends in `error`."""
+    before, found, _ = output.rpartition(f"\n{error}")
+    frames = _FRAME.findall(before.rpartition("Traceback (most recent")[2]) if found else []
+    own = [(file, line) for file, line in frames if not _LIBRARY_FILE.search(file)]
+    # setuptools runs setup.py by exec(), under no name.
+    return ":".join(own[-1]).replace("<string>", "setup.py") if own else None
+
+
 def _excerpt(lines: list[str], start: int) -> str:
     if lines[start + 1 : start + 3] == ["", "Caused by:"]:
         return "\n".join([lines[start], *_cargo_causes(lines[start + 1 :])])
+    if lines[start].startswith("CMake Error"):  # Its paragraphs are indented.
+        text = takewhile(lambda line: not line[:1].strip(), lines[start + 1 :])
+        return "\n".join([lines[start], *filter(str.strip, text)][:_EXCERPT_LINES])
     excerpt = [lines[start]]
     for line in lines[start + 1 : start + _EXCERPT_LINES]:
         if _END_OF_EXCERPT.match(line) or _COMPILER_ERROR.search(line):

@@ -15,6 +15,7 @@ from gpubuild.errors import GpubuildError
 # A package that hides its library's failure to load trips over the missing operators instead.
 _NO_OPERATOR = re.compile(r"Error: operator (\w+)::\w+ does not exist")
 _RAISED = re.compile(r"^(?:E +| *| +cause +)((?:Import|OS|Runtime)Error: .*)", re.MULTILINE)
+_NO_MODULE = re.compile(r"^E +ModuleNotFoundError: No module named '(\w+)'$", re.MULTILINE)
 _MESSAGES = (symbols.UNDEFINED, libraries.NOT_FOUND, libraries.TOO_OLD, _NO_OPERATOR)
 _MOST_EXPLAINED = 3
 
@@ -33,13 +34,26 @@ def load_failure(plan: Plan, module: str, cause: str, mapped: Sequence[Path]) ->
 
 def load_failures_in_tests(plan: Plan, junit: Path) -> Iterator[GpubuildError]:
     """An error for each library whose failure to load failed a test, a module or a conftest."""
-    raised = (line for text in _failures(junit) for line in _RAISED.findall(text))
+    texts = list(_failures(junit))
+    if missing := _missing_packages(plan, texts):
+        yield GpubuildError(
+            f"the tests import {', '.join(missing)}, which neither the env nor the host has",
+            fix="add the package to the project's `test` extra or group, or to `test.requirements`",
+        )
+    raised = (line for text in texts for line in _RAISED.findall(text))
     causes = [line for line in dict.fromkeys(raised) if any(m.search(line) for m in _MESSAGES)]
     for cause in causes[:_MOST_EXPLAINED]:
         if found := _explain(FailedLoad(plan, cause)):
             yield GpubuildError(
                 "the tests could not load a library", details=found.rows(cause), fix=found.fix
             )
+
+
+def _missing_packages(plan: Plan, texts: Sequence[str]) -> list[str]:
+    """Not a module of the project's, which is there and only off the import path."""
+    names = {name for text in texts for name in _NO_MODULE.findall(text)}
+    parts = (part for file in plan.project.files for part in file.split("/")) if names else ()
+    return sorted(names - {part.partition(".")[0] for part in parts})
 
 
 def _failures(junit: Path) -> Iterator[str]:
