@@ -18,7 +18,7 @@ from gpubuild.running.history import History
 
 
 def short(value):
-    return str(value)[:30]
+    return value.__name__ if callable(value) else str(value)[:30]
 
 
 def nested(depth):

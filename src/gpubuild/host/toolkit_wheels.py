@@ -4,7 +4,7 @@ import platform
 from collections.abc import Mapping
 from pathlib import Path
 
-from gpubuild import cache, console, process
+from gpubuild import cache, console
 from gpubuild.errors import GpubuildError
 from gpubuild.host import installers
 from gpubuild.host.model import Host
@@ -48,10 +48,10 @@ class ToolkitWheels:
         said = f"no nvcc for CUDA {self._major} here: installing {self.requirement} once"
         console.say("host", "\n".join([*self._unsuitable(), said]))
         log = folder / "install.log"
-        finished = process.logged(
-            [*installers.PIP, "install", "--target", folder, self.requirement],
+        finished = installers.run_pip(
+            ["install", "--target", folder, self.requirement],
             log,
-            env=installers.pip_environ(self._environ),
+            installers.pip_environ(self._environ),
         )
         if not finished.ok:
             message = f"cannot install {self.requirement}"
