@@ -18,6 +18,7 @@ from gpubuild.launch.containers import amd, compose
 from gpubuild.launch.containers.engine import Engine, find_engine
 from gpubuild.launch.containers.gpus import Allotment
 from gpubuild.launch.containers.image import Image
+from gpubuild.launch.containers.removal import remove_container
 from support.repos import plain_environ
 
 DOCKER, PODMAN = Engine("docker", rootless=False), Engine("podman", rootless=True)
@@ -265,3 +266,11 @@ def test_mistakes_in_the_settings(tmp_path, name, value, complaint):
     with pytest.raises(GpubuildError, match=complaint) as raised:
         load_settings(tmp_path, {f"GPUBUILD_{name}": value})
     assert "s3cret" not in str(raised.value)
+
+
+def test_a_removal_that_only_stops_the_container_is_repeated(tmp_path):
+    engine = tmp_path / "podman"
+    engine.write_text('#!/bin/sh\nmkdir "$0.stopped" && exit 125\nmkdir "$0.removed"\n')
+    engine.chmod(0o755)
+    remove_container({"engine": str(engine), "name": "x"}, plain_environ())
+    assert (tmp_path / "podman.removed").exists()

@@ -12,6 +12,9 @@ from gpubuild.launch import ledger
 from gpubuild.launch.ledger import Details
 
 _SECONDS = 60
+# podman 5's monitor inherits the client's variables, and so is ended with it. The first `rm` of
+# such a container then stops it and fails.
+_RETRIED = ["/bin/sh", "-c", '"$@" || exec "$@"', "sh"]
 
 
 @contextmanager
@@ -19,18 +22,21 @@ def removed_afterwards(
     details: Details, cache_dir: Path, environ: Mapping[str, str]
 ) -> Iterator[None]:
     """`details` hold its `name`, and either its `engine` or its `compose` command."""
-    reaper.leave_command(_command(details))
+    command = [*_RETRIED, *_command(details)]
+    reaper.leave_command(command)
     try:
         with ledger.recorded(cache_dir, "container", details, remove_container, environ):
             yield
     finally:
-        reaper.forget_command(_command(details))
+        reaper.forget_command(command)
 
 
 def remove_container(details: Details, environ: Mapping[str, str]) -> None:
     command = _command(details)
     # Compose would read whatever file it found in the current folder.
-    finished = process.capture(command, env=environ, cwd=Path(os.sep), timeout=_SECONDS)
+    finished = process.capture(
+        [*_RETRIED, *command], env=environ, cwd=Path(os.sep), timeout=_SECONDS
+    )
     said = finished.stderr.lower()
     if not finished.ok and "no such container" not in said and "already in progress" not in said:
         raise GpubuildError(
