@@ -77,7 +77,7 @@ def visible_gpus(
         return ()
     for stub in stub_libraries(environ):
         if stub.name == "libcuda.so.1":  # NVML works, and every CUDA call would fail.
-            raise _driver_error("the loader finds a stub in place of the driver", str(stub))
+            raise driver_error("the loader finds a stub in place of the driver", str(stub))
     # CUDA numbers the fastest card first, by a rule of its own, and breaks ties by bus order.
     alike = len({(gpu.name, gpu.capability) for gpu in gpus}) == 1
     by_bus = alike or environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
@@ -105,7 +105,7 @@ def driver_cuda(environ: Mapping[str, str]) -> tuple[int, int] | None:
 def require_cuda_to_start(environ: Mapping[str, str], timeout: float) -> None:
     """NVML can list GPUs that CUDA cannot use."""
     if not _ask_driver(environ, "cuda", timeout=timeout):
-        raise _driver_error("NVML lists GPUs, but CUDA finds none")
+        raise driver_error("NVML lists GPUs, but CUDA finds none")
 
 
 def stub_libraries(environ: Mapping[str, str]) -> list[Path]:
@@ -192,11 +192,11 @@ def _probe(
     try:
         finished = process.capture(command, env=environ, timeout=timeout)
     except process.CommandTimeout:
-        raise _driver_error(f"no answer after {timeout:g} s") from None
+        raise driver_error(f"no answer after {timeout:g} s") from None
     try:
         return dict(json.loads(finished.stdout))
     except ValueError:
-        raise _driver_error(finished.tail) from None
+        raise driver_error(finished.tail) from None
 
 
 def _ask_driver(
@@ -207,11 +207,11 @@ def _ask_driver(
     if answer.get("not_loaded") and not has_nvidia_card():
         return []
     if "error" in answer:
-        raise _driver_error(answer["error"], answer.get("library"))
+        raise driver_error(answer["error"], answer.get("library"))
     return list(answer["gpus"])
 
 
-def _driver_error(cause: str, library: str | None = None) -> DriverError:
+def driver_error(cause: str, library: str | None = None) -> DriverError:
     details = [("cause", cause)]
     if library:
         details.append(("library", library))

@@ -4,9 +4,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from gpubuild import process
 from gpubuild.building.archs import Arch
@@ -23,7 +21,6 @@ from gpubuild.mock.setup import require_mockable
 # Less than a run allows it, since the answer is wanted now.
 TIMEOUT_SECONDS = 10.0
 _SMI_MISMATCH = 18
-_KERNEL_MODULE_VERSION = Path("/sys/module/nvidia/version")
 
 
 @dataclass(frozen=True)
@@ -61,10 +58,10 @@ def _require_nvidia_smi_to_agree(environ: Mapping[str, str]) -> None:
     except process.CannotStart:
         return
     except process.CommandTimeout as error:
-        raise _broken(error.message) from None
+        raise inventory.driver_error(error.message) from None
     # Its other failures are those of a login node or an image: a driver's files, and no card.
     if said.status == _SMI_MISMATCH or "version mismatch" in said.tail:
-        raise _broken(said.tail)
+        raise inventory.driver_error(f"nvidia-smi: {said.tail}")
     if said.ok and mask is None and re.search(r"^GPU \d+:", said.stdout, re.MULTILINE):
         raise GpubuildError(
             "nvidia-smi lists GPUs, but the NVML that the loader finds, if any, shows none",
@@ -72,18 +69,6 @@ def _require_nvidia_smi_to_agree(environ: Mapping[str, str]) -> None:
             fix="add the folder of the driver's libnvidia-ml.so.1 and libcuda.so.1 to "
             "LD_LIBRARY_PATH; with MIG on, create an instance",
         )
-
-
-def _broken(cause: str) -> GpubuildError:
-    details = [("nvidia-smi", cause)]
-    with suppress(OSError):
-        details.append(("kernel module", _KERNEL_MODULE_VERSION.read_text().strip()))
-    return GpubuildError(
-        "the NVIDIA driver is installed but does not work",
-        details=details,
-        fix="reboot or reload the nvidia module; in a container, remove the image's own driver\n"
-        "to go on with no GPU, set CUDA_VISIBLE_DEVICES=-1",
-    )
 
 
 def describe_driver(
