@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -40,7 +40,10 @@ class Backend:
         # A setup.py may run pip too.
         self._environ = installers.pip_environ(launcher_environ(plan, editing=False))
         self._environ |= _cmake_search_paths(plan)
-        self._environ[BUILD_VARIABLE] = json.dumps(asdict(instructions_for(plan, scratch)))
+        instructions = instructions_for(plan, scratch)
+        if not plan.settings.shortcuts:
+            instructions = replace(instructions, jobs=1)  # Nothing is compiled ahead.
+        self._environ[BUILD_VARIABLE] = json.dumps(asdict(instructions))
         try:
             self._hooks = pyproject_hooks.BuildBackendHookCaller(
                 str(project.folder),

@@ -16,7 +16,7 @@ from gpubuild.building.compiler.units import load_units
 from gpubuild.building.helpers import build_helpers
 from gpubuild.building.hooks.protocol import Observed
 from gpubuild.building.inputs import Inputs, Scope
-from gpubuild.building.outputs import Outputs
+from gpubuild.building.outputs import Outputs, untracked
 from gpubuild.building.plan import Plan
 from gpubuild.building.progress import Progress
 from gpubuild.building.project import Project
@@ -44,6 +44,7 @@ def compile_project(plan: Plan, before: Inputs) -> Record:
             built_wheel = backend.build()
         observed = backend.observed()
         observed.ran_cargo |= bool(programs)
+        _refuse_leftovers(plan, observed.hidden, started)
         with zipfile.ZipFile(built_wheel) as wheel:
             name, requirements = wheels.read_metadata(wheel)
             layout = _lay_out(plan, wheel, observed, in_place=backend.builds_in_place)
@@ -88,12 +89,14 @@ def compile_project(plan: Plan, before: Inputs) -> Record:
     keys = plan.standing_keys(scope, sources.files) | read
     keys |= dependencies.file_keys(plan, compiled) | {f"file:{file}" for file in product.files}
     inputs = plan.reader.read(keys) | dependencies.seen_by_backend(plan, observed)
-    inputs = dependencies.without_cmake_folders(plan, inputs, observed, set(product.files))
+    inputs = dependencies.without_cmake_folders(plan, inputs, observed, set(product.files), started)
     written = {*product.files, *_among_sources(plan, observed.edited)}
     inputs |= dependencies.unsettled(plan, inputs, before, written, started, scope)
     record = Record(inputs, scope, product)
     read |= {f"file:{file}" for file in product.generated}
-    write_recipe(plan, record, list(observed.links.values()), read)
+    # A replay renews only libraries in place: no wheel, and nothing that setup.py made of them.
+    if libraries.keys() <= placed and not observed.unplaced:
+        write_recipe(plan, record, list(observed.links.values()), read)
     return record
 
 
@@ -122,6 +125,16 @@ def _lay_out(
     Outputs(plan.worktree).add(map(plan.worktree.name, layout.placed.values()))
     wheels.place(wheel, layout)
     return layout
+
+
+def _refuse_leftovers(plan: Plan, places: Iterable[str], started: int) -> None:
+    old = (p for p in places if os.path.exists(p) and os.lstat(p).st_ctime_ns < started)
+    if names := untracked(plan.worktree.root, map(plan.worktree.name, old)):
+        raise GpubuildError(
+            "the build made a file whose place another holds, and tests would use that one",
+            details=[("file", name) for name in names],
+            fix="delete it, if an earlier build left it; if it belongs there, add it to git",
+        )
 
 
 def _place_copies(plan: Plan, copies: Mapping[str, str]) -> None:

@@ -78,7 +78,9 @@ def seen_by_backend(plan: Plan, observed: Observed) -> Inputs:
     return {key: value for key, value in seen.items() if ".egg-info" not in key}
 
 
-def without_cmake_folders(plan: Plan, inputs: Inputs, observed: Observed, made: set[str]) -> Inputs:
+def without_cmake_folders(
+    plan: Plan, inputs: Inputs, observed: Observed, made: set[str], started: int
+) -> Inputs:
     """What CMake generates in a build folder of setup.py's own follows from the other inputs."""
     folders = [
         plan.worktree.name(folder) + "/"
@@ -89,6 +91,9 @@ def without_cmake_folders(plan: Plan, inputs: Inputs, observed: Observed, made: 
 
     def is_scratch(kind: str, name: str) -> bool:
         inside = name not in made and f"{name}/".startswith(tuple(folders))
+        if inside and kind == "file":  # One that this build did not write may be the user's.
+            file = plan.worktree.root / name
+            return not file.exists() or file.stat().st_ctime_ns >= started
         above = kind == "path" and any(folder.startswith(f"{name}/") for folder in folders)
         return kind in ("file", "path", "folder") and (inside or above)
 

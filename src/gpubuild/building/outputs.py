@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpubuild import cache, process
+from gpubuild import cache, console, process
 from gpubuild.building.binaries import read_library
 from gpubuild.building.project import Project
+from gpubuild.building.record import Record
 from gpubuild.env.worktree import Worktree
-from gpubuild.files import list_files
+from gpubuild.files import file_digest, list_files
 
 _FORMAT = 1
 
@@ -32,7 +33,11 @@ class Outputs:
 
     def remove(self) -> None:
         root = self._worktree.root
-        for name in untracked(root, self.names()):
+        names = untracked(root, self.names())
+        for name in self._edited(names):
+            (root / name).replace(root / f"{name}~")
+            console.warn(f"{name}, which the build made, was edited: it is kept as {name}~")
+        for name in names:
             cache.remove(root / name)
         cache.remove(self._file)
 
@@ -58,6 +63,16 @@ class Outputs:
                 cache.remove(path)
             made = [name for name in changed if name.endswith(".so")]
             cache.save_state(self._file, _FORMAT, {"made": made})
+
+    def _edited(self, names: list[str]) -> Iterator[str]:
+        """Those, libraries aside, that no longer hold what any host's last build put there."""
+        others = [name for name in names if not name.endswith(".so")]
+        files = self._worktree.folder.glob("hosts/*/build.json") if others else ()
+        records = [Record.load(file).inputs for file in files]
+        for name in others:
+            made = {inputs.get(f"file:{name}") for inputs in records} - {None}
+            if made and file_digest(self._worktree.root / name) not in {*made, None}:
+                yield name
 
     def _candidates(self, project: Path) -> dict[str, int]:
         libraries = [project / name for name in list_files(project) if name.endswith(".so")]

@@ -95,7 +95,10 @@ class Progress:
     def _tell_of_error(self, source: str, output: str) -> None:
         error = next(compiler_errors(output))
         headline = error.text.splitlines()[0]
-        if "#error" in headline and not self._is_own(error.file):
+        # Once that compile has ended, it is for the project to stop, or to try other flags.
+        running = messages.read_all(self._plan.objects, only_running=True)
+        lingers = any(headline in console.without_colour(text) for _, text in running)
+        if "#error" in headline and not self._is_own(error.file) and lingers:
             # torch or the toolkit refuses the flags, so what is running is not worth keeping.
             self._hopeless = output
             with suppress(OSError), self._log.open("a", encoding="utf-8") as log:

@@ -121,3 +121,9 @@ def test_a_ninja_in_the_hosts_bin_is_neither_needed_nor_used(plain, stub_host, t
     broken.chmod(0o755)
     plain.append("setup.py", "import subprocess; subprocess.check_call(['ninja', '--version'])")
     plain.ok("build", PATH=path_without(tmp_path / "bin", "ninja"))
+
+
+def test_with_shortcuts_off_each_file_is_compiled_in_its_turn(two):
+    two.write("csrc/more.c", "#error broken\n")
+    two.fails("build", GPUBUILD_BUILD_SHORTCUTS="false")
+    assert "demo.big._C" not in (two.folder / ".gpubuild/logs/build.log").read_text()

@@ -2,10 +2,11 @@
 
 import shutil
 import subprocess
+import textwrap
 
 import pytest
 
-from support.repos import PROJECTS
+from support.repos import PROJECTS, snapshot
 from support.stubs import make_wheel
 
 VALUE = "import demo._C; print(demo._C.value())"
@@ -35,6 +36,24 @@ GENERATED = """
     target_sources(_C PRIVATE made.h)
     target_include_directories(_C PRIVATE ${CMAKE_BINARY_DIR})
     install(FILES scale.txt DESTINATION demo/data-1.0)
+"""
+ELSEWHERE = """
+    set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR}/build/out)
+"""
+PROBE = """
+    try_compile(SUITS ${CMAKE_BINARY_DIR} ${CMAKE_SOURCE_DIR}/probe.c)
+    execute_process(COMMAND sleep 4)
+"""
+STAMPING = """
+    from setuptools.command.build_py import build_py
+
+    class stamping(build_py):
+        def run(self):
+            super().run()
+            with open(f"{self.build_lib}/demo/__init__.py", "a") as file:
+                file.write("STAMPED = True")
+
+    commands = {"build_py": stamping}
 """
 WHEELS_ONLY = """
     [build-system]
@@ -98,3 +117,62 @@ def test_an_in_tree_backend_with_no_editable_hook_makes_a_whole_wheel(plain, whe
     plain.write("csrc/value.h", "#define VALUE 3\n")
     assert plain.prints(VALUE) == "3"
     assert "tool" not in plain.env_packages()
+
+
+def test_an_option_that_is_no_longer_given_is_forgotten(driven):
+    driven.replace("setup.py", 'os.environ.get("DEMO_OPTIONS", "")', 'open("options.py").read()')
+    driven.write("options.py", "-DOFFSET=5")
+    driven.replace("CMakeLists.txt", textwrap.dedent(GENERATED), "")
+    driven.write("csrc/value.h", "#define VALUE 1\n")
+    assert driven.prints(VALUE) == "6"
+    driven.write("options.py", "")
+    assert driven.prints(VALUE) == "1"
+
+
+def test_an_option_that_was_set_by_hand_between_builds_is_forgotten(driven):
+    driven.ok("build")
+    by_hand = ["cmake", "-B", "build/cmake", "-DOFFSET=5"]
+    subprocess.run(by_hand, cwd=driven.folder, env=driven.environ, check=True)
+    driven.append("csrc/module.c", "int more;\n")
+    assert driven.prints(VALUE) == "1"
+
+
+def test_a_users_header_in_the_build_folder_is_an_input(driven):
+    driven.write("build/cmake/local.h", "#define VALUE 3\n")
+    driven.write("csrc/value.h", '#include "local.h"\n')
+    assert driven.prints(VALUE) == "3"
+    driven.write("build/cmake/local.h", "#define VALUE 4\n")
+    assert driven.prints(VALUE) == "4"
+
+
+def test_a_copied_build_folder_does_not_clean_the_original(driven, tmp_path):
+    driven.append("CMakeLists.txt", ELSEWHERE)
+    driven.ok("build")
+    original = driven.folder
+    before = snapshot(original)
+    driven.folder = shutil.copytree(original, tmp_path / "copy", symlinks=True)
+    shutil.rmtree(driven.folder / ".gpubuild")
+    next(driven.folder.glob("demo/*.so")).unlink()
+    driven.write("value.txt", "#define VALUE 2\n")
+    assert driven.prints(VALUE) == "2"
+    assert snapshot(original) == before
+
+
+def test_a_probe_may_fail(driven):
+    driven.write("../library.h", "#error not for this CPU\n")
+    driven.write("probe.c", '#include "../library.h"\n')
+    driven.append("CMakeLists.txt", PROBE)
+    assert "does not compile" not in driven.ok("build")
+
+
+def test_a_whole_wheel_that_goes_into_the_env_follows_an_edit(plain):
+    plain.write("tools/backend.py", "from setuptools.build_meta import build_wheel\n")
+    plain.append("pyproject.toml", WHEELS_ONLY)
+    plain.replace("setup.py", "setup(", textwrap.dedent(STAMPING) + "setup(cmdclass=commands, ")
+    plain.write("setup.cfg", "[build]\nbuild_base = build/own\n")
+    plain.write("demo/gone.py", "")
+    assert plain.prints(VALUE) == "1"
+    plain.write("csrc/value.h", "#define VALUE 2\n")
+    assert plain.prints(VALUE) == "2"
+    (plain.folder / "demo/gone.py").unlink()
+    assert plain.prints("import importlib.util as u; print(u.find_spec('demo.gone'))") == "None"

@@ -96,11 +96,12 @@ def _compile_through_cache(job: Job, options: Options) -> tuple[int, str]:
 
 def _compile_directly(job: Job, options: Options) -> tuple[int, str]:
     """The compiler's status, and a word for the shortcut that was taken, if one was."""
+    if "/cmTC_" in job.output:  # One of CMake's probes, which may fail.
+        return _run_compiler(job, options)
     objects = Path(options.objects)
     with messages.readable_meanwhile(objects, depfiles.tidy(job.path(job.source))):
         status, shortcut = _run_compiler(job, options)
-    if status == 0:
-        messages.forget_own(objects)
+    messages.close_own(objects, failed=status != 0)
     return status, shortcut
 
 

@@ -31,17 +31,22 @@ def readable_meanwhile(objects: Path, source: str) -> Iterator[None]:
             sys.stderr.flush()
 
 
-def forget_own(objects: Path) -> None:
-    cache.remove(_folder(objects) / str(os.getpid()))
+def close_own(objects: Path, *, failed: bool) -> None:
+    file = _folder(objects) / str(os.getpid())
+    with suppress(FileNotFoundError):
+        if failed:
+            file.rename(file.with_suffix(".failed"))
+        else:
+            file.unlink()
 
 
 def forget_all(objects: Path) -> None:
     cache.remove(_folder(objects))
 
 
-def read_all(objects: Path) -> Iterator[tuple[str, str]]:
+def read_all(objects: Path, *, only_running: bool = False) -> Iterator[tuple[str, str]]:
     """The source and the whole lines of each compile that is running or has failed."""
-    for path in sorted(_folder(objects).glob("*")):
+    for path in sorted(_folder(objects).glob("*[0-9]" if only_running else "*")):
         with suppress(FileNotFoundError), path.open("rb") as file:
             source, _, text = file.read(_READ_BYTES).partition(b"\0")
             yield os.fsdecode(source), text.rpartition(b"\n")[0].decode(errors="replace")

@@ -17,6 +17,8 @@ from typing import Any
 from gpubuild.building.compiler.job import SOURCE_SUFFIXES
 from gpubuild.building.hooks.commands import Compile, Interceptor
 
+_STOCK = ("distutils", "setuptools", "torch")
+
 
 class _ReachedLink(Exception):
     pass
@@ -49,7 +51,23 @@ def rehearse(
     return compiles
 
 
-def compile_all(compiles: Iterable[Compile], jobs: int) -> None:
+def has_stock_compiler(command: Any) -> bool:
+    """A project's own wrapper would run twice, and may expect a compile to fail."""
+    steps = (getattr(command.compiler, name, None) for name in ("compile", "_compile", "spawn"))
+    modules = (str(getattr(step, "__module__", "")) for step in steps if step)
+    return all(module.partition(".")[0] in _STOCK for module in modules)
+
+
+def failure_of(command: Any) -> Exception:
+    """What the real build would raise, as a project may catch that and try other flags."""
+    from setuptools.errors import CompileError
+
+    kind = RuntimeError if getattr(command, "use_ninja", False) else CompileError
+    return kind("a compile failed")
+
+
+def compile_all(compiles: Iterable[Compile], jobs: int) -> bool:
+    """Whether all of them went well."""
     failed, printing = threading.Event(), threading.Lock()
 
     def run(step: Compile) -> None:
@@ -72,13 +90,11 @@ def compile_all(compiles: Iterable[Compile], jobs: int) -> None:
     slowest_first = sorted(compiles, key=lambda step: ".cu " not in " ".join(step.command))
     with ThreadPoolExecutor(jobs) as pool:
         list(pool.map(run, slowest_first))
-    if failed.is_set():
-        raise SystemExit("a compile failed")
+    return not failed.is_set()
 
 
 def _is_plain(extension: Any) -> bool:
     """Cython and SWIG would run twice, and a `Library` has a compiler of its own."""
     sources = map(str, extension.sources)
-    return type(extension).__name__ != "Library" and all(
-        source.endswith(SOURCE_SUFFIXES) for source in sources
-    )
+    usual = type(extension).__name__ != "Library" and not extension.optional
+    return usual and all(source.endswith(SOURCE_SUFFIXES) for source in sources)

@@ -18,6 +18,7 @@ from gpubuild import cache
 from gpubuild.building.compiler.options import LAUNCHER
 from gpubuild.building.hooks.observer import Observer
 from gpubuild.building.hooks.protocol import Observed
+from gpubuild.files import file_digest
 
 _CACHE = "CMakeCache.txt"
 _MARK = "CMakeFiles/gpubuild-token"
@@ -45,17 +46,26 @@ class CMakeFolders:
         if not self._token.exists():
             cache.write_atomically(self._token, uuid.uuid4().hex)
         token, mark = self._token.read_text(), folder / _MARK
-        if mark.is_file() and mark.read_text() == token:
-            return
         configures = "--build" not in command
+        # CMake would keep an option that is no longer given, or that was set by hand since.
+        options = cache.digest(sorted(word.partition("=")[0] for word in command if "=" in word))
+        marked = mark.read_text().split() if mark.is_file() else []
+        untouched = marked[:1] == [token] and marked[2:] in ([], [file_digest(folder / _CACHE)])
+        if untouched and (marked[1:2] == [options] or not configures):
+            cache.write_atomically(mark, " ".join(marked[:2]))
+            return
         if (folder / _CACHE).exists():
             # Only what is surely CMake's goes, as the folder may hold the sources too.
             clean = [command[0], "--build", str(folder), "--target", "clean"]
-            subprocess.run(clean, cwd=cwd, capture_output=True, check=False)
-            for path in [folder / _CACHE, *folder.rglob("CMakeFiles")] if configures else ():
+            if _was_made_here(folder):  # A copy's rules would clean the original.
+                subprocess.run(clean, cwd=cwd, capture_output=True, check=False)
+            generated = [
+                file.with_name("CMakeFiles") for file in folder.rglob("cmake_install.cmake")
+            ]
+            for path in [folder / _CACHE, folder / "CMakeFiles", *generated] if configures else ():
                 cache.remove(path)
         if configures:
-            cache.write_atomically(mark, token)
+            cache.write_atomically(mark, f"{token} {options}")
 
     def _leave(self, folder: Path) -> None:
         with self._observer.looking_away(), suppress(OSError):
@@ -63,6 +73,13 @@ class CMakeFolders:
             # A later build by hand would not find the launcher.
             entries = (folder / _CACHE).read_bytes()
             (folder / _CACHE).write_bytes(_LAUNCHER_ENTRY.sub(b"", entries))
+            if len(marked := (folder / _MARK).read_text().split()) == 2:
+                (folder / _MARK).write_text(f"{' '.join(marked)} {file_digest(folder / _CACHE)}")
+
+
+def _was_made_here(folder: Path) -> bool:
+    found = re.search(rb"(?m)^CMAKE_CACHEFILE_DIR:\w+=(.*)", (folder / _CACHE).read_bytes())
+    return found is not None and Path(os.fsdecode(found[1])).resolve() == folder
 
 
 def build_folder(command: Sequence[str], cwd: str) -> Path | None:

@@ -58,6 +58,8 @@ class Observed:
     extensions: list[str] = field(default_factory=list)
     unplaced: dict[str, str] = field(default_factory=dict)
     """A place in a package -> a copy of what setup.py built for it, but left in `build_lib`."""
+    hidden: list[str] = field(default_factory=list)
+    """Such places that hold another file."""
     cmake_folders: list[str] = field(default_factory=list)
     """The build folders that setup.py gave CMake."""
     left_out: list[str] = field(default_factory=list)

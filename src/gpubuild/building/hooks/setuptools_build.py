@@ -1,6 +1,7 @@
 """Making setuptools build incrementally and strictly, and say what it built."""
 
 import copy
+import filecmp
 import os
 import shutil
 import tempfile
@@ -26,13 +27,17 @@ def adapt_setuptools(instructions: Instructions, observed: Observed, observer: O
     cmake_folders = CMakeFolders(instructions.objects, observed, observer)
     interceptor = commands.Interceptor(instructions.objects, observed, cmake_folders)
     announced: set[str] = set()
+    left: set[Path] = set()
 
     def run_commands_strictly(distribution: Any) -> None:
         _settle_optional(distribution, instructions, observed)
         if "bdist_wheel" in distribution.commands:
             # The wheel would get whatever an earlier build had left in build/lib.
             fresh = ("gpubuild", tempfile.mkdtemp(dir=instructions.reports))
-            distribution.get_option_dict("build").setdefault("build_base", fresh)
+            options = distribution.get_option_dict("build")
+            options["build_base"] = fresh
+            for name in ("build_lib", "build_platlib", "build_purelib"):
+                options.pop(name, None)
         run_commands(distribution)
         if "editable_wheel" in distribution.commands:
             _record_layout(distribution, observed)
@@ -41,7 +46,7 @@ def adapt_setuptools(instructions: Instructions, observed: Observed, observer: O
         run_command(distribution, command)
         editable = "editable_wheel" in getattr(distribution, "commands", ())
         if editable and command.startswith("build_"):
-            _keep_unplaced(distribution, instructions, observed)
+            _keep_unplaced(distribution, command, instructions, observed, observer, left)
 
     def build_in_lasting_folder(command: Any, extension: Any) -> None:
         if extension.name not in announced:
@@ -59,11 +64,12 @@ def adapt_setuptools(instructions: Instructions, observed: Observed, observer: O
     def build_side_by_side(command: Any) -> None:
         # A project's own build_extension may change the flags, and all would be compiled twice.
         stock = type(command).build_extension is build_in_lasting_folder
+        stock = stock and ahead.has_stock_compiler(command)
         ninja_will_do = len(command.extensions) == 1 and getattr(command, "use_ninja", False)
         if stock and instructions.jobs > 1 and not ninja_will_do:
             compiles = ahead.rehearse(command, build_in_lasting_folder, interceptor)
-            if len(compiles) > 1:
-                ahead.compile_all(compiles, instructions.jobs)
+            if len(compiles) > 1 and not ahead.compile_all(compiles, instructions.jobs):
+                raise ahead.failure_of(command)
         build_serially(command)
 
     interceptor.install()
@@ -98,7 +104,14 @@ def _object_folder(extension: str, instructions: Instructions) -> Path:
     return folder
 
 
-def _keep_unplaced(distribution: Any, instructions: Instructions, observed: Observed) -> None:
+def _keep_unplaced(
+    distribution: Any,
+    command: str,
+    instructions: Instructions,
+    observed: Observed,
+    observer: Observer,
+    seen: set[Path],
+) -> None:
     """A command that drives CMake often installs into `build_lib`, which setuptools throws away."""
     built = Path(distribution.get_command_obj("build").build_lib or "build/lib")
     if not built.is_absolute():
@@ -110,7 +123,14 @@ def _keep_unplaced(distribution: Any, instructions: Instructions, observed: Obse
         folders = list(takewhile(str.isidentifier, parts[:-1]))
         home = build_py.get_package_dir(".".join(folders))
         place = os.path.abspath(os.path.join(home, *parts[len(folders) :]))
-        if not os.path.lexists(place):
+        # build_py copies sources, and may alter them on the way.
+        is_result = command != "build_py" and file not in seen
+        seen.add(file)
+        with observer.looking_away():
+            hidden = is_result and os.path.isfile(place) and not filecmp.cmp(file, place, False)
+        if hidden:
+            observed.hidden.append(place)
+        elif not os.path.lexists(place):
             copy = os.path.join(instructions.reports, f"unplaced-{cache.digest(place)}")
             observed.unplaced[place] = shutil.copy(file, copy)
 
