@@ -126,3 +126,17 @@ def test_a_file_that_runs_alone_is_reported_as_left_out(project, run):
     project.write(test_a=ON_EVERY_DEVICE, test_lone=ON_EVERY_DEVICE)
     run()
     assert project.report["lanes"][0]["opted_out"] == {"test_lone.py": "it is in test.alone"}
+
+
+@pytest.mark.parametrize(("folder", "passes"), [("garbage-1f", True), ("pytest-3", False)])
+def test_losing_the_race_to_remove_old_temporary_folders_fails_nothing(
+    project, run, folder, passes
+):
+    conftest = f"""
+        import pytest, warnings
+
+        def pytest_sessionfinish():
+            warnings.warn(pytest.PytestWarning("(rm_rf) error removing /tmp/{folder}"))
+    """
+    project.write(test_0=ON_EVERY_DEVICE, conftest=conftest)
+    assert run().passed == passes

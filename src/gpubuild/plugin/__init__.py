@@ -63,6 +63,8 @@ def pytest_configure(config: pytest.Config) -> None:
         "no_multi_gpu(reason): keeps out of gpubuild's test_multi_gpu",
     ):
         config.addinivalue_line("markers", marker)
+    # Shards that end together race to remove old runs' temporary folders, and the loser warns.
+    config.addinivalue_line("filterwarnings", r"ignore:\(rm_rf\) error removing .*/garbage-")
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
