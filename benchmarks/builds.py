@@ -17,8 +17,8 @@ from harness.results import Results
 from harness.subject import Subject, find_subject
 from harness.table import markdown
 
-from gpubuild import console
-from gpubuild.errors import GpubuildError
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
 
 CASES = (*BUILD_CASES, "scaling")
 

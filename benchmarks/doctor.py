@@ -13,10 +13,11 @@ from pathlib import Path
 from harness.machine import describe_host, inherited_environ
 from harness.options import count
 
-from gpubuild import console, process
-from gpubuild.config import load_settings
-from gpubuild.errors import GpubuildError
-from gpubuild.host.discovery import find_host
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.settings.loading import load_settings
+from gpubuild.machine import process
+from gpubuild.machine.host.discovery import find_host
 
 _EXAMPLE = Path(__file__).parents[1] / "examples" / "rmsnorm"
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from harness.kernel_arms import Arm, Mock, plain_c, simulator
 
-from gpubuild import console
-from gpubuild.config import load_settings
-from gpubuild.errors import GpubuildError
-from gpubuild.host.discovery import find_host
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.settings.loading import load_settings
+from gpubuild.machine.host.discovery import find_host
 
 _ALLOCATED_GIB = 64
 

@@ -17,10 +17,10 @@ from harness.machine import describe_host, inherited_environ
 from harness.options import count
 from harness.results import GPUBUILD, Results
 
-from gpubuild import console
-from gpubuild.config import load_settings
-from gpubuild.errors import GpubuildError
-from gpubuild.host.discovery import find_host
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.settings.loading import load_settings
+from gpubuild.machine.host.discovery import find_host
 
 CASES = ("skewed", "small", "scaling", "kills")
 _KILL_RUNS_A_BASELINE_RUN = 20  # Most of the baseline's hang, which takes long to see.

@@ -20,8 +20,8 @@ from harness.options import count
 from harness.slurm_suite import SlurmSuite
 from harness.table import table_of
 
-from gpubuild import console
-from gpubuild.errors import GpubuildError
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
 from support.slurm_cluster import Cluster, why_unavailable  # type: ignore[import-not-found]
 
 CASES = ("speed", "kills")

@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+pytest_plugins = [f"support.fixtures.{name}" for name in ("hosts", "pytest_projects", "repos")]
+
 
 def pytest_addoption(parser):
     parser.addoption(

@@ -23,8 +23,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from gpubuild.mock import control, stand_ins, variables
-from gpubuild.mock.findings import FindingLog
+from gpubuild.guest.mock import control, stand_ins, variables
+from gpubuild.guest.mock.findings import FindingLog
 
 UNINITIALISED = {
     *("empty", "empty_like", "empty_permuted", "empty_strided"),

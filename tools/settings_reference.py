@@ -10,10 +10,10 @@ from dataclasses import MISSING, Field, fields
 from pathlib import Path
 from typing import Any
 
-from gpubuild import service_settings, values
-from gpubuild.config import variable_for
-from gpubuild.service_settings import Service
-from gpubuild.settings import Settings
+from gpubuild.base.settings import services, values
+from gpubuild.base.settings.loading import variable_for
+from gpubuild.base.settings.model import Settings
+from gpubuild.base.settings.services import Service
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -52,13 +52,13 @@ _SCHEMAS: dict[values.Reader, Schema] = {
         "propertyNames": {"pattern": r"^\w+$"},
         "additionalProperties": {"type": ["string", "number", "boolean"]},
     },
-    service_settings.read_command: {
+    services.read_command: {
         "type": ["array", "string"],
         "items": _SCALAR,
         "minItems": 1,
         "minLength": 1,
     },
-    service_settings.read_pattern: {"type": "string", "minLength": 1},
+    services.read_pattern: {"type": "string", "minLength": 1},
 }
 
 
@@ -127,10 +127,10 @@ def _table(model: type) -> Schema:
 def _value(reader: values.Reader) -> Schema:
     if isinstance(reader, values.OneOf):
         return {"enum": list(reader.choices)}
-    if reader is service_settings.read_services:
+    if reader is services.read_services:
         return _services()
-    if reader is service_settings.read_ready:
-        checks = {key: _value(read) for key, read in service_settings.READY_READERS.items()}
+    if reader is services.read_ready:
+        checks = {key: _value(read) for key, read in services.READY_READERS.items()}
         return {
             "anyOf": [
                 {"type": "integer", "minimum": 1, "maximum": 65535},
@@ -150,7 +150,7 @@ def _services() -> Schema:
     kinds.append(kind("compose", "image", "command"))
     return {
         "type": "object",
-        "propertyNames": {"pattern": f"^{service_settings.NAME}$"},
+        "propertyNames": {"pattern": f"^{services.NAME}$"},
         "additionalProperties": _table(Service) | {"required": ["ready"], "anyOf": kinds},
     }
 

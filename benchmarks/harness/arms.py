@@ -14,9 +14,9 @@ from pathlib import Path
 import ninja
 from packaging.requirements import Requirement
 
-from gpubuild.config import read_pyproject
-from gpubuild.env import imports
-from gpubuild.errors import GpubuildError
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.settings.loading import read_pyproject
+from gpubuild.guest import imports
 from harness import pretend_gpu
 from harness.machine import Machine
 from harness.results import BY_HAND, EXPERT, GPUBUILD

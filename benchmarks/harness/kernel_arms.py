@@ -7,17 +7,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpubuild import cache, console, process
-from gpubuild.errors import GpubuildError
-from gpubuild.host import installers
-from gpubuild.host.compilers import cxx_command
-from gpubuild.host.model import Host
-from gpubuild.host.toolkit import find_toolkit
-from gpubuild.mock import variables
+from gpubuild.base import cache, console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.guest.mock import variables
+from gpubuild.machine import process
+from gpubuild.machine.host import installers
+from gpubuild.machine.host.model import Host
+from gpubuild.machine.toolchain.compilers import cxx_command
+from gpubuild.machine.toolchain.toolkit import find_toolkit
 from gpubuild.mock.checks import Checks
+from gpubuild.mock.environment import mock_environ, require_mockable
 from gpubuild.mock.profiles import profiles_named
 from gpubuild.mock.ptx.library import KernelLibraries
-from gpubuild.mock.setup import mock_environ, require_mockable
 
 _SOURCES = Path(__file__).parent.parent / "workloads"
 _NUMBA = "numba==0.68.1"

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import psutil
 
-from gpubuild import console
+from gpubuild.base import console
 from harness.lane_suite import PYTEST, Run, Suite
 from harness.results import GPUBUILD, Results
 

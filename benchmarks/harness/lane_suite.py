@@ -14,8 +14,9 @@ from typing import Any
 
 import psutil
 
-from gpubuild import cache, process
-from gpubuild.errors import GpubuildError
+from gpubuild.base import cache
+from gpubuild.base.errors import GpubuildError
+from gpubuild.machine import process
 from harness.results import GPUBUILD
 
 PYTEST = "pytest"

@@ -6,12 +6,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpubuild.config import load_settings
-from gpubuild.host import compilers
-from gpubuild.host.discovery import find_host
-from gpubuild.host.limits import GIB, read_limits
-from gpubuild.host.model import Host, Toolkit
-from gpubuild.host.toolkit import find_toolkit
+from gpubuild.base.settings.loading import load_settings
+from gpubuild.machine.host.discovery import find_host
+from gpubuild.machine.host.model import Host, Toolkit
+from gpubuild.machine.limits import GIB, read_limits
+from gpubuild.machine.toolchain import compilers
+from gpubuild.machine.toolchain.toolkit import find_toolkit
 from harness.subject import Subject
 
 _COMPILER_BYTES = 3 * GIB

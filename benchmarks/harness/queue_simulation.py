@@ -12,14 +12,16 @@ from pathlib import Path
 from threading import Barrier
 from unittest.mock import patch
 
-from gpubuild.errors import GpubuildError
-from gpubuild.running import events, passes
-from gpubuild.running.accounting import account_for
-from gpubuild.running.batches import batch_names, gathered, longest_first
-from gpubuild.running.claims import Claims
-from gpubuild.running.records import SUITE, LaneRecord
-from gpubuild.running.reporting.reports import Reported, write_reports
-from gpubuild.running.verdict import judge
+from gpubuild.base.errors import GpubuildError
+from gpubuild.guest.protocol import events
+from gpubuild.guest.protocol.lanes import SUITE
+from gpubuild.guest.sharing.batches import batch_names, gathered, longest_first
+from gpubuild.guest.sharing.claims import Claims
+from gpubuild.lanes import passes
+from gpubuild.lanes.accounting import account_for
+from gpubuild.lanes.records import LaneRecord
+from gpubuild.lanes.reports.folder import Reported, write_reports
+from gpubuild.lanes.verdict import judge
 
 _TESTS_A_FILE = 100
 _SPAWN = get_context("spawn")

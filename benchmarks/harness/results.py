@@ -5,7 +5,7 @@ import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from gpubuild import cache, console
+from gpubuild.base import cache, console
 
 GPUBUILD, BY_HAND, EXPERT = "gpubuild", "by hand", "expert"
 PEAK_MEGABYTES = "peak MB"

@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from gpubuild import console
+from gpubuild.base import console
 from harness.slurm_suite import SlurmSuite
 
 FAULTS = LOST, TWICE, FALSE_PASS, FORGOTTEN, INNOCENT, UNNOTICED, STRANDED, LEFT, BROKE = (

@@ -10,8 +10,8 @@ from typing import Any
 
 import psutil
 
-from gpubuild import cache
-from gpubuild.errors import GpubuildError
+from gpubuild.base import cache
+from gpubuild.base.errors import GpubuildError
 from support.containers import Podman  # type: ignore[import-not-found]
 from support.repos import TOOLS, Repo  # type: ignore[import-not-found]
 from support.slurm_cluster import Cluster  # type: ignore[import-not-found]

@@ -1,5 +1,5 @@
 import sys
 
-from gpubuild.cli import main
+from gpubuild.cli.main import main
 
 sys.exit(main())

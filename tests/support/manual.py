@@ -4,11 +4,10 @@ import re
 import subprocess
 import textwrap
 from dataclasses import dataclass
-from pathlib import Path
 
+from support.paths import TOP
 from support.repos import TOOLS, Repo
 
-TOP = Path(__file__).parents[2]
 PAGES = ["README.md", "examples/rmsnorm/README.md"]
 PAGES += sorted(str(page.relative_to(TOP)) for page in TOP.glob("docs/*.md"))
 

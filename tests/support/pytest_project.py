@@ -8,11 +8,11 @@ import xml.etree.ElementTree as ET
 from dataclasses import replace
 from pathlib import Path
 
-from gpubuild.config import Settings
-from gpubuild.devices.inventory import Gpu
-from gpubuild.host.limits import GIB, Limits
-from gpubuild.running.lanes import run_tests
-from gpubuild.running.model import Machine, TestRun
+from gpubuild.base.settings.model import Settings
+from gpubuild.lanes.lanes import run_tests
+from gpubuild.lanes.model import Machine, TestRun
+from gpubuild.machine.gpus.inventory import Gpu
+from gpubuild.machine.limits import GIB, Limits
 
 # Both stand-ins count the calls of `torch.allocate()`.
 STAND_IN_TORCH = """
@@ -53,7 +53,7 @@ STAND_IN_MOCK_PLUGIN = """
 import os, sys, types
 
 if "_GPUBUILD_MOCK" in os.environ:
-    plugin = types.ModuleType("gpubuild.plugin.mock", "PYTEST_DONT_REWRITE")
+    plugin = types.ModuleType("gpubuild.guest.plugin.mock.outcomes", "PYTEST_DONT_REWRITE")
     plugin.device_activity = lambda: getattr(sys.modules.get("torch"), "allocations", 0)
     sys.modules[plugin.__name__] = plugin
 """

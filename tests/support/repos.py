@@ -9,7 +9,8 @@ import textwrap
 from pathlib import Path
 from xml.etree import ElementTree
 
-PROJECTS = Path(__file__).parents[1] / "projects"
+from support.paths import PROJECTS
+
 TOOLS = Path(sys.executable).parent
 _NOT_INHERITED = (
     "GPUBUILD_",

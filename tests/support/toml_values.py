@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 
-from gpubuild.service_settings import Service
+from gpubuild.base.settings.services import Service
 
 SERVICE_KEYS = [entry.name for entry in fields(Service) if entry.metadata]
 

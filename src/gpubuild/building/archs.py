@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gpubuild.errors import GpubuildError
+from gpubuild.base.errors import GpubuildError
 
 Capability = tuple[int, int]
 

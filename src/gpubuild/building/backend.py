@@ -11,16 +11,17 @@ from pathlib import Path
 
 import pyproject_hooks
 
-from gpubuild import process
+from gpubuild.base.errors import GpubuildError
 from gpubuild.building.diagnosis.builds import build_failure
-from gpubuild.building.hooks.protocol import Observed
 from gpubuild.building.instructions import instructions_for
 from gpubuild.building.launching import launcher_environ
 from gpubuild.building.plan import Plan
 from gpubuild.building.progress import Progress
-from gpubuild.env.startup import BUILD_VARIABLE
-from gpubuild.errors import GpubuildError
-from gpubuild.host import compilers, installers
+from gpubuild.guest.backend.protocol import Observed
+from gpubuild.guest.startup import BUILD_VARIABLE
+from gpubuild.machine import process
+from gpubuild.machine.host import installers
+from gpubuild.machine.toolchain import compilers
 
 
 class Backend:

@@ -1,6 +1,6 @@
 """Bringing a worktree's build up to date, by the cheapest way that is right."""
 
-from gpubuild import console
+from gpubuild.base import console
 from gpubuild.building import inputs
 from gpubuild.building.install import install_product
 from gpubuild.building.plan import Plan

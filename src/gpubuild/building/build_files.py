@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from gpubuild.base.files import NATIVE_SUFFIXES
 from gpubuild.building.project import Project
-from gpubuild.files import NATIVE_SUFFIXES
 
 _CONFIGURATION = re.compile(r"CMakeLists\.txt|.*\.cmake|meson[._].*|pyproject\.toml|build\.rs")
 _CUSTOM_STEP = re.compile(r"custom_(command|target)|ExternalProject|generator\s*\(", re.IGNORECASE)

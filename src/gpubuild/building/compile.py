@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from gpubuild import cache
+from gpubuild.base import cache
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import list_files
 from gpubuild.building import compile_commands, dependencies, modules, wheels
 from gpubuild.building.backend import Backend
 from gpubuild.building.compiler.launcher import write_launcher
-from gpubuild.building.compiler.units import load_units
 from gpubuild.building.helpers import build_helpers
-from gpubuild.building.hooks.protocol import Observed
 from gpubuild.building.inputs import Inputs, Scope
 from gpubuild.building.outputs import Outputs, untracked
 from gpubuild.building.plan import Plan
@@ -23,9 +23,9 @@ from gpubuild.building.project import Project
 from gpubuild.building.record import Product, Record
 from gpubuild.building.replay import write_recipe
 from gpubuild.building.surroundings import with_surroundings
-from gpubuild.env import declared
-from gpubuild.errors import GpubuildError
-from gpubuild.files import list_files
+from gpubuild.guest.backend.protocol import Observed
+from gpubuild.guest.compiles.units import load_units
+from gpubuild.machine.requirements import declared
 
 
 def compile_project(plan: Plan, before: Inputs) -> Record:

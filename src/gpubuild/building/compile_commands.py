@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from gpubuild import cache
-from gpubuild.building.compiler import units
+from gpubuild.base import cache
 from gpubuild.building.inputs import ROOT
 from gpubuild.building.plan import Plan
+from gpubuild.guest.compiles import units
 
 
 def write_template(plan: Plan, outputs: Iterable[str], file: Path) -> None:

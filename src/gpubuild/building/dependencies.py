@@ -5,15 +5,16 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from gpubuild import cache, process
+from gpubuild.base import cache
+from gpubuild.base.files import list_files
 from gpubuild.building import build_files
-from gpubuild.building.compiler import units
 from gpubuild.building.compiler.depfiles import read_depfile, tidy
-from gpubuild.building.hooks.protocol import Observed
 from gpubuild.building.inputs import MISSING, UNSETTLED, Inputs, Scope, git_key
 from gpubuild.building.plan import Plan
 from gpubuild.building.project import Project
-from gpubuild.files import list_files
+from gpubuild.guest.backend.protocol import Observed
+from gpubuild.guest.compiles import units
+from gpubuild.machine import process
 
 _CARGO_VARIABLE = re.compile(r"^(?:# env-dep:|cargo::?rerun-if-env-changed=)(\w+)", re.MULTILINE)
 _CARGO_SETTINGS = (

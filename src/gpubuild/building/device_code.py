@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from gpubuild import console
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
 from gpubuild.building.archs import Arch, Capability
 from gpubuild.building.binaries import section_range
 from gpubuild.building.diagnosis.origins import origins
 from gpubuild.building.plan import Plan
 from gpubuild.building.record import Record
-from gpubuild.devices.inventory import driver_cuda
-from gpubuild.errors import GpubuildError
-from gpubuild.host.gpus import real_gpus
+from gpubuild.machine.gpus.inventory import driver_cuda
+from gpubuild.machine.gpus.real import real_gpus
 
 _MAGIC = (0xBA55ED50).to_bytes(4, "little")
 _CONTAINER = struct.Struct("<6xHQ")  # header size, size of the entries

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from gpubuild import cache, console, process
+from gpubuild.base import cache, console
+from gpubuild.base.errors import GpubuildError
 from gpubuild.building.diagnosis.builds import build_failure
 from gpubuild.building.plan import Plan
-from gpubuild.errors import GpubuildError
-from gpubuild.host import compilers
+from gpubuild.machine import process
+from gpubuild.machine.toolchain import compilers
 
 
 def build_helpers(plan: Plan, log: Path) -> list[Path]:

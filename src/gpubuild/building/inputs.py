@@ -12,11 +12,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
-from gpubuild import cache, process
-from gpubuild.building.compiler.units import COMPILER_VARIABLES
-from gpubuild.building.hooks.protocol import kind_of, listing_of
-from gpubuild.env.worktree import Worktree
-from gpubuild.files import NATIVE_SUFFIXES, file_digest, signature
+from gpubuild.base import cache
+from gpubuild.base.files import NATIVE_SUFFIXES, file_digest, signature
+from gpubuild.guest.backend.protocol import kind_of, listing_of
+from gpubuild.guest.compiles.units import COMPILER_VARIABLES
+from gpubuild.machine import process
+from gpubuild.machine.worktree import Worktree
 
 Inputs = dict[str, str]
 Scope = Literal["sources", "data", "everything"]

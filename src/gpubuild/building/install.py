@@ -8,13 +8,13 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from gpubuild import cache
+from gpubuild.base import cache
 from gpubuild.building import compile_commands
 from gpubuild.building.plan import Plan
 from gpubuild.building.record import Product, Record
-from gpubuild.env import declared
-from gpubuild.env.installed import Installed
-from gpubuild.env.overlay import Overlay
+from gpubuild.machine.env.overlay import Overlay
+from gpubuild.machine.requirements import declared
+from gpubuild.machine.requirements.installed import Installed
 
 _FORMAT = 2
 _SOURCE_PATH_FILE = "__editable__.project.pth"

@@ -7,8 +7,8 @@ from pathlib import Path
 import pyproject_hooks
 
 from gpubuild.building.archs import Capability
-from gpubuild.building.hooks.protocol import Instructions
 from gpubuild.building.plan import Plan
+from gpubuild.guest.backend.protocol import Instructions
 from gpubuild.mock.profiles import PROFILES
 
 

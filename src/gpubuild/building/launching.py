@@ -2,14 +2,14 @@
 
 import shutil
 
-from gpubuild import cache
+from gpubuild.base import cache
+from gpubuild.base.files import HEADER_SUFFIXES
+from gpubuild.base.settings.loading import in_ci
 from gpubuild.building.compiler.caches import with_safe_mode
 from gpubuild.building.compiler.launcher import write_launcher
-from gpubuild.building.compiler.options import LAUNCHER, Options
 from gpubuild.building.plan import Plan
 from gpubuild.building.progress import FULL_TORCH_HEADERS
-from gpubuild.config import in_ci
-from gpubuild.files import HEADER_SUFFIXES
+from gpubuild.guest.compiles.options import LAUNCHER, Options
 
 
 def launcher_environ(plan: Plan, *, editing: bool) -> dict[str, str]:

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import list_files
 from gpubuild.building.binaries import read_library
 from gpubuild.building.outputs import untracked
-from gpubuild.errors import GpubuildError
-from gpubuild.files import list_files
 
 
 def dotted_names(files: Iterable[str], homes: Mapping[str, str]) -> dict[str, str]:

@@ -8,14 +8,14 @@ options that have since been taken away.
 import os
 from pathlib import Path
 
-from gpubuild import cache
+from gpubuild.base import cache
+from gpubuild.base.files import NATIVE_SUFFIXES
 from gpubuild.building import build_files
-from gpubuild.building.compiler.units import load_units
 from gpubuild.building.inputs import MISSING, Inputs
 from gpubuild.building.plan import Plan
 from gpubuild.building.record import Record
 from gpubuild.building.replay import Recipe
-from gpubuild.files import NATIVE_SUFFIXES
+from gpubuild.guest.compiles.units import load_units
 
 
 def discard_untrusted(plan: Plan, changed: list[str], built: Record, new: Inputs) -> None:

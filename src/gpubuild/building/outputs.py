@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpubuild import cache, console, process
+from gpubuild.base import cache, console
+from gpubuild.base.files import file_digest, list_files
 from gpubuild.building.binaries import read_library
 from gpubuild.building.project import Project
 from gpubuild.building.record import Record
-from gpubuild.env.worktree import Worktree
-from gpubuild.files import file_digest, list_files
+from gpubuild.machine import process
+from gpubuild.machine.worktree import Worktree
 
 _FORMAT = 1
 

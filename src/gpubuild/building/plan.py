@@ -8,25 +8,26 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gpubuild import cache, console
+from gpubuild.base import cache, console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.settings.loading import extending
+from gpubuild.base.settings.model import Settings
 from gpubuild.building.archs import Capability
 from gpubuild.building.inputs import NEIGHBOURHOOD, PLACE, InputReader, Inputs, Scope
 from gpubuild.building.project import Project, read_project
 from gpubuild.building.record import Record
 from gpubuild.building.surroundings import with_surroundings
 from gpubuild.building.toolchain import Toolchain, choose_toolchain, cuda_variables
-from gpubuild.config import Settings, extending
-from gpubuild.devices.inventory import Gpu
-from gpubuild.devices.rocm import what_decides_archs
-from gpubuild.devices.visibility import MASKS
-from gpubuild.env import declared
-from gpubuild.env.overlay import Overlay
-from gpubuild.env.packages import Packages
-from gpubuild.env.requirement_files import Requirements
-from gpubuild.env.worktree import Worktree
-from gpubuild.errors import GpubuildError
-from gpubuild.host.model import Host
-from gpubuild.seeds import seeded
+from gpubuild.guest.protocol.seeds import seeded
+from gpubuild.machine.env.overlay import Overlay
+from gpubuild.machine.env.packages import Packages
+from gpubuild.machine.gpus.inventory import Gpu
+from gpubuild.machine.gpus.rocm import what_decides_archs
+from gpubuild.machine.gpus.visibility import MASKS
+from gpubuild.machine.host.model import Host
+from gpubuild.machine.requirements import declared
+from gpubuild.machine.requirements.requirement_files import Requirements
+from gpubuild.machine.worktree import Worktree
 
 _RECORD = "build.json"
 

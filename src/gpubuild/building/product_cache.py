@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from gpubuild import cache
+from gpubuild.base import cache
+from gpubuild.base.files import file_digest
 from gpubuild.building.inputs import MISSING, NEIGHBOURHOOD, PLACE, UNSETTLED, Inputs, changed_keys
 from gpubuild.building.outputs import Outputs
 from gpubuild.building.plan import Plan
 from gpubuild.building.record import Product, Record
-from gpubuild.env import declared
-from gpubuild.files import file_digest
+from gpubuild.machine.requirements import declared
 
 _RECORD = "record.json"
 _TIES = (PLACE, NEIGHBOURHOOD)  # An entry has these only if it needs them.

@@ -7,12 +7,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from gpubuild import console, process
-from gpubuild.building.compiler import messages, units
+from gpubuild.base import console
+from gpubuild.building.compiler import messages
 from gpubuild.building.diagnosis import compiler_errors
 from gpubuild.building.diagnosis.builds import build_failure
-from gpubuild.building.hooks.protocol import PROGRESS_PREFIX
 from gpubuild.building.plan import Plan
+from gpubuild.guest.backend.protocol import PROGRESS_PREFIX
+from gpubuild.guest.compiles import units
+from gpubuild.machine import process
 
 FULL_TORCH_HEADERS = ("torch/extension.h", "torch/torch.h", "torch/all.h")
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpubuild import hints
-from gpubuild.config import read_pyproject
-from gpubuild.errors import GpubuildError
-from gpubuild.files import list_files
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import list_files
+from gpubuild.base.settings import hints
+from gpubuild.base.settings.loading import read_pyproject
 
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
 _TOOLS = {

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from gpubuild import cache
+from gpubuild.base import cache
 from gpubuild.building.inputs import Inputs, Scope
 
 _FORMAT = 3

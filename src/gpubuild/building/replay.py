@@ -6,18 +6,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from gpubuild import cache, process
+from gpubuild.base import cache
 from gpubuild.building import dependencies
-from gpubuild.building.compiler import units
-from gpubuild.building.compiler.options import LAUNCHER
 from gpubuild.building.diagnosis.builds import build_failure
-from gpubuild.building.hooks.protocol import Link
 from gpubuild.building.inputs import MISSING, Inputs, changed_keys
 from gpubuild.building.launching import launcher_environ
 from gpubuild.building.outputs import Outputs
 from gpubuild.building.plan import Plan
 from gpubuild.building.progress import Progress
 from gpubuild.building.record import Record
+from gpubuild.guest.backend.protocol import Link
+from gpubuild.guest.compiles import units
+from gpubuild.guest.compiles.options import LAUNCHER
+from gpubuild.machine import process
 
 _FORMAT = 1
 _FILE = "recipe.json"

@@ -5,9 +5,9 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from gpubuild import process
+from gpubuild.base.files import list_files
 from gpubuild.building.project import Project
-from gpubuild.files import list_files
+from gpubuild.machine import process
 
 
 def with_surroundings(project: Project, worktree: Path) -> Project:

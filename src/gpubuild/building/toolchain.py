@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpubuild import console
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.settings.model import Settings
 from gpubuild.building.archs import ArchList, Capability, choose_archs, parse_archs
 from gpubuild.building.project import Project
-from gpubuild.config import Settings
-from gpubuild.env.overlay import Overlay
-from gpubuild.errors import GpubuildError
-from gpubuild.host import compilers
-from gpubuild.host.limits import GIB, Limits, read_limits
-from gpubuild.host.model import Host, Toolkit
-from gpubuild.host.toolkit import find_toolkit, installed_toolkit
+from gpubuild.machine.env.overlay import Overlay
+from gpubuild.machine.host.model import Host, Toolkit
+from gpubuild.machine.limits import GIB, Limits, read_limits
+from gpubuild.machine.toolchain import compilers
+from gpubuild.machine.toolchain.toolkit import find_toolkit, installed_toolkit
 from gpubuild.mock.profiles import profiles_named
 
 COMPILER_BYTES = 3 * GIB  # nvcc's peak on a file that includes all of torch's headers.

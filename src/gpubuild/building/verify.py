@@ -7,14 +7,15 @@ import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from gpubuild import cache, console, process
-from gpubuild.building import load_check
+from gpubuild.base import cache, console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import list_files
 from gpubuild.building.binaries import Library, read_library
-from gpubuild.building.load_check import Problem
 from gpubuild.building.plan import Plan
 from gpubuild.building.record import Product, Record
-from gpubuild.errors import GpubuildError
-from gpubuild.files import list_files
+from gpubuild.guest.probes import load_check
+from gpubuild.guest.probes.load_check import Problem
+from gpubuild.machine import process
 
 OnMock = Callable[[Mapping[str, str]], Mapping[str, str]]
 

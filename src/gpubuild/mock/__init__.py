@@ -1,1 +1,1 @@
-"""A mock CUDA: with no GPU, it runs torch and an extension's real kernels on the CPU."""
+"""Making the mock CUDA, which runs torch and real kernels on the CPU, and switching it on."""

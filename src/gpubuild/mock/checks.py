@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpubuild.errors import GpubuildError
-from gpubuild.mock import variables
+from gpubuild.base.errors import GpubuildError
+from gpubuild.guest.mock import variables
 
 FAULT_KINDS = (
     *("out-of-bounds", "misaligned", "use-after-free", "host-pointer", "host-access"),

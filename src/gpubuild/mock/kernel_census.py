@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpubuild.mock.kernel_names import demangled, plain_name
+from gpubuild.guest.mock.kernel_names import demangled, plain_name
 from gpubuild.mock.ptx import fatbin
 
 _ENTRY = re.compile(rb"\.entry\s+([\w$]+)\s*\(")

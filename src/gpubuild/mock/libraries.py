@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpubuild import cache, console, process
-from gpubuild.errors import GpubuildError
-from gpubuild.host.model import Toolkit, Torch
+from gpubuild.base import cache, console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.machine import process
+from gpubuild.machine.host.model import Toolkit, Torch
 from gpubuild.mock import codegen
 from gpubuild.mock.profiles import PROFILES
 from gpubuild.mock.programs import identify_programs

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpubuild.errors import GpubuildError
+from gpubuild.base.errors import GpubuildError
 
 _KIB = 1024
 _GIB = 1024**3

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpubuild.devices.visibility import select_by_mask
+from gpubuild.machine.gpus.visibility import select_by_mask
 
 
 def visible_among(gpus: Sequence[str], mask: str | None) -> tuple[str, ...]:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpubuild import console
+from gpubuild.base import console
+from gpubuild.base.settings.model import Settings
 from gpubuild.building.checks import archs, compiler, driver, host, project, rust, toolkit
 from gpubuild.building.checks.finding import Finding, Level, attempt
 from gpubuild.building.checks.subject import Subject
 from gpubuild.building.project import Project
 from gpubuild.building.toolchain import Toolchain
-from gpubuild.config import Settings
-from gpubuild.devices.inventory import Gpu
-from gpubuild.host.model import Host
-from gpubuild.host.tools import briefly
+from gpubuild.machine.gpus.inventory import Gpu
+from gpubuild.machine.host.model import Host
+from gpubuild.machine.toolchain.tools import briefly
 
 _CHECKS = {
     "host": host.CHECKS,

@@ -12,8 +12,8 @@ from pathlib import Path
 from gpubuild.building.build_files import text_of
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.subject import Subject
-from gpubuild.host.compilers import cxx_command, version_of
-from gpubuild.host.tools import ask
+from gpubuild.machine.toolchain.compilers import cxx_command, version_of
+from gpubuild.machine.toolchain.tools import ask
 
 # The first releases whose __cplusplus claims the standard. For C++17, torch itself asks for 9.
 _FIRST_WITH = {

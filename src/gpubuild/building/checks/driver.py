@@ -6,8 +6,8 @@ from pathlib import Path
 
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.subject import Subject, release
-from gpubuild.devices.inventory import stub_libraries
-from gpubuild.host.limits import GIB
+from gpubuild.machine.gpus.inventory import stub_libraries
+from gpubuild.machine.limits import GIB
 
 _SHARED_MEMORY = Path("/dev/shm")
 

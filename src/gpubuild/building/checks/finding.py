@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import ParamSpec, TypeVar
 
-from gpubuild import console
-from gpubuild.errors import GpubuildError
-from gpubuild.outcome import explained
-from gpubuild.process import CommandTimeout
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.outcome import explained
+from gpubuild.machine.process import CommandTimeout
 
 _Arguments = ParamSpec("_Arguments")
 _Answer = TypeVar("_Answer")

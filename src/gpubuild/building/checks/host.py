@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.subject import CUDA_EXTENSION, Subject
-from gpubuild.env.installed import Installed
-from gpubuild.env.torch_tree import accepts
+from gpubuild.machine.requirements.installed import Installed
+from gpubuild.machine.requirements.torch_tree import accepts
 
 _NOTICES_NO_CUDA = r"CppExtension|is_available|version\.cuda|CUDA_HOME|(FORCE|WITH|USE|NO)_CUDA"
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from gpubuild.base.files import HEADER_SUFFIXES
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.search_paths import holds
 from gpubuild.building.checks.subject import Subject
 from gpubuild.building.submodules import Submodule, absent_submodules
-from gpubuild.files import HEADER_SUFFIXES
 
 _LIBRARY = re.compile(r"lib[^/]*\.(so(\.[\d.]+)?|a)")
 # As a command, and not as the advice in an error message.

@@ -11,8 +11,8 @@ from gpubuild.building.build_files import text_of
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.project import has_libclang
 from gpubuild.building.checks.subject import Subject, release
-from gpubuild.host.compilers import GETTING_LIBCLANG, QUIET_RUSTUP, missing_cargo
-from gpubuild.host.tools import ask
+from gpubuild.machine.toolchain.compilers import GETTING_LIBCLANG, QUIET_RUSTUP, missing_cargo
+from gpubuild.machine.toolchain.tools import ask
 
 _PIN_FILES = ("rust-toolchain", "rust-toolchain.toml")
 _CHANNEL = re.compile(r"""\bchannel\s*=\s*["']([^"']+)|\A\s*([\w.-]+)\s*\Z""")

@@ -9,11 +9,11 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from gpubuild.errors import GpubuildError
-from gpubuild.host.compilers import cxx_command
-from gpubuild.host.model import Host
-from gpubuild.host.tools import ask
-from gpubuild.process import CommandTimeout
+from gpubuild.base.errors import GpubuildError
+from gpubuild.machine.host.model import Host
+from gpubuild.machine.process import CommandTimeout
+from gpubuild.machine.toolchain.compilers import cxx_command
+from gpubuild.machine.toolchain.tools import ask
 
 _FLAG_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS", "NVCC_PREPEND_FLAGS")
 

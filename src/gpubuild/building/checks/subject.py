@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from gpubuild.base.files import HEADER_SUFFIXES
+from gpubuild.base.settings.model import Settings
 from gpubuild.building.archs import ArchList
 from gpubuild.building.build_files import lines_in, own_build_files, text_of
 from gpubuild.building.checks.branches import is_reached
 from gpubuild.building.checks.finding import Level
 from gpubuild.building.checks.search_paths import SearchPaths
 from gpubuild.building.project import Project
-from gpubuild.config import Settings
-from gpubuild.devices.inventory import Gpu, driver_cuda
-from gpubuild.files import HEADER_SUFFIXES
-from gpubuild.host.model import Host, Toolkit
+from gpubuild.machine.gpus.inventory import Gpu, driver_cuda
+from gpubuild.machine.host.model import Host, Toolkit
 
 CUDA_EXTENSION = r"CUDAExtension\s*\(|=\s*CUDAExtension\b"
 _C_FAMILY = (*HEADER_SUFFIXES, ".c", ".cc", ".cpp", ".cxx", ".cu")

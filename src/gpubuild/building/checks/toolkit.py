@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.subject import Subject
-from gpubuild.host.cuda_packages import packages_with
+from gpubuild.machine.toolchain.cuda_packages import packages_with
 
 _CONTEXT_HEADERS = ("ATen/cuda/CUDAContext.h", "ATen/cuda/CUDAContextLight.h")
 _BEHIND_THE_CONTEXT = ("cusparse.h", "cublas_v2.h", "cublasLt.h", "cusolverDn.h")

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping
 
-from gpubuild import cache
-from gpubuild.building.compiler.options import Options
-from gpubuild.building.compiler.units import compiler_variables
+from gpubuild.base import cache
+from gpubuild.guest.compiles.options import Options
+from gpubuild.guest.compiles.units import compiler_variables
 
 
 def can_serve(compiler_cache: str | None, *, nvcc: bool) -> bool:

@@ -5,8 +5,9 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from gpubuild import cache, files, process
+from gpubuild.base import cache, files
 from gpubuild.building.compiler import steps
+from gpubuild.machine import process
 
 # These read files that no depfile lists, write more than an object, or record the command itself.
 _OUT_OF_SIGHT = re.compile(

@@ -7,10 +7,12 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from gpubuild import cache, files, process
-from gpubuild.building.compiler import caches, depfiles, gencodes, messages, units
-from gpubuild.building.compiler.job import Job, parse_job
-from gpubuild.building.compiler.options import LAUNCHER, Options
+from gpubuild.base import cache, files
+from gpubuild.building.compiler import caches, depfiles, gencodes, messages
+from gpubuild.guest.compiles import units
+from gpubuild.guest.compiles.job import Job, parse_job
+from gpubuild.guest.compiles.options import LAUNCHER, Options
+from gpubuild.machine import process
 
 # ccache starts the compiler through the launcher again, on a miss. This variable tells that
 # launcher from the first, and names the file in which it says what shortcut it took.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gpubuild import cache
+from gpubuild.base import cache
 
 _STDERR = 2
 _READ_BYTES = 1 << 20

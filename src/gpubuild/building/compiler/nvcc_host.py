@@ -6,10 +6,11 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from gpubuild import cache, process
+from gpubuild.base import cache
 from gpubuild.building.compiler import gcc, steps
 from gpubuild.building.compiler.nvcc_plan import Plan
 from gpubuild.building.compiler.steps import InDoubt
+from gpubuild.machine import process
 
 _FORMAT = 1
 _DATA = re.compile(r'(?<="fatbinData:\\n"\n)(?:"\.quad [0-9a-fx, ]+\\n"\n)+')

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpubuild.building.compiler import gcc, steps
-from gpubuild.building.compiler.job import Job
 from gpubuild.building.compiler.steps import InDoubt
+from gpubuild.guest.compiles.job import Job
 
 _TESTED_VERSIONS = ({"-D__CUDACC_VER_MAJOR__=13", "-D__CUDACC_VER_MINOR__=0"},)
 _UNTESTED_FLAGS = re.compile(r"(^|\s)--?(dryrun|time|keep|save-temps|dlto|dlink-time-opt)|lto_\d")

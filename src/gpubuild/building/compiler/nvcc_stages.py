@@ -8,15 +8,15 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from gpubuild import cache
+from gpubuild.base import cache
 from gpubuild.building.compiler import depfiles, steps
-from gpubuild.building.compiler.job import Job
 from gpubuild.building.compiler.nvcc_host import compile_host
 from gpubuild.building.compiler.nvcc_plan import Plan, plan_stages, value_of
-from gpubuild.building.compiler.options import Options
 from gpubuild.building.compiler.slots import Slots
 from gpubuild.building.compiler.steps import InDoubt
-from gpubuild.process import Finished
+from gpubuild.guest.compiles.job import Job
+from gpubuild.guest.compiles.options import Options
+from gpubuild.machine.process import Finished
 
 HEAVY_BYTES = 3_000_000
 """Of the preprocessed file. CUDA's own headers come to 1.3 MB, and torch's full ones to 15 MB."""

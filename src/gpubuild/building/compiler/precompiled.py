@@ -8,13 +8,15 @@ from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from gpubuild import cache, files, process
-from gpubuild.building.compiler import depfiles, gcc, precompiled_prefix, steps, units
-from gpubuild.building.compiler.job import Job
-from gpubuild.building.compiler.options import Options
+from gpubuild.base import cache, files
+from gpubuild.building.compiler import depfiles, gcc, precompiled_prefix, steps
 from gpubuild.building.compiler.precompiled_prefix import Resolved
 from gpubuild.building.compiler.slots import Slots, unless_taken
 from gpubuild.building.compiler.steps import InDoubt
+from gpubuild.guest.compiles import units
+from gpubuild.guest.compiles.job import Job
+from gpubuild.guest.compiles.options import Options
+from gpubuild.machine import process
 
 HEAVY_BYTES = 6_000_000
 """Of the headers' text. torch's full headers come to 19 MB."""

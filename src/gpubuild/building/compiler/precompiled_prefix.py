@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpubuild.building.compiler import depfiles, steps
-from gpubuild.building.compiler.job import Job
 from gpubuild.building.compiler.steps import InDoubt
+from gpubuild.guest.compiles.job import Job
 
 # No backslash or trigraph, either of which may join a line to the next.
 _COMMENT = r"//(?:(?!\?\?/)[^\\\r\n])*(?=\r?\n)|/\*(?:(?!\*/|\?\?/|\*\\)[\s\S])*\*/"

@@ -4,12 +4,12 @@ import os
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from gpubuild import process
-from gpubuild.building.compiler.job import Job
-from gpubuild.building.compiler.options import Options
+from gpubuild.base.errors import GpubuildError
 from gpubuild.building.compiler.slots import Slots
 from gpubuild.building.compiler.steps import InDoubt
-from gpubuild.errors import GpubuildError
+from gpubuild.guest.compiles.job import Job
+from gpubuild.guest.compiles.options import Options
+from gpubuild.machine import process
 
 # A compiler may start a launcher again, as when nvcc's gcc is a link to ccache. That launcher must
 # not wait for the slot that this one holds.

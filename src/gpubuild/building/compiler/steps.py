@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from gpubuild import process
+from gpubuild.machine import process
 
 
 class InDoubt(Exception):

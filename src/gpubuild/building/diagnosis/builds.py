@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from gpubuild import process
+from gpubuild.base.errors import GpubuildError
 from gpubuild.building.diagnosis import flags, headers, isolation, libraries, memory, rust
 from gpubuild.building.diagnosis.excerpts import compiler_errors, first_error, raised_at
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild, first_explanation
 from gpubuild.building.plan import Plan
-from gpubuild.errors import GpubuildError
+from gpubuild.machine import process
 
 _NO_SPACE = re.compile(
     r"^(?! *\d* \||.*warning).*(No space left on device|Disk quota exceeded).*", re.MULTILINE

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from textwrap import dedent
 
-from gpubuild import console
+from gpubuild.base import console
 
 _COMPILER_ERROR = re.compile(
     r"^\S.*?(:\d+(:\d+)?|\(\d+\)|cc1\w*|\+\+|gcc|cc): (fatal |catastrophic )?error\b"

@@ -7,7 +7,7 @@ from pathlib import Path
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
 from gpubuild.building.plan import Plan
 from gpubuild.building.submodules import absent_submodules
-from gpubuild.host.cuda_packages import packages_with
+from gpubuild.machine.toolchain.cuda_packages import packages_with
 
 _MISSING = re.compile(
     r"error: (?:(\S+): No such file|'(\S+)' file not found|cannot open source file \"(\S+)\")"

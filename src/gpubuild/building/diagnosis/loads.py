@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
+from gpubuild.base.errors import GpubuildError
 from gpubuild.building.diagnosis import libraries, symbols
 from gpubuild.building.diagnosis.model import Explanation, FailedLoad, first_explanation
 from gpubuild.building.diagnosis.torch_builds import host_row, package_of
 from gpubuild.building.plan import Plan
-from gpubuild.errors import GpubuildError
 
 # A package that hides its library's failure to load trips over the missing operators instead.
 _NO_OPERATOR = re.compile(r"Error: operator (\w+)::\w+ does not exist")

@@ -3,12 +3,12 @@
 import re
 import signal
 
-from gpubuild import process
 from gpubuild.building.diagnosis.excerpts import compiler_errors
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
 from gpubuild.building.diagnosis.origins import lines_with
 from gpubuild.building.toolchain import COMPILER_BYTES
-from gpubuild.host.limits import GIB, read_limits
+from gpubuild.machine import process
+from gpubuild.machine.limits import GIB, read_limits
 
 _TOOL = r"[^\s:]+"
 # Each is a whole message from its start, so that no source line or warning can pass for one.

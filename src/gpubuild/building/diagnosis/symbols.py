@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 
 from gpubuild.building.binaries import Linkage, defined_symbols, read_linkage, search_bytes
-from gpubuild.building.compiler.units import load_units
 from gpubuild.building.diagnosis import mangling, search_path
 from gpubuild.building.diagnosis.model import Explanation, FailedLoad, Row
 from gpubuild.building.diagnosis.origins import origins
@@ -18,6 +17,7 @@ from gpubuild.building.diagnosis.torch_builds import (
     is_below,
     other_maker,
 )
+from gpubuild.guest.compiles.units import load_units
 
 UNDEFINED = re.compile(r"Error: (/.+?): undefined symbol: ([\w.$]+)")
 

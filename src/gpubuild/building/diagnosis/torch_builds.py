@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpubuild.building.binaries import Linkage, search_bytes
-from gpubuild.building.compiler.units import load_units
 from gpubuild.building.diagnosis.model import Row
 from gpubuild.building.diagnosis.origins import lines_with, origins
 from gpubuild.building.outputs import untracked
 from gpubuild.building.plan import Plan
+from gpubuild.guest.compiles.units import load_units
 
 _TORCH_HEADER = r"/include/(?:c10|ATen|torch/csrc)/"
 _VERSION_FILES = {

@@ -11,8 +11,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpubuild import console
-from gpubuild.errors import GpubuildError
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
 from gpubuild.mock.ptx import fatbin
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.library import KernelLibraries

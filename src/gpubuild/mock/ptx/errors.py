@@ -1,6 +1,6 @@
 """The two ways in which a kernel fails to become a library."""
 
-from gpubuild.errors import GpubuildError
+from gpubuild.base.errors import GpubuildError
 
 
 class Unsupported(Exception):

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gpubuild import cache
-from gpubuild.errors import GpubuildError
+from gpubuild.base import cache
+from gpubuild.base.errors import GpubuildError
 from gpubuild.mock.programs import identify_programs
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.fatbin import Image
@@ -125,13 +125,13 @@ class KernelLibraries:
         return folder
 
     def _is_gcc(self) -> bool:
-        from gpubuild import process
+        from gpubuild.machine import process
 
         macros = process.capture([*self._command, "-E", "-dM", "-x", "c++", os.devnull]).stdout
         return "__GNUC__" in macros and "__clang__" not in macros
 
     def _compile(self, source: Path, *arguments: str | Path) -> None:
-        from gpubuild import process
+        from gpubuild.machine import process
 
         command = [*self._command, "-iquote", _SUPPORT_SOURCES, source, *arguments]
         finished = process.capture(command)

@@ -1,0 +1,1 @@
+"""Settings, errors, the console and files, with nothing but the standard library."""

@@ -1,1 +1,0 @@
-"""What gpubuild does for CI systems."""

@@ -1,0 +1,1 @@
+"""The command line, the nox sessions and `init`. Only this package knows nox."""

@@ -1,0 +1,1 @@
+"""Sessions as steps of a GitHub Actions job."""

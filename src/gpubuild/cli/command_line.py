@@ -1,0 +1,86 @@
+"""What the `gpubuild` command and the nox sessions share: running a session, and its last line."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpubuild.base import console, github
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.outcome import Outcome, explained
+from gpubuild.machine.host.matrix import Entry, entries_of
+from gpubuild.machine.worktree import Worktree
+from gpubuild.sessions.workflow import SESSIONS, Invocation
+
+if TYPE_CHECKING:
+    from gpubuild.cli.matrix_reports import MatrixReports
+
+FOR_EACH_ENTRY = ("build", "test_gpu", "test_mock", "test", "test_multi_gpu")
+"""The other sessions use the matrix's first entry."""
+
+
+class CommandLine:
+    def __init__(self, root: Path, called_from: Path, pid: int | None = None) -> None:
+        """`pid` is the process that was given it, which under `nox --parallel` is not this one."""
+        self._pid = pid or os.getpid()
+        self._root, self._called_from = root, called_from
+        self._plain = Invocation(root, called_from)
+        self._invocations: dict[Entry | None, Invocation] = {None: self._plain}
+        self._last = self._plain
+        self._step = None
+        if github.is_listening():
+            from gpubuild.cli.actions.step import Step
+
+            self._step = Step(root)
+
+    def entries(self) -> list[Entry]:
+        return entries_of(self._plain.settings.matrix)
+
+    def entries_for(self, name: str) -> Sequence[Entry | None]:
+        """What a session that is named with no entry runs for."""
+        with suppress(GpubuildError, OSError):  # The session reports a mistake in the settings.
+            if name != "clean" and (entries := self.entries()):
+                return entries if name in FOR_EACH_ENTRY else entries[:1]
+        return [None]
+
+    def perform(self, name: str, arguments: Sequence[str], entry: Entry | None = None) -> Outcome:
+        if entry is None or name not in FOR_EACH_ENTRY:
+            return self._perform(name, arguments, entry)
+        console.say("matrix", title_of(name, entry))
+        try:
+            with self._reports.keeping(name, entry.name) as outcomes:
+                outcomes.append(self._perform(name, arguments, entry))
+        except OSError as error:
+            console.show_error(explained(error))
+            return Outcome(1, error=str(error))
+        return outcomes[-1]
+
+    def _perform(self, name: str, arguments: Sequence[str], entry: Entry | None) -> Outcome:
+        session = partial(self._invocation_for(entry).perform, SESSIONS[name], arguments)
+        title = title_of(name, entry)
+        outcome = self._step.perform(name, session, title) if self._step else session()
+        if outcome.summary:
+            console.say(title, outcome.summary)
+        return outcome
+
+    def _invocation_for(self, entry: Entry | None) -> Invocation:
+        """Each entry has its own, so that one's host or failed build is never another's."""
+        if entry and entry not in self._invocations:
+            self._invocations[entry] = Invocation(self._root, self._called_from, entry.variables)
+        if self._last is not self._invocations[entry]:
+            self._last.forget_build()
+            self._last = self._invocations[entry]
+        return self._last
+
+    @cached_property
+    def _reports(self) -> "MatrixReports":
+        from gpubuild.cli.matrix_reports import MatrixReports
+
+        return MatrixReports(Worktree(self._root.resolve()), self._pid)
+
+
+def title_of(name: str, entry: Entry | None) -> str:
+    """As nox names a parametrized session."""
+    return f"{name}({entry.name})" if entry else name

@@ -1,0 +1,135 @@
+"""`gpubuild init`: a noxfile and a GitHub Actions workflow for a project."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.redaction import without_secrets
+from gpubuild.base.settings.loading import load_settings
+from gpubuild.machine.worktree import Worktree
+
+_NOXFILE = "import gpubuild\n\ngpubuild.register()\n"
+_WORKFLOW = Path(".github/workflows/gpubuild.yml")
+_TEMPLATE = Path(__file__).with_name("workflow.template")
+_URL_OR_PATH = re.compile(r"(\w+\+)?(https?|ssh)://\S+$|\.{0,2}/")
+_SSH_USER = re.compile(r"(?<=ssh://)[\w.-]+@")
+
+
+def init(root: Path, source: str | None, torches: Sequence[str]) -> None:
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    if source is None:
+        source = installed_from(_direct_url())
+    elif not _URL_OR_PATH.match(source):
+        raise GpubuildError(
+            "--source must be a URL or a path: the name gpubuild on PyPI is not this project's",
+            fix="give one as in git+https://example.org/gpubuild.git@COMMIT or ./vendor/gpubuild",
+        )
+    if not torches:
+        settings = load_settings(root, os.environ)
+        torches = settings.matrix or [settings.torch or "torch"]
+    workflow = _workflow(root.relative_to(top), source, torches)
+    noxfile = root / "noxfile.py"
+    if not _create(noxfile, _NOXFILE) and not _registers(noxfile):
+        console.say("init", f"for gpubuild's sessions under nox, add to it:\n{_NOXFILE.strip()}")
+    if _create(top / _WORKFLOW, workflow):
+        console.say("init", "its `gpu` job waits for a self-hosted runner: with none, remove it")
+        if not source:
+            console.warn(
+                "this gpubuild was not installed from a URL, so the workflow fails until you set "
+                "INSTALL_FROM in it"
+            )
+
+
+def installed_from(direct_url: str) -> str:
+    """What pip on another machine can install this copy from, going by its direct_url.json."""
+    try:
+        origin = json.loads(direct_url)
+        parts = urlsplit(origin["url"])
+        vcs = origin.get("vcs_info")
+        before, after = (f"{vcs['vcs']}+", f"@{vcs['commit_id']}") if vcs else ("", "")
+    except (ValueError, KeyError, TypeError):
+        return ""
+    if parts.scheme not in ("http", "https", "ssh"):
+        return ""
+    user = f"{parts.username}@" if parts.scheme == "ssh" and parts.username else ""
+    url = f"{before}{parts.scheme}://{user}{parts.netloc.rpartition('@')[2]}{parts.path}{after}"
+    return f"{url}#subdirectory={origin['subdirectory']}" if origin.get("subdirectory") else url
+
+
+def _direct_url() -> str:
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.distribution("gpubuild").read_text("direct_url.json") or ""
+    return ""
+
+
+def _workflow(folder: Path, source: str, torches: Sequence[str]) -> str:
+    for what, text in [("the source", source), *(("the torch", torch) for torch in torches)]:
+        _require_plain(what, text)
+    _require_plain("the folder", str(folder))
+    if re.search(r"[*?\[\\]|^[!#~\s]", str(folder)):
+        raise GpubuildError(
+            f"GitHub's actions would take the folder {folder} for a pattern", fix="rename it"
+        )
+    if not all(torch.strip() for torch in torches):
+        raise GpubuildError("--torch is empty", fix="give pip's arguments, as in torch==2.14.1")
+    made = Worktree(folder)
+    quoted = {
+        "SOURCE": source,
+        "FOLDER": str(folder),
+        "TORCH": list(dict.fromkeys(torches)),
+        "PYTHON": "{}.{}".format(*sys.version_info),
+    }
+    in_blocks = {
+        "DURATIONS": str(made.folder / "durations"),
+        "REPORTS": str(made.reports),
+        "LOGS": str(made.log("build").parent),
+    }
+    text, *parts = re.split(r"\n--- (\w+)\n", _TEMPLATE.read_text(encoding="utf-8").rstrip())
+    text = _filled(text, dict(zip(parts[::2], parts[1::2], strict=True)))
+    values = {name: json.dumps(value, ensure_ascii=False) for name, value in quoted.items()}
+    return _filled(text, values | in_blocks) + "\n"
+
+
+def _filled(text: str, values: Mapping[str, str]) -> str:
+    return re.sub(r"@([A-Z_]+)@", lambda found: values.get(found[1], found[0]), text)
+
+
+def _require_plain(what: str, text: str) -> None:
+    anonymous = _SSH_USER.sub("", text)
+    if without_secrets(anonymous) != anonymous:
+        raise GpubuildError(
+            f"{what}, {without_secrets(text)}, may hold a secret, and a workflow is committed",
+            fix="give --source or --torch without it, and add it to the workflow from `secrets`",
+        )
+    # No quoting keeps GitHub from evaluating an expression.
+    if "${{" in text or not text.isprintable():
+        raise GpubuildError(
+            f"{what}, {text!r}, cannot be written in a workflow",
+            fix="take `${{` and control characters out of it",
+        )
+
+
+def _create(file: Path, text: str) -> bool:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with file.open("x", encoding="utf-8") as new:
+            new.write(text)
+    except FileExistsError:
+        console.say("init", f"{file} is there already, and is left as it is")
+        return False
+    console.say("init", f"wrote {file}")
+    return True
+
+
+def _registers(noxfile: Path) -> bool:
+    with suppress(OSError):
+        return bool(re.search(rb"^[^#\n]*gpubuild\.register\(", noxfile.read_bytes(), re.M))
+    return False

@@ -1,0 +1,184 @@
+"""The `gpubuild` command: the same sessions, for a repo with no noxfile."""
+
+import argparse
+import gc
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from gpubuild.base import console, github
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.outcome import INTERRUPTED
+from gpubuild.base.settings import hints
+from gpubuild.base.settings.loading import root_above
+from gpubuild.cli.command_line import CommandLine, title_of
+from gpubuild.machine.host.matrix import Entry
+from gpubuild.sessions.workflow import SESSIONS
+
+_WITH_OWN_OPTIONS = ("doctor", "lock", "stress")
+_WITH_ENTRY = re.compile(r"(\w+)\((.*)\)")
+_WRONG_USAGE = 2
+
+_Run = tuple[str, Entry | None]
+
+
+def main() -> int:
+    _open_closed_streams()
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:
+        console.show_error(GpubuildError("the current folder was deleted", fix="cd to the project"))
+        return 1
+    words = sys.argv[1:]
+    if words and words[0] in _COMMANDS:
+        return _run_command(words[0], words[1:])
+    leading, arguments = _split(words)
+    parser = _parser()
+    given, others = parser.parse_known_args(leading)
+    if others:
+        parser.error(f"unknown option {others[0]}: a session's arguments go after `--`")
+    command_line = CommandLine(root_above(here), here)
+    try:
+        runs = list(_runs(given.sessions, command_line))
+    except GpubuildError as error:
+        console.show_error(error)
+        return _WRONG_USAGE
+    try:
+        statuses = [command_line.perform(name, arguments, entry).status for name, entry in runs]
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    if len({entry for _, entry in runs if entry}) > 1:
+        failed = [title_of(*run) for run, status in zip(runs, statuses, strict=True) if status]
+        passed = f"{len(runs) - len(failed)} of {len(runs)} sessions passed"
+        console.say("matrix", f"FAILED: {', '.join(failed)}; {passed}" if failed else passed)
+    gc.freeze()  # Spares the exit a collection of everything.
+    return next(filter(None, statuses), 0)
+
+
+def _open_closed_streams() -> None:
+    """After `>&-`, the next file to be opened would take that number, and children's output."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+        name = ("stdin", "stdout", "stderr")[descriptor]
+        setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r"))
+    os.close(descriptor)
+
+
+def _runs(typed: Sequence[str], command_line: CommandLine) -> Iterator[_Run]:
+    """Entry by entry where the order allows, as each one's libraries replace the last one's."""
+    sessions = [_session(word, command_line) for word in typed]
+    for entries, together in groupby(sessions, key=lambda session: session[1]):
+        names = [name for name, _ in together]
+        yield from ((name, entry) for entry in entries for name in names)
+
+
+def _session(word: str, command_line: CommandLine) -> tuple[str, Sequence[Entry | None]]:
+    name, entry_name = _name_and_entry(word)
+    if name in _COMMANDS:
+        raise GpubuildError(f"`{name}` is not a session", fix=f"run `gpubuild {name}` alone")
+    if name not in SESSIONS:
+        fix = _hint(name, [*SESSIONS, *_COMMANDS], "sessions")
+        if re.search(r"/|\.py\b", word):
+            fix = f"put pytest's arguments after `--`, as in `gpubuild test_gpu -- {word}`"
+        raise GpubuildError(f"there is no session `{word}`", fix=fix)
+    if entry_name is None:
+        return name, command_line.entries_for(name)
+    entries = {entry.name: entry for entry in command_line.entries()}
+    if entry_name not in entries:
+        fix = _hint(entry_name, list(entries), "entries") if entries else "set `matrix`"
+        raise GpubuildError(f"the matrix has no entry `{entry_name}`", fix=fix)
+    return name, [entries[entry_name]]
+
+
+def _name_and_entry(word: str) -> tuple[str, str | None]:
+    parts = _WITH_ENTRY.fullmatch(word)
+    return (parts[1], parts[2]) if parts else (word, None)
+
+
+def _hint(name: str, known: list[str], kind: str) -> str:
+    close = hints.closest(name.lower(), known, cutoff=0.6)
+    return f"did you mean `{close[0]}`?" if close else f"the {kind} are {', '.join(known)}"
+
+
+def _split(words: list[str]) -> tuple[list[str], list[str]]:
+    """The sessions, and their arguments. Those that are not for pytest need no `--`."""
+    if "--" in words:
+        split = words.index("--")
+        return words[:split], words[split + 1 :]
+    names = [_name_and_entry(word)[0] for word in words[:2]]
+    if words[1:] and names[0] in _WITH_OWN_OPTIONS and names[1] not in SESSIONS:
+        return words[:1], words[1:]
+    return words, []
+
+
+def _init(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    """Write a noxfile and a GitHub Actions workflow. Nothing is overwritten."""
+    from gpubuild.cli.init import init
+
+    parser.add_argument("--source", help="the URL or path that CI installs gpubuild from")
+    parser.add_argument(
+        "--torch", action="append", default=[], help="pip's arguments for one entry of the matrix"
+    )
+    options = parser.parse_args(words)
+    init(root_above(Path.cwd()), options.source, options.torch)
+
+
+def _cache_key(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    """Print a key under which CI can keep the build cache."""
+    from gpubuild.cli.actions.step_files import set_outputs
+    from gpubuild.cli.cache_key import cache_keys
+
+    parser.parse_args(words)
+    keys = cache_keys(root_above(Path.cwd()), os.environ)
+    if github.is_listening():
+        set_outputs(keys)
+    print(keys["cache-key"])
+
+
+_COMMANDS = {"init": _init, "cache-key": _cache_key}
+
+
+def _run_command(name: str, words: list[str]) -> int:
+    command = _COMMANDS[name]
+    try:
+        command(argparse.ArgumentParser(f"gpubuild {name}", description=command.__doc__), words)
+        return 0
+    except GpubuildError as error:
+        console.show_error(error)
+    except OSError as error:
+        console.show_error(GpubuildError(str(error), fix="check that path and its permissions"))
+    return 1
+
+
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib import metadata  # Slow to import.
+
+        try:
+            print(f"gpubuild {metadata.version('gpubuild')}")
+        except metadata.PackageNotFoundError:
+            print(f"gpubuild, not installed, in {Path(__file__).parent}")
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    listed = [*SESSIONS.items(), *_COMMANDS.items()]
+    parser = argparse.ArgumentParser(
+        prog="gpubuild",
+        usage="gpubuild SESSION... [-- arguments for pytest, or the command to run]\n"
+        "       gpubuild init | cache-key [--help]",
+        description="Build and test PyTorch extensions, with or without a GPU.",
+        epilog="\n".join(f"  {name:<16}{work.__doc__}" for name, work in listed),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "sessions",
+        nargs="+",
+        metavar="SESSION",
+        help="see below; for one entry of the torch matrix, as in 'test(torch-2.14.1)'",
+    )
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show gpubuild's version")
+    return parser

@@ -1,0 +1,51 @@
+"""What gpubuild tells the launcher."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from gpubuild.base.store import Store
+
+VARIABLE = "_GPUBUILD_COMPILE"
+LAUNCHER = "gpubuild-compile"
+"""On the build's PATH. The command `gpubuild-compile c++ -c ...` compiles through the launcher."""
+
+
+@dataclass(frozen=True)
+class Options:
+    worktree: str
+    objects: str
+    """The folder for this worktree and host that lasts from build to build."""
+    cache_dir: str
+    cache_bytes: int
+    compilers: str
+    """A digest of the compilers' versions."""
+    jobs: int
+    compiler_cache: str | None
+    """ccache or sccache."""
+    relocate: bool
+    """Name the worktree's files by relative paths, so that another worktree can use the result."""
+    shortcuts: bool
+    """Precompiled headers and nvcc's stages may be used."""
+    editing: bool
+    """Only edited files are being compiled, so more compiles of the same files are likely."""
+    has_slow_cuda: bool = False
+    """One of the project's .cu files includes torch's full headers."""
+    header_names: str = ""
+    """A digest of the names of the project's headers."""
+    only_archs: Sequence[int] = ()
+    """From the `build.archs` setting, which overrules a project's own -gencode flags."""
+    ptx_archs: Sequence[int] = ()
+
+    @property
+    def store(self) -> Store:
+        return Store(Path(self.cache_dir), self.cache_bytes)
+
+    def variables(self) -> dict[str, str]:
+        return {VARIABLE: json.dumps(asdict(self))}
+
+    @classmethod
+    def from_environ(cls) -> "Options | None":
+        return cls(**json.loads(os.environ[VARIABLE])) if VARIABLE in os.environ else None

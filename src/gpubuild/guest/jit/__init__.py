@@ -1,0 +1,1 @@
+"""torch's `load()` and `load_inline()`, made safe to use from many processes."""

@@ -1,0 +1,1 @@
+"""The mock's Python side, in each process that runs on it."""

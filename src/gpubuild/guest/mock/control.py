@@ -1,0 +1,94 @@
+"""Calls into the mock that is loaded in this process. native/control.h declares them."""
+
+import ctypes
+import gc
+import os
+from functools import cache
+from pathlib import Path
+
+from gpubuild.base.errors import GpubuildError
+
+
+def is_loaded() -> bool:
+    return hasattr(ctypes.CDLL(None), "gpubuild_mock_activity")
+
+
+def require_loaded() -> None:
+    if not is_loaded():
+        raise GpubuildError(
+            "gpubuild's mock CUDA is switched on, but its libraries are not in this process",
+            fix="pass LD_PRELOAD and LD_LIBRARY_PATH on to child processes, "
+            "and add to them instead of replacing them",
+        )
+
+
+def activity() -> int:
+    return int(library().gpubuild_mock_activity())
+
+
+def log_to(path: Path | str | None) -> None:
+    library().gpubuild_mock_log_to(os.fsencode(path) if path else None)
+
+
+def report_unsupported(cause: str) -> None:
+    library().gpubuild_mock_report_unsupported(cause.encode())
+
+
+def report_unguarded(function: str, message: str) -> None:
+    library().gpubuild_mock_report_unguarded(function.encode(), message.encode())
+
+
+def may_be_unguarded(function: str) -> bool:
+    return bool(library().gpubuild_mock_may_be_unguarded(function.encode()))
+
+
+def add_project_library(path: str) -> None:
+    library().gpubuild_mock_add_project_library(os.fsencode(path))
+
+
+def set_guard_provoked(provoked: bool) -> None:
+    library().gpubuild_mock_set_guard_provoked(provoked)
+
+
+def has_context(device: int) -> bool:
+    return bool(library().gpubuild_mock_has_context(device))
+
+
+def forget_context(device: int) -> None:
+    library().gpubuild_mock_forget_context(device)
+
+
+def device_of_tensor_at(address: int) -> int:
+    return int(library().gpubuild_mock_device_of_tensor_at(ctypes.c_uint64(address)))
+
+
+def set_tracing(on: bool) -> None:
+    library().gpubuild_mock_set_tracing(on)
+
+
+def take_trace() -> str:
+    return bytes(library().gpubuild_mock_take_trace()).decode(errors="replace")
+
+
+def recover() -> None:
+    library().gpubuild_mock_recover()
+
+
+def report_leaks(*, everything: bool) -> None:
+    """Look at all the project's allocations, or at this period's and their predecessors."""
+    if library().gpubuild_mock_may_have_leaked(everything):
+        gc.collect()
+        library().gpubuild_mock_report_leaks(everything)
+
+
+def end_leak_period() -> None:
+    library().gpubuild_mock_end_leak_period()
+
+
+@cache
+def library() -> ctypes.CDLL:
+    require_loaded()
+    loaded = ctypes.CDLL(None)
+    loaded.gpubuild_mock_activity.restype = ctypes.c_uint64
+    loaded.gpubuild_mock_take_trace.restype = ctypes.c_char_p
+    return loaded

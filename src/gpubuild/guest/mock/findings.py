@@ -1,0 +1,100 @@
+"""What the mock found, as native/core/findings.cpp writes it: one JSON object a line."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from gpubuild.guest.mock.kernel_names import plain_name
+
+NEEDS_REAL_GPU = "needs a real GPU"
+_LONGEST_SIGNATURE = 100  # A longer one would bury the message. report.json has it whole.
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str
+    kernel: str = ""
+    location: str = ""
+    suppressed_by: str = ""
+    """The entry of `mock.suppress` that covers it."""
+
+    @property
+    def stops_the_mock(self) -> bool:
+        """True for what the mock cannot run, which says nothing about the program."""
+        return self.kind == "unsupported"
+
+    @property
+    def is_fault(self) -> bool:
+        return not (self.stops_the_mock or self.suppressed_by)
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        """The same for every sighting of one mistake, in any instance of a template."""
+        place = self.location or re.sub(r"\b(0x)?\d[\da-f]*", "N", self.message)
+        if self.kind == "wrong-device" and self.kernel:
+            place = ""  # The mistake is the caller's, whichever access shows it.
+        return self.kind, plain_name(self.kernel), place
+
+    def __str__(self) -> str:
+        kernel = self.kernel
+        if len(kernel) > _LONGEST_SIGNATURE:
+            kernel = plain_name(kernel) or kernel
+        if not self.stops_the_mock:
+            return f"{self.kind}: {f'kernel {kernel}: ' if kernel else ''}{self.message}"
+        return f"{NEEDS_REAL_GPU}: {self.message}{f' (kernel {kernel})' if kernel else ''}"
+
+
+class FindingLog:
+    """A file to which a process and its children append."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        descriptor, name = tempfile.mkstemp(prefix="gpubuild-findings-", dir=folder)
+        self.path = Path(name)
+        self._file = os.fdopen(descriptor, "rb", buffering=0)
+        self._unfinished = b""
+
+    @property
+    def bytes_taken(self) -> int:
+        return self._file.tell() - len(self._unfinished)
+
+    def take(self) -> list[Finding]:
+        """The distinct findings that have arrived since the last call, oldest first."""
+        *lines, self._unfinished = (self._unfinished + self._file.read()).split(b"\n")
+        return [_parse(line.decode(errors="replace")) for line in dict.fromkeys(lines)]
+
+    def close(self) -> None:
+        self._file.close()
+        self.path.unlink(missing_ok=True)
+
+
+def distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """The first sighting of each."""
+    first: dict[object, Finding] = {}
+    for finding in findings:
+        first.setdefault((finding.identity, finding.suppressed_by), finding)
+    return list(first.values())
+
+
+def left_in(log: Path, offset: int) -> list[Finding]:
+    """What a process that died did not get to take from its log."""
+    lines = log.read_bytes()[offset:].split(b"\n")[:-1] if log.exists() else []
+    return distinct(_parse(line.decode(errors="replace")) for line in lines)
+
+
+def pass_on(findings: Iterable[Finding], log: str) -> None:
+    """Append to the log of a parent process."""
+    with open(log, "ab", buffering=0) as file:
+        for finding in findings:
+            file.write(json.dumps(asdict(finding)).encode() + b"\n")
+
+
+def _parse(line: str) -> Finding:
+    try:
+        return Finding(**json.loads(line))
+    except (ValueError, TypeError):
+        return Finding("internal-error", f"the mock wrote a finding that cannot be read: {line}")

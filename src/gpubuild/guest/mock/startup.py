@@ -1,0 +1,37 @@
+"""Runs as each Python process starts under the mock, and prepares torch once it is imported."""
+
+import atexit
+import os
+from functools import cache
+from types import ModuleType
+
+from gpubuild.guest.imports import after_import
+from gpubuild.guest.mock import variables
+
+
+@cache  # site can run a venv's start-up code twice.
+def install() -> None:
+    # The variables are read now, because a program may clear them before it imports torch.
+    bridge, torch_folder = os.environ[variables.BRIDGE], os.environ[variables.TORCH]
+    strict, project = os.environ.get(variables.STRICT), os.environ.get(variables.PROJECT, "")
+    worktree = os.environ.get(variables.WORKTREE, os.devnull)
+
+    def prepare(_: ModuleType) -> None:
+        from gpubuild.guest.mock import torch_setup
+
+        torch_setup.prepare(bridge, torch_folder)
+        if strict:
+            from gpubuild.guest.mock import provocation
+
+            provocation.install(bridge, project.splitlines(), worktree)
+
+    after_import("torch", prepare)
+    if strict:
+        atexit.register(_report_leaks)
+
+
+def _report_leaks() -> None:
+    from gpubuild.guest.mock import control
+
+    if control.is_loaded():
+        control.report_leaks(everything=True)

@@ -1,0 +1,107 @@
+"""One launch of a Triton kernel."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpubuild.guest.mock import stand_ins, variables
+from gpubuild.guest.mock.refusal import refuse
+from gpubuild.guest.mock.triton_kernels import front_end, language, small_floats
+from gpubuild.guest.mock.triton_kernels.builder import Builder, Stopped
+from gpubuild.guest.mock.triton_kernels.interpreter import Handle, interpreter, tl
+from gpubuild.mock.profiles import Limits
+
+_language_lock = threading.RLock()  # While a kernel is interpreted, none can be compiled.
+
+
+def run(
+    kernel: Any,
+    plain_run: Callable[..., front_end.Checked],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    grid: Any,
+) -> front_end.Checked:
+    """With no grid, the kernel is only checked."""
+    with _language_lock:
+        checked = front_end.check(kernel, plain_run, args, kwargs)
+        if grid is None:
+            return checked
+        named = {name: value for name, value in kwargs.items() if name in kernel.arg_names}
+        bound = kernel.signature.bind(*args, **named)
+        bound.apply_defaults()
+        shape = _shape_of(grid(dict(bound.arguments)) if callable(grid) else grid, checked.name)
+        for index, (name, value) in enumerate(bound.arguments.items()):
+            _check_pointers(index, value, checked.argument_types[name])
+        stand_ins.count_launch()
+        if all(shape):
+            _interpret(kernel, checked, bound.arguments, shape)
+        return checked
+
+
+def _shape_of(grid: Sequence[Any], kernel: str) -> tuple[int, ...]:
+    shape = tuple(range(size).stop for size in (*grid, 1, 1)[:3])  # Refuses what is no integer.
+    if not all(0 <= size <= most for size, most in zip(shape, Limits.grid, strict=True)):
+        what = f"the grid {shape} is outside the limit of {Limits.grid}"
+        stand_ins.report_bad_launch(stand_ins.place(kernel), what)
+        raise RuntimeError("Triton Error [CUDA]: invalid argument")
+    return shape
+
+
+def _check_pointers(index: int, value: Any, kind: Any) -> None:
+    if isinstance(kind, tuple):
+        for element, its_kind in zip(value, kind, strict=True):
+            _check_pointers(index, element, its_kind)
+        return
+    address = _address_of(value) if kind.startswith("*") else 0
+    if address and not stand_ins.knows_address(address):
+        raise ValueError(
+            f"Pointer argument (at {index}) cannot be accessed from Triton (cpu tensor?)"
+        )
+
+
+def _address_of(pointer: Any) -> int:
+    return int(pointer.data_ptr() if hasattr(pointer, "data_ptr") else pointer or 0)
+
+
+def _interpret(
+    kernel: Any, checked: front_end.Checked, arguments: Mapping[str, Any], shape: tuple[int, ...]
+) -> None:
+    try:
+        timeout = float(os.environ.get(variables.TIMEOUT) or 0)
+        builder = Builder(checked.name, checked.options, timeout)
+        builder.set_grid_dim(*shape)
+        with language.interpreted(builder):
+            values = [_converted(v, checked.argument_types[name]) for name, v in arguments.items()]
+            for z, y, x in itertools.product(*map(range, reversed(shape))):
+                builder.start_program(x, y, z)
+                kernel(*values)
+    except Stopped:
+        raise
+    except NotImplementedError as error:
+        refuse(f"Triton's interpreter cannot run {error}")
+    except Exception as error:
+        problem = str(error).partition("\n")[0]
+        refuse(f"Triton's interpreter cannot run {checked.name}: {type(error).__name__}: {problem}")
+
+
+def _converted(value: Any, kind: Any) -> Any:
+    """`kind` is the type that the compiler gave the argument."""
+    if isinstance(kind, tuple):
+        elements = map(_converted, value, kind)
+        return type(value)(*elements) if hasattr(value, "_fields") else tuple(elements)
+    if kind == "constexpr":
+        return value.value if isinstance(value, tl.constexpr) else value
+    if kind.startswith("tensordesc"):
+        return interpreter._implicit_cvt(value)
+    dtype = tl.str_to_ty(kind, None)
+    if dtype.is_ptr():
+        data = np.array([_address_of(value)], np.uint64)
+    elif small_floats.is_small(dtype):
+        data = small_floats.encode(np.array([value]), dtype.name)
+    else:
+        data = np.array([value]).astype(interpreter._get_np_dtype(dtype))
+    return tl.tensor(Handle(data, dtype), dtype)

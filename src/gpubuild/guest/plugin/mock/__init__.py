@@ -1,0 +1,1 @@
+"""The plugins that are loaded only on the mock."""

@@ -1,0 +1,30 @@
+"""Keeps pytest from printing one fault again for every test that it failed."""
+
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from gpubuild.guest.mock.findings import Finding
+from gpubuild.guest.plugin.recording.recorder import FINDINGS_ON_REPORT
+
+
+class RepeatHider:
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, Any, None]:
+        failed = terminalreporter.stats.get("failed", [])
+        every = list(failed)
+        seen: set[object] = set()
+        failed[:] = [report for report in every if not _repeats(report, seen)]
+        yield
+        if hidden := len(every) - len(failed):
+            terminalreporter.write_line(f"and {hidden} more with the same mock CUDA faults")
+        failed[:] = every  # The last line counts these.
+
+
+def _repeats(report: pytest.TestReport, seen: set[object]) -> bool:
+    findings = (Finding(**fields) for fields in getattr(report, FINDINGS_ON_REPORT, ()))
+    faults = {finding.identity for finding in findings if finding.is_fault}
+    repeats = bool(faults) and faults <= seen
+    seen |= faults
+    return repeats

@@ -1,0 +1,1 @@
+"""The plugins that write down what happens in a pytest process."""

@@ -1,0 +1,44 @@
+"""Tells a failing exit status that is only the tests' from one that a conftest or plugin gave.
+
+pytest has the same status for both, and a retry that passes may clear only the first.
+"""
+
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from gpubuild.guest.plugin.recording.stream import EventStream
+from gpubuild.guest.protocol import events
+
+
+class Ending:
+    def __init__(self, stream: EventStream) -> None:
+        self._stream = stream
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self) -> Generator[None, Any, None]:
+        """An exception or an exit on the way out, as from an assert in a hook, still gives 1."""
+        outcome = yield
+        if not outcome.excinfo and outcome.get_result() == pytest.ExitCode.TESTS_FAILED:
+            outcome.force_result(events.FAILED_IN_GOOD_ORDER)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True, specname="pytest_sessionfinish")
+    def pytest_sessionfinish_first(self, session: pytest.Session) -> Generator[None, Any, None]:
+        """Only the assignment shows, if the status had that value already."""
+        kind, stream = type(session), self._stream
+
+        def note(self: pytest.Session, name: str, value: object) -> None:
+            if name == "exitstatus" and value:
+                stream.write(events.Overruled())
+            kind.__setattr__(self, name, value)
+
+        session.__class__ = type(kind.__name__, (kind,), {"__setattr__": note})
+        yield
+
+    # Inside xdist's wrapper, which reports a worker as finished whatever was raised.
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_sessionfinish(self) -> Generator[None, Any, None]:
+        outcome = yield
+        if outcome.excinfo and getattr(outcome.excinfo[1], "returncode", None) != 0:
+            self._stream.write(events.Overruled())

@@ -1,0 +1,1 @@
+"""The plugins that decide which process runs which test."""

@@ -1,0 +1,117 @@
+"""How many workers `-n auto` means, and which GPU and threads each gets."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from gpubuild.base import console
+from gpubuild.guest.plugin.recording.stream import EventStream
+from gpubuild.guest.protocol import events
+from gpubuild.guest.protocol.orders import Orders
+from gpubuild.guest.sharing.history import History
+from gpubuild.guest.sharing.leases import Leases
+
+WORKER_DEVICE = "_GPUBUILD_WORKER_DEVICE"
+"""Set for xdist's workers, and only for them."""
+
+_OVERRIDE = "PYTEST_XDIST_AUTO_NUM_WORKERS"
+_AUTOMATIC = ("auto", "logical")
+
+
+def default_to_auto(config: pytest.Config) -> None:
+    """Unlike an added `-n auto`, this yields to addopts and is harmless without xdist."""
+    asked = config.known_args_namespace
+    if getattr(asked, "numprocesses", 0) is None and not (asked.tx or getattr(asked, "trace", 0)):
+        # pytest-cov reads the first before the options are parsed into the second.
+        asked.numprocesses = config.option.numprocesses = "auto"
+
+
+class Workforce:
+    """In the process that gpubuild starts."""
+
+    def __init__(self, stream: EventStream, orders: Orders, config: pytest.Config) -> None:
+        self._stream = stream
+        self._orders = orders
+        self._born = time.monotonic()
+        self._leases = ExitStack()
+        config.add_cleanup(self._leases.close)
+        self._count, self._why = _automatic_count(orders)
+        self._is_trying_alone = False
+        asked = config.known_args_namespace
+        self.is_the_only_worker = (
+            getattr(asked, "numprocesses", 0) in _AUTOMATIC and not self._count
+        )
+        """`-n auto` came to one, so this process stands in for it."""
+        if orders.serial or self.is_the_only_worker:
+            asked.numprocesses, asked.dist = 0, "no"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        if self._orders.serial and hasattr(config.option, "numprocesses"):
+            _run_here(config)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_auto_num_workers(self, config: pytest.Config) -> int:
+        if self._count:
+            console.say("workers", f"{self._count}: {self._why}")
+        else:
+            _run_here(config)
+            self._is_trying_alone = True
+            config.option.continue_on_collection_errors = True  # As workers would.
+        return self._count
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        """Only now is it known what the suite is worth."""
+        orders = self._orders
+        if not self._is_trying_alone or session.config.option.collectonly:
+            return None
+        ids = [item.nodeid for item in session.items]
+        startup = time.monotonic() - self._born
+        worth = History.load(orders.history).workers_worth(ids, startup, orders.shards)
+        if worth < 2 or orders.most_workers < 2:
+            small = f"{len(ids)} test{' is' if len(ids) == 1 else 's are'} worth no more"
+            console.say("workers", f"1: {small if orders.most_workers > 1 else orders.limit}")
+            return None
+        self._stream.write(events.Outgrown(worth))
+        sys.stdout.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or pytest would say that no tests ran.
+        return True
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
+        """A spec's variables are set before the worker loads pytest, and pass to its successor."""
+        orders = self._orders
+        threads = dict.fromkeys(orders.thread_variables, str(max(1, orders.cpus // len(specs))))
+        for spec in specs:
+            spec.env.update(threads | {WORKER_DEVICE: orders.device})
+        if not orders.seats:
+            return
+        leases = self._leases.enter_context(Leases(Path(orders.leases), wait=False))
+        rooms = {uuid: seating["room"] for uuid, seating in orders.seats.items()}
+        for spec in specs[1:]:
+            seating = orders.seats[leases.take_seat(rooms)]
+            spec.env.update(seating["variables"] | {WORKER_DEVICE: seating["device"]})
+
+
+def _run_here(config: pytest.Config) -> None:
+    """Older xdist refuses a --dist with no workers."""
+    option = config.option
+    option.numprocesses, option.dist, option.distload, option.tx = 0, "no", False, []
+
+
+def _automatic_count(orders: Orders) -> tuple[int, str]:
+    """0 is for no workers: the process runs the tests itself, and spares a second start."""
+    if os.environ.get(_OVERRIDE, "").isdecimal() and int(os.environ[_OVERRIDE]):
+        return int(os.environ[_OVERRIDE]), f"set by {_OVERRIDE}"
+    if min(orders.worth, orders.most_workers) < 2:
+        return 0, ""
+    if orders.worth < orders.most_workers:
+        return orders.worth, "the tests are worth no more"
+    return orders.most_workers, orders.limit

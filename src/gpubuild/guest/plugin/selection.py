@@ -1,0 +1,156 @@
+"""Keeps the tests that belong to this process, and records which they are."""
+
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+import pytest
+
+from gpubuild.guest.plugin import variants
+from gpubuild.guest.plugin.recording.stream import EventStream
+from gpubuild.guest.protocol import events
+from gpubuild.guest.protocol.lanes import ALONE, CHECKS, SUITE, lane_with_gpus
+from gpubuild.guest.protocol.orders import Orders
+from gpubuild.guest.sharing.batches import batch_names
+from gpubuild.guest.sharing.history import History, file_of
+
+COLLECTED = pytest.StashKey[events.Collected]()
+_SELECTING_OPTIONS = ("file_or_dir", "keyword", "markexpr", "deselect", "lf", "stepwise")
+
+
+def is_check(item: pytest.Item) -> bool:
+    records_calls = "mock_cuda_calls" in getattr(item, "fixturenames", ())
+    return records_calls or item.get_closest_marker("mock_cuda") is not None
+
+
+class LaneSelector:
+    def __init__(
+        self, stream: EventStream, orders: Orders, parser: pytest.Parser, dist: str
+    ) -> None:
+        self._stream = stream
+        self._orders = orders
+        self._parser = parser
+        self._dist = dist
+        self._born = time.monotonic()
+        self._functions: dict[str, set[str]] = defaultdict(set)
+        self._batches: dict[pytest.Item, str] = {}
+        self._opted_out: dict[str, str] = {}
+
+    # Last, so that -k and -m have been applied and conftests have added their markers.
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        orders = self._orders
+        kept = self._of_shard(items) if orders.shard_device else self._of_lane(items)
+        if orders.queue and not orders.shard_device:
+            self._batch_for_shards(kept)
+        if orders.only_test:
+            kept = [item for item in kept if item.nodeid == orders.only_test][:1]
+        done, left = Counter(orders.done), []
+        for item in kept:
+            if done[item.nodeid]:
+                done[item.nodeid] -= 1
+            else:
+                left.append(item)
+        staying = set(left)
+        if others := [item for item in items if item not in staying]:
+            config.hook.pytest_deselected(items=others)
+        items[:] = left
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        config, items = session.config, session.items
+        groups = [_group(self._dist, item) for item in items]
+        batches = [self._batches.get(item, file_of(item.nodeid)) for item in items]
+        session.stash[COLLECTED] = events.Collected(
+            ids=[item.nodeid for item in items],
+            functions={lane: sorted(names) for lane, names in self._functions.items()},
+            by_hand=self._picked_by_hand(),
+            groups=groups if any(groups) else [],
+            batches=batches if self._orders.queue else [],
+            opted_out=self._opted_out,
+            rootdir=str(config.rootpath),
+            maxfail=config.getoption("maxfail") or 0,
+            cache_folder=_cache_folder(config),
+        )
+        self._stream.write_shared(session.stash[COLLECTED])
+        self._stream.write(events.Ready(time.monotonic() - self._born))
+
+    def _of_lane(self, items: list[pytest.Item]) -> list[pytest.Item]:
+        kept = []
+        for item in items:
+            lane = self._lane_of(item)
+            if lane not in (SUITE, ALONE):
+                self._functions[lane].add(_without_parameters(item))
+            if lane == self._orders.lane:
+                kept.append(item)
+        return kept
+
+    def _lane_of(self, item: pytest.Item) -> str:
+        if is_check(item):
+            return CHECKS
+        orders, wanted = self._orders, _gpus_wanted(item)
+        if wanted > orders.gpu_count:
+            reason = f"needs {wanted} GPU{'s' * (wanted > 1)}, and the run has {orders.gpu_count}"
+            item.add_marker(pytest.mark.skip(reason=reason))
+        if orders.lane == ALONE:
+            return ALONE
+        return lane_with_gpus(wanted) if 0 < wanted <= orders.gpu_count else SUITE
+
+    def _of_shard(self, items: list[pytest.Item]) -> list[pytest.Item]:
+        orders, out = self._orders, variants.opted_out(items)
+        self._opted_out = dict(out.values())
+        usual = [
+            item for item in items if not (item in out or is_check(item) or _gpus_wanted(item))
+        ]
+        self._batches = variants.batches_for(orders.shard_device, orders.shard_devices, usual)
+        return list(self._batches)
+
+    def _batch_for_shards(self, items: list[pytest.Item]) -> None:
+        # Sorted, so that shards agree even if a plugin shuffles the tests.
+        items = sorted(items, key=lambda item: item.nodeid)
+        ids, groups = [item.nodeid for item in items], [_group(self._dist, item) for item in items]
+        seconds = History.load(self._orders.history).estimates(ids)
+        names = batch_names(ids, groups, seconds, self._orders.shards)
+        self._batches = dict(zip(items, names, strict=True))
+
+    def _picked_by_hand(self) -> bool:
+        """Only the command line counts: addopts and test.args are part of a project's usual run."""
+        typed = self._parser.parse_known_args(self._orders.typed_args)
+        return any(getattr(typed, option, None) for option in _SELECTING_OPTIONS)
+
+
+def _cache_folder(config: pytest.Config) -> str:
+    with suppress(AttributeError, OSError):  # There may be no cache, or a read-only one.
+        # Asking for a folder makes pytest set the cache up, with its .gitignore.
+        return str(config.cache.mkdir("gpubuild").parents[1])
+    return ""
+
+
+def _gpus_wanted(item: pytest.Item) -> int:
+    if (marker := item.get_closest_marker("gpus")) is None:
+        return 0
+    match [*marker.args, *marker.kwargs.values()]:
+        case [int(count)] if count > 0:
+            return int(count)
+    raise pytest.UsageError(f"{item.nodeid}: the gpus marker needs a count, as in gpus(2)")
+
+
+def _group(dist: str, item: pytest.Item) -> str:
+    """As xdist's --dist asks."""
+    if dist == "loadfile":
+        return file_of(item.nodeid)
+    if dist == "loadscope":
+        return item.parent.nodeid if item.parent else ""
+    if dist != "loadgroup":
+        return ""
+    marks = item.iter_markers("xdist_group")
+    names = {str(m.args[0] if m.args else m.kwargs.get("name", "default")) for m in marks}
+    return f"@{'_'.join(sorted(names))}" if names else ""
+
+
+def _without_parameters(item: pytest.Item) -> str:
+    """A name that all lanes agree on. Parameters may depend on the GPUs, which differ."""
+    parent = item.parent.nodeid if item.parent else ""
+    return f"{parent}::{getattr(item, 'originalname', item.name)}"

@@ -1,0 +1,1 @@
+"""Scripts that gpubuild runs with another Python, to ask it something. Each stands alone."""

@@ -1,0 +1,1 @@
+"""The files and variables through which a session and its pytest processes talk."""

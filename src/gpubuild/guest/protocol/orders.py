@@ -1,0 +1,68 @@
+"""What gpubuild asks of one pytest process. The plugin imports this: standard library only."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypedDict
+
+from gpubuild.guest.protocol.events import Gpus
+
+FILE_NAME = "orders.json"
+
+
+class Seating(TypedDict):
+    """How to put a worker on one GPU."""
+
+    room: int
+    device: str
+    variables: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Orders:
+    lane: str
+    gpus: Gpus
+    gpu_count: int = 0
+    """How many the run has, for tests that ask for several."""
+    device: str = ""
+    """The GPUs that the process starts with, for the reports."""
+    typed_args: list[str] = field(default_factory=list)
+    """The command line's part of pytest's arguments."""
+    replaces_broken: bool = False
+    """A process whose CUDA context is broken makes way for a fresh one."""
+
+    only_file: str = ""
+    without_files: list[str] = field(default_factory=list)
+    only_test: str = ""
+    done: list[str] = field(default_factory=list)
+    """Tests that an earlier process has run."""
+
+    serial: bool = False
+    """One process, whatever -n says."""
+    most_workers: int = 1
+    limit: str = ""
+    """What sets `most_workers`."""
+    worth: int = 0
+    """How many workers this selection was worth last time. Below 2, the collection decides."""
+    cpus: int = 1
+    thread_variables: list[str] = field(default_factory=list)
+    seats: dict[str, Seating] = field(default_factory=dict)
+    """By UUID. The first worker needs none: it has the one that the process starts with."""
+    leases: str = ""
+    caches: str = ""
+    history: str = ""
+
+    shard: str = ""
+    shards: int = 1
+    queue: str = ""
+    """The folder in which shards claim their work."""
+    shard_device: str = ""
+    shard_devices: list[str] = field(default_factory=list)
+
+    def save(self, folder: Path) -> Path:
+        (folder / FILE_NAME).write_text(json.dumps(vars(self)))
+        return folder / FILE_NAME
+
+    @staticmethod
+    def load(file: Path) -> "Orders":
+        return Orders(**json.loads(file.read_bytes()))

@@ -1,0 +1,65 @@
+"""How long tests took before. The plugin imports this: standard library only."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpubuild.base import cache
+
+_FORMAT = 1
+_SELECTIONS_KEPT = 50
+_NEW_TESTS_A_WORKER = 12
+_CONTROLLER_SECONDS = 0.5
+_MOST = 10**9  # Seconds or workers. Sums of larger ones could overflow.
+_LEAST_SECONDS = 0.001  # What pytest itself spends on a test.
+
+
+def file_of(node_id: str) -> str:
+    return node_id.partition("::")[0]
+
+
+@dataclass
+class History:
+    seconds: dict[str, float] = field(default_factory=dict)
+    worth: dict[str, int] = field(default_factory=dict)
+    """Workers, by the digest of a lane and its arguments. The latest is last."""
+
+    @staticmethod
+    def load(file: str | Path) -> "History":
+        """It only steers the order of tests, so a damaged one is as good as none."""
+        state = cache.load_state(Path(file), _FORMAT) or {}
+        seconds, worth = _numbers(state.get("seconds")), _numbers(state.get("worth"))
+        return History(seconds, {key: int(workers) for key, workers in worth.items()})
+
+    def save(self, file: Path) -> None:
+        worth = dict(list(self.worth.items())[-_SELECTIONS_KEPT:])
+        cache.save_state(file, _FORMAT, {"seconds": self.seconds, "worth": worth})
+
+    def estimates(self, ids: Sequence[str]) -> list[float]:
+        """A new test is taken to be like the others of its file, or else of the suite."""
+        by_file = defaultdict(list)
+        for node, seconds in self.seconds.items():
+            by_file[file_of(node)].append(seconds)
+        means = {file: sum(times) / len(times) for file, times in by_file.items()}
+        usual = sum(self.seconds.values()) / len(self.seconds) if self.seconds else 1.0
+        return [
+            _LEAST_SECONDS + self.seconds.get(node, means.get(file_of(node), usual)) for node in ids
+        ]
+
+    def workers_worth(self, ids: Sequence[str], startup_seconds: float, shards: int = 1) -> int:
+        """Each worker should test for as long as it takes to start, and shorten the run."""
+        known = [self.seconds[node] + _LEAST_SECONDS for node in ids if node in self.seconds]
+        total = sum(known) / shards
+        for_known = min(
+            total / (startup_seconds + _CONTROLLER_SECONDS),
+            math.ceil(total / max(known, default=1)),
+        )
+        for_new = (len(ids) - len(known)) / shards / _NEW_TESTS_A_WORKER
+        return max(1, int(for_known + for_new))
+
+
+def _numbers(table: object) -> dict[str, float]:
+    entries = table.items() if isinstance(table, Mapping) else ()
+    return {key: n for key, n in entries if isinstance(n, int | float) and 0 <= n < _MOST}

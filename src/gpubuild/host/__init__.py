@@ -1,1 +1,0 @@
-"""The machine as it is: its Python and torch, CUDA toolkit, compilers and limits."""

@@ -1,0 +1,243 @@
+"""Gives every test that a lane collected a result, from the events of all its passes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gpubuild.base.errors import GpubuildError
+from gpubuild.guest.mock.findings import Finding
+from gpubuild.guest.protocol import events
+from gpubuild.lanes.passes import Pass
+from gpubuild.lanes.records import FAILING, LaneRecord, Place, Result
+from gpubuild.lanes.results import (
+    all_of,
+    death_outside_tests,
+    in_flight,
+    last_findings,
+    last_test,
+    worker_of,
+)
+from gpubuild.machine import process
+
+_TESTS_FAILED, _NO_TESTS = 1, 5  # pytest's exit statuses
+_SEE_OUTPUT = "see pytest's output above"
+_PRELIMINARY = (events.Began, events.WantsJunit, events.Listening, events.Unchecked)
+
+
+def account_for(record: LaneRecord, passes: Sequence[Pass]) -> None:
+    """Fill in `record`."""
+    # Every process collects the whole suite, and so reports the same trouble.
+    uncollected: dict[str, Result] = {}
+    problems: dict[str, GpubuildError] = {}
+    for one in passes:
+        _take_notes(record, one, uncollected)
+        for problem in _problems(one):
+            problems.setdefault(problem.message, problem)
+    ran = _with_requeues(_with_retries(passes))
+    first_tries = [one for one in passes if not one.is_retry]
+    order, lost = _reconcile(first_tries, ran, by_device=record.sharded_by_device)
+    record.tests = sorted([*ran, *lost], key=lambda result: order.get(result.id, len(order)))
+    record.uncollected = list(uncollected.values())
+    record.problems += problems.values()
+    if not (record.problems or any(result.outcome in FAILING for result in record.results)):
+        record.problems += _unchecked_limits(first_tries) or _failures_after_tests(passes)
+    record.cut_short = bool(lost) or any(
+        one.stops or one.all_of(events.Broken) or not one.streams for one in passes
+    )
+
+
+def _take_notes(record: LaneRecord, one: Pass, uncollected: dict[str, Result]) -> None:
+    for stream in one.streams:
+        for event in stream:
+            match event:
+                case events.Reported() | events.Started() | events.Finished():
+                    pass  # By far the most.
+                case events.WantsJunit(path):
+                    record.junit_paths.add(path)
+                case events.NotCollected(node, outcome, message, details):
+                    uncollected[node] = Result(node, outcome, message, details)
+                case events.Collected():
+                    for lane, functions in event.functions.items():
+                        record.functions.setdefault(lane, set()).update(functions)
+                    record.by_hand, record.rootdir = event.by_hand, event.rootdir
+                    record.opted_out |= event.opted_out
+                case events.Ready(seconds):
+                    record.startup_seconds = min(seconds, record.startup_seconds or seconds)
+                case events.Found(test, fields):
+                    record.findings.append((test, Finding(**fields)))
+        record.findings += [(last_test(stream), found) for found in last_findings(stream)]
+
+
+def _with_retries(passes: Sequence[Pass]) -> list[Result]:
+    results = [result for one in passes if not one.is_retry for result in one.results]
+    failed = {(r.place.shard, r.id): at for at, r in enumerate(results) if r.outcome in FAILING}
+    for one in passes:
+        for again in one.results if one.is_retry else ():
+            at = failed.get((one.shard, again.id))
+            # A retry that is skipped has shown nothing, so the failure stands.
+            if at is not None and again.outcome in ("passed", "failed", "error"):
+                earlier = (*results[at].earlier, replace(results[at], earlier=()))
+                results[at] = replace(again, earlier=earlier)
+                if again.outcome == "passed":
+                    results[at] = replace(results[at], outcome="flaky", message=earlier[0].message)
+    return results
+
+
+def _with_requeues(results: list[Result]) -> list[Result]:
+    """An attempt that its job's end cut off becomes an earlier one of the attempt that followed."""
+    cut_off = defaultdict(list)
+    for result in results:
+        if result.outcome == "not_run" and result.place.shard:
+            cut_off[result.id].append(result)
+    if not cut_off:
+        return results
+    merged = [r for r in results if not (r.outcome == "not_run" and r.place.shard)]
+    for at, result in enumerate(merged):
+        if before := cut_off.pop(result.id, None):
+            merged[at] = replace(result, earlier=(*before, *result.earlier))
+    return merged + [replace(last, earlier=tuple(before)) for *before, last in cut_off.values()]
+
+
+def _reconcile(
+    passes: Sequence[Pass], ran: Sequence[Result], *, by_device: bool
+) -> tuple[dict[str, int], list[Result]]:
+    """The place of each test in the collection, and a result for each that should have run."""
+    due: Counter[str] = Counter()
+    excuses: dict[str, tuple[str, str]] = {}
+    offers: dict[int, dict[str, list[str]]] = {}  # By the identity of a collection.
+    claimed: set[str] = set()
+    for one in passes:
+        claims = [claim.batch for claim in one.all_of(events.Claimed)]
+        claimed.update(claims)
+        for key, collection in {id(c): c for c in one.all_of(events.Collected)}.items():
+            if not collection.batches:
+                _expect(due, collection.ids)
+                continue
+            offer = offers.get(key) or offers.setdefault(key, _by_batch(collection))
+            for batch in claims:
+                _expect(due, offer.get(batch, ()))
+                excuse = (f"left in flight by shard {one.shard}", one.shard)
+                excuses |= dict.fromkeys(offer.get(batch, ()), excuse)
+    for offer in offers.values():
+        for batch in [batch for batch in offer if batch not in claimed]:
+            claimed.add(batch)
+            _expect(due, offer[batch])
+            excuses |= dict.fromkeys(offer[batch], ("no shard claimed it", ""))
+        if not by_device:  # Shards then collect alike. If they do not, each one's tests are due.
+            _expect(due, [node for nodes in offer.values() for node in nodes])
+    missing = due - Counter(result.id for result in ran)
+    lost = []
+    for node in missing.elements():
+        message, shard = excuses.get(node, ("collected, but never run", ""))
+        lost.append(Result(node, "not_run", message, place=Place(shard)))
+    offered = (node for offer in offers.values() for nodes in offer.values() for node in nodes)
+    return {node: at for at, node in enumerate(dict.fromkeys([*offered, *due]))}, lost
+
+
+def _expect(due: Counter[str], ids: Sequence[str]) -> None:
+    """As `|=` would, without its scan of all that is due already."""
+    for node, times in Counter(ids).items():
+        due[node] = max(due[node], times)
+
+
+def _by_batch(collection: events.Collected) -> dict[str, list[str]]:
+    batches = defaultdict(list)
+    for node, batch in zip(collection.ids, collection.batches, strict=True):
+        batches[batch].append(node)
+    return batches
+
+
+def _problems(one: Pass) -> list[GpubuildError]:
+    if one.lost:
+        return []  # They would all be the same one, which the job's end tells better.
+    broken = [
+        GpubuildError(b.message, fix=b.fix, details=[("cause", b.details)] if b.details else [])
+        for b in one.all_of(events.Broken)
+    ]
+    # An internal error is often only xdist tripping over one of the other problems.
+    broken.sort(key=lambda error: error.message == events.INTERNAL_ERROR)
+    deaths = list(_deaths(one)) if one.status is not None and not broken else []
+    return [*deaths, *_early_stops(one), *broken] or _unexplained_statuses(one)
+
+
+def _unchecked_limits(passes: Sequence[Pass]) -> list[GpubuildError]:
+    latest = (one.all_of(events.Unchecked)[-1:] for one in passes if not one.lost)
+    return [
+        GpubuildError(
+            f"the suite was not shown to meet {limit}: a flaky test made pytest leave that out",
+            fix="mend the flaky test, or run again",
+        )
+        for limit in dict.fromkeys(name for last in latest for one in last for name in one.limits)
+    ]
+
+
+def _failures_after_tests(passes: Sequence[Pass]) -> list[GpubuildError]:
+    """Those that the exit status of a failed test covered, until that test passed."""
+    if not any(
+        one.all_of(events.Overruled) or (one.status == _TESTS_FAILED and not _died_in_test(one))
+        for one in passes
+        if not one.lost
+    ):
+        return []
+    return [
+        GpubuildError(
+            "a conftest or a plugin failed pytest after the last test",
+            fix=f"{_SEE_OUTPUT}, and look for a hook that raises or sets session.exitstatus",
+        )
+    ]
+
+
+def _died_in_test(one: Pass) -> bool:
+    return any(result.cause for result in one.results if result.place.worker == events.MAIN)
+
+
+def _deaths(one: Pass) -> Iterator[GpubuildError]:
+    assert one.status is not None
+    quiet = (
+        isinstance(event, _PRELIMINARY) or (isinstance(event, events.Died) and not event.stacks)
+        for stream in one.streams
+        for event in stream
+    )
+    if all(quiet):
+        ending = process.describe_status(one.status)
+        yield GpubuildError(f"pytest ended before it collected tests ({ending})", fix=_SEE_OUTPUT)
+    else:
+        # Workers first: a controller that hangs is most often waiting for one of them.
+        streams = sorted(one.streams, key=lambda stream: worker_of(stream) == events.MAIN)
+        yield from filter(None, map(death_outside_tests, streams))
+
+
+def _early_stops(one: Pass) -> list[GpubuildError]:
+    if not (stops := one.stops):
+        return []
+    stopped_in = [
+        (stop.reason, place)
+        for stream in one.streams
+        if (place := in_flight(stream))
+        for stop in all_of(events.Stopped, stream)
+    ]
+    reason, place = stopped_in[0] if stopped_in else (stops[0], "early")
+    fix = "deal with that, and run again to test the rest"
+    return [GpubuildError(f"pytest stopped {place}: {reason}", fix=fix)]
+
+
+def _unexplained_statuses(one: Pass) -> list[GpubuildError]:
+    """pytest may fail for reasons that no result shows, such as too little coverage."""
+    if _died_in_test(one):
+        return []
+    outcomes = {result.outcome for result in one.results}
+    outcomes |= {module.outcome for module in one.all_of(events.NotCollected)}
+    explained = {0}
+    # Even beside failed tests, since those may yet pass when they are retried.
+    by_plugin = any(end.failed_by_plugin for end in one.all_of(events.Ended))
+    if outcomes.intersection(FAILING) and not by_plugin:
+        explained.add(_TESTS_FAILED)
+    if not one.results:
+        explained.add(_NO_TESTS)
+    own = _TESTS_FAILED if one.status == events.FAILED_IN_GOOD_ORDER else one.status
+    statuses = [own, *(end.status for end in one.all_of(events.Ended))]
+    return [
+        GpubuildError(f"pytest itself failed ({process.describe_status(status)})", fix=_SEE_OUTPUT)
+        for status in dict.fromkeys(statuses)
+        if status is not None and status not in explained
+    ]

@@ -1,0 +1,175 @@
+"""Runs pytest as often as it takes to give each of a job's tests a result."""
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from gpubuild.base import cache, console
+from gpubuild.guest.protocol import events
+from gpubuild.guest.protocol.orders import Orders
+from gpubuild.guest.sharing.history import file_of
+from gpubuild.lanes import passes
+from gpubuild.lanes.accounting import account_for
+from gpubuild.lanes.last_failed import complete_last_failed
+from gpubuild.lanes.passes import Pass
+from gpubuild.lanes.records import FAILING, LaneRecord, Result
+from gpubuild.lanes.text import printable
+from gpubuild.lanes.watchdog import Watchdog
+from gpubuild.machine import process
+
+_POLL_SECONDS, _LOOK_SECONDS = 0.01, 0.1
+_MOST_RETRIED = 20
+_MOST_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Job:
+    """Tests that run in one environment: a lane, or a shard or a file of one."""
+
+    name: str
+    orders: Orders
+    environ: Mapping[str, str]
+    python: Path
+    pytest_args: Sequence[str]
+    project: Path
+    lane_folder: Path
+    timeout: float
+    retries: int
+    log: Path | None = None
+    """Where pytest's output goes, if not to the terminal."""
+    on_claim: Callable[[str], None] = lambda batch: None
+
+
+@dataclass
+class JobRunner:
+    """The results are left in the lane's folder, where they outlive an interruption."""
+
+    job: Job
+    interrupted: threading.Event = field(default_factory=threading.Event)
+    _passes: list[Pass] = field(default_factory=list)
+
+    def run(self) -> None:
+        orders, left_before = self.job.orders, sys.maxsize
+        while True:
+            last = self._run_pass(orders)
+            if outgrown := last.all_of(events.Outgrown):
+                self._passes.pop()
+                cache.remove(self._folder(len(self._passes)))
+                orders = replace(orders, worth=outgrown[0].workers)
+                continue
+            record = LaneRecord(orders.lane, orders.gpus, ())
+            record.sharded_by_device = bool(orders.shard_device)
+            account_for(record, self._passes)
+            done = [result.id for one in self._passes for result in one.results]
+            left = len(record.tests) - len(done)
+            # Tests whose ids differ in each process would be new every time, and never end.
+            if not (0 < left < left_before and self._should_go_on(last, record)):
+                break
+            left_before = left
+            orders = replace(orders, done=[*self.job.orders.done, *done])
+            self._say("test", "going on with the rest in a fresh process")
+        complete_last_failed(self._passes)
+        if self.job.retries and not any(one.stops for one in self._passes):
+            self._retry(record)
+
+    def _should_go_on(self, last: Pass, record: LaneRecord) -> bool:
+        if last.stops or not (last.lost_a_process and last.results):
+            return False
+        failures = sum(result.outcome in ("failed", "error") for result in record.results)
+        if any(0 < each.maxfail <= failures for each in last.all_of(events.Collected)):
+            self._passes[-1] = replace(last, stop=f"stopping after {failures} failures")
+            passes.note(self._folder(len(self._passes) - 1), stop=self._passes[-1].stop)
+            return False
+        return True
+
+    def _retry(self, record: LaneRecord) -> None:
+        # A fault that the mock found is there, whether or not it shows again.
+        final = {test for test, finding in record.findings if finding.is_fault}
+        # A teardown may be that of other tests' fixtures, which this test alone would not meet.
+        final |= {result.id for result in record.tests if result.failed_in_teardown}
+        failed = [r.id for r in record.tests if r.outcome in ("failed", "error")]
+        failed = [node for node in dict.fromkeys(failed) if node not in final]
+        if len(failed) > _MOST_RETRIED:
+            console.warn(f"{len(failed)} tests failed: more than {_MOST_RETRIED} are not retried")
+            return
+        for node in failed:
+            file = Path(record.rootdir, file_of(node))
+            alone = replace(self.job.orders, only_test=node, serial=True, queue="", done=[])
+            alone = replace(alone, only_file=str(file)) if file.is_file() else alone
+            for attempt in range(1, self.job.retries + 1):
+                self._say("retry", f"{node}, alone ({attempt} of {self.job.retries})")
+                if any(r.outcome == "passed" for r in self._run_pass(alone).results):
+                    break
+
+    def _run_pass(self, orders: Orders) -> Pass:
+        job, folder = self.job, self._folder(len(self._passes))
+        passes.note(folder, shard=orders.shard, is_retry=bool(orders.only_test))
+        # An option reaches xdist's workers but, unlike a variable, not a pytest that a test starts.
+        command: process.Command = [
+            *(job.python, "-m", "pytest", "-p", "gpubuild.plugin"),
+            f"--gpubuild-orders={orders.save(folder)}",
+            *job.pytest_args,
+        ]
+        watchdog, status = Watchdog(folder, job.timeout, job.on_claim), None
+        try:
+            with process.running(
+                command, env=job.environ, cwd=job.project, output=job.log
+            ) as child:
+                status = self._watch(child.poll, watchdog)
+        finally:
+            watchdog.close(status)
+            passes.note(folder, status=status, stop="interrupted" if status is None else "")
+        self._passes += passes.read_passes([folder])
+        self._show_what_pytest_did_not(self._passes[-1])
+        return self._passes[-1]
+
+    def _watch(self, poll: Callable[[], int | None], watchdog: Watchdog) -> int:
+        next_look = 0.0
+        try:
+            while (status := poll()) is None:
+                if self.interrupted.wait(_POLL_SECONDS):
+                    raise KeyboardInterrupt
+                if time.monotonic() > next_look:
+                    if not watchdog.look():
+                        return -signal.SIGKILL
+                    next_look = time.monotonic() + _LOOK_SECONDS
+        except KeyboardInterrupt:
+            watchdog.interrupt_workers()
+            raise
+        return status
+
+    def _show_what_pytest_did_not(self, one: Pass) -> None:
+        fatal = [result for result in one.results if result.cause in ("crash", "timeout")]
+        # pytest shows failures as it ends.
+        silent = self.job.log or any(result.place.worker == events.MAIN for result in fatal)
+        failures = [result for result in one.results if result.outcome in FAILING]
+        for result in (failures if silent else fatal)[:_MOST_SHOWN]:
+            show_failure(result)
+
+    def _say(self, label: str, text: str) -> None:
+        shard = self.job.orders.shard
+        console.say(label, printable(f"{shard}: {text}" if shard else text))
+
+    def _folder(self, number: int) -> Path:
+        return self.job.lane_folder.absolute() / f"{self.job.name}.{number:05}"
+
+
+def show_failure(result: Result) -> None:
+    parts = (result.id, result.details or result.message, result.output)
+    console.say("failed", printable("\n".join(filter(None, parts))))
+
+
+def run_side_by_side(jobs: Sequence[Job]) -> None:
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
+    interrupted = threading.Event()
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        try:
+            for ended in as_completed([pool.submit(JobRunner(j, interrupted).run) for j in jobs]):
+                ended.result()
+        finally:
+            interrupted.set()

@@ -1,0 +1,73 @@
+"""What is known of a run's tests. The verdict and every report are made from this."""
+
+from dataclasses import dataclass, field
+
+from gpubuild.base.errors import GpubuildError
+from gpubuild.guest.mock.findings import Finding
+from gpubuild.guest.protocol.events import Cause, Gpus, Outcome
+
+FAILING: tuple[Outcome, ...] = ("failed", "error", "not_run")
+PASSING: tuple[Outcome, ...] = ("passed", "flaky")
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a test ran. Each part is empty if there is nothing to tell."""
+
+    shard: str = ""
+    worker: str = ""
+    """xdist's name for the process, as in gw0, or `main`."""
+    device: str = ""
+    """As the caller numbers them: `cuda:1`, or `cuda:0,cuda:1` if it was given both."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    id: str
+    """pytest's node id. In the scripts lane, the entry of the setting."""
+    outcome: Outcome
+    message: str = ""
+    details: str = ""
+    output: str = ""
+    seconds: float = 0.0
+    used_gpu: bool = False
+    properties: dict[str, str] = field(default_factory=dict)
+    started: float | None = None
+    """Seconds since the epoch."""
+    place: Place = Place()
+    cause: Cause = ""
+    """What ended the test's process, if anything did."""
+    failed_in_teardown: bool = False
+    earlier: tuple["Result", ...] = ()
+    """The failed attempts that came before, if the test was retried."""
+
+
+@dataclass
+class LaneRecord:
+    """All that is known of a lane. `problems` fail the run, whatever the results are."""
+
+    name: str
+    """One of those in guest/protocol/lanes.py."""
+    gpus: Gpus
+    gpu_names: tuple[str, ...]
+    tests: list[Result] = field(default_factory=list)
+    uncollected: list[Result] = field(default_factory=list)
+    problems: list[GpubuildError] = field(default_factory=list)
+    functions: dict[str, set[str]] = field(default_factory=dict)
+    """The selected functions that need a lane other than the suite, by that lane's name."""
+    junit_paths: set[str] = field(default_factory=set)
+    findings: list[tuple[str, Finding]] = field(default_factory=list)
+    opted_out: dict[str, str] = field(default_factory=dict)
+    """The files that keep out of test_multi_gpu, each with its reason."""
+    rootdir: str = ""
+    """The folder that node ids start from."""
+    startup_seconds: float = 0.0
+    hid_gpus: bool = False
+    """Its processes each saw one of several."""
+    sharded_by_device: bool = False
+    by_hand: bool = False
+    cut_short: bool = False
+
+    @property
+    def results(self) -> list[Result]:
+        return [*self.uncollected, *self.tests]

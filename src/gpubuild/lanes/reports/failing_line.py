@@ -1,0 +1,52 @@
+"""The line at which a test failed, from its traceback in any of pytest's styles or its stacks."""
+
+import os
+import re
+from pathlib import Path
+
+from gpubuild.guest.protocol.lanes import SCRIPTS
+from gpubuild.lanes.records import LaneRecord, Result
+
+_FRAMES = (
+    re.compile(
+        r'^(?:(?!E |>)(\S.*?):(\d{1,9}):(?: |$)|\s*[Ff]ile "?(.+?)"?, line (\d{1,9}))', re.M
+    ),
+    re.compile(r'^E\s+File "(.+?)", line (\d{1,9})', re.M),  # A syntax error's.
+)
+_ESCAPE = re.compile(r"\\(x[\da-f]{2}|u[\da-f]{4}|U000[\da-f]{5})")  # Stacks are written in ASCII.
+_NOT_THE_PROJECTS = re.compile(r"/(\.gpubuild|site-packages|dist-packages)/|/<")
+
+
+def failing_line(project: Path, lane: LaneRecord, result: Result) -> tuple[str | None, int | None]:
+    """The innermost frame in the test's own file, or else in the project, or else its `def`."""
+    name = result.id.partition("::")[0]
+    if lane.name == SCRIPTS or not name:
+        return None, None
+    own = os.path.normpath(os.path.join(lane.rootdir or project, name))
+    frames = []
+    for pattern in _FRAMES:
+        found = [[*filter(None, each.groups())] for each in pattern.finditer(result.details)]
+        # Stacks start with the innermost frame, and tracebacks end with it.
+        for path, line in found if result.cause in ("crash", "timeout") else reversed(found):
+            path = _ESCAPE.sub(lambda escape: chr(int(escape[1][1:], 16)), path)
+            frames.append((os.path.normpath(os.path.join(project, path)), int(line)))
+    inside = os.path.join(project, "")
+    for file, number in sorted(frames, key=lambda frame: frame[0] != own):
+        is_source = file.startswith(inside) and not _NOT_THE_PROJECTS.search(file, len(inside) - 1)
+        if file == own or (is_source and os.path.isfile(file)):
+            return file, number
+    return own, _definition(own, result.id)
+
+
+def _definition(file: str, node_id: str) -> int | None:
+    try:
+        source = Path(file).read_text(encoding="utf-8", errors="replace")
+    except (OSError, ValueError):
+        return None
+    at = None
+    for name in node_id.partition("::")[2].partition("[")[0].split("::"):
+        header = re.compile(rf"(?:def|class) +{re.escape(name)}\b")
+        if not (name and (found := header.search(source, at or 0))):
+            break
+        at = found.start()
+    return None if at is None else source.count("\n", 0, at) + 1

@@ -1,0 +1,62 @@
+"""report.json: the public record of a run, with one test on each line."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+
+from gpubuild.lanes.records import FAILING, LaneRecord, Result
+from gpubuild.lanes.reports.failing_line import failing_line
+from gpubuild.lanes.reports.mock_report import MockReport
+from gpubuild.lanes.reports.reproduce import Reported, reproducing_command
+from gpubuild.lanes.verdict import Verdict
+
+FORMAT = 1
+
+
+def report_json(
+    run: Reported, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
+) -> Iterator[str]:
+    about_run = {
+        "format": FORMAT,
+        "session": run.session,
+        "passed": verdict.passed,
+        "summary": verdict.summary,
+        "problems": [problem.message for problem in verdict.problems],
+    }
+    yield f'{{{_members(about_run)},\n "ran_on": {json.dumps(dict(run.ran_on))},\n "lanes": ['
+    for lane_number, lane in enumerate(lanes):
+        about_lane = {
+            "name": lane.name,
+            "gpus": lane.gpus,
+            "gpu_names": lane.gpu_names,
+            "opted_out": lane.opted_out,
+        }
+        yield f'{"," * bool(lane_number)}\n  {{{_members(about_lane)}, "tests": ['
+        for number, result in enumerate(lane.results):
+            yield f"{',' * bool(number)}\n   {json.dumps(_test(run, lane, result))}"
+        yield "\n  ]}"
+    yield f'\n ],\n "mock": {json.dumps(found and found.as_json())}}}\n'
+
+
+def _members(fields: Mapping[str, object]) -> str:
+    """An object without its braces, so that more can follow."""
+    return json.dumps(fields)[1:-1]
+
+
+def _test(run: Reported, lane: LaneRecord, result: Result) -> dict[str, object]:
+    test: dict[str, object] = {
+        "id": result.id,
+        "outcome": result.outcome,
+        "message": result.message,
+        "seconds": round(result.seconds, 3),
+        "used_gpu": result.used_gpu,
+        "started": result.started and round(result.started, 3),
+        "worker": result.place.worker,
+        "shard": result.place.shard,
+        "device": result.place.device,
+        "cause": result.cause,
+        "attempts": len(result.earlier) + (result.outcome != "not_run" or bool(result.started)),
+    }
+    if result.outcome in FAILING:
+        test["reproduce"] = reproducing_command(run, lane, result)
+        test["file"], test["line"] = failing_line(run.project, lane, result)
+    return test

@@ -1,0 +1,39 @@
+"""Makes whatever a test printed, or was named, safe to put in a report."""
+
+import html
+import re
+
+from gpubuild.base import console
+
+_LONGEST_LINE = 300
+_UNPRINTABLE = re.compile(
+    "["
+    "\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff"  # XML 1.0 or UTF-8 cannot hold these.
+    "\r\x7f-\x9f\u2028\u2029"  # These move a terminal's cursor, or may end a line.
+    "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # These reorder the text around them.
+    "]"
+)
+
+
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    text = console.without_colour(text).replace("\r\n", "\n")
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def brief(text: str) -> str:
+    """For a name or a reason that must keep to one line."""
+    return printable(shortened(text, _LONGEST_LINE)).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def shortened(text: str, longest: int) -> str:
+    """Both ends are kept: a traceback names its error last."""
+    if len(text) <= longest:
+        return text
+    half = longest // 2
+    return f"{text[:half]} [{len(text) - 2 * half} characters left out] {text[-half:]}"
+
+
+def html_text(text: str) -> str:
+    return html.escape(printable(text))

@@ -1,0 +1,201 @@
+"""Decides whether a run passed, and says so in one line."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from gpubuild.base.errors import GpubuildError
+from gpubuild.guest.protocol.events import Outcome
+from gpubuild.guest.protocol.lanes import ALONE, CHECKS, SCRIPTS, SUITE
+from gpubuild.lanes.records import FAILING, PASSING, LaneRecord, Result
+
+OUTCOME_WORDS: dict[Outcome, str] = {
+    "failed": "failed",
+    "error": "errored",
+    "not_run": "not run",
+    "passed": "passed",
+    "flaky": "flaky",
+    "skipped": "skipped",
+    "xfailed": "xfailed",
+    "needs_real_gpu": "need a real GPU",
+}
+_LANE_WORDS = {CHECKS: "mock-CUDA checks"}
+_CAUSE_WORDS = {
+    "crash": "a process died",
+    "timeout": "time ran out",
+    "cuda-error": "the CUDA context broke",
+}
+_LOST_NAMED = 10
+_WANTS_GPUS = re.compile(
+    r"(multi|more than|several|fewer|enough|\btwo\b|\b[2-8]\b).{0,20}(gpu|device)|device_count",
+    re.I,
+)
+_OWN_SKIP = re.compile(r"needs \d+ GPUs?, and the run has")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    passed: bool
+    summary: str
+    problems: tuple[GpubuildError, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def reconciled(records: Sequence[LaneRecord]) -> list[LaneRecord]:
+    """The suite, and the later lanes with every test that was left to them, run or not."""
+    suite, *later = records
+    left: dict[str, set[str]] = {}
+    for record in records:
+        for lane, functions in record.functions.items() if record.name in (SUITE, ALONE) else ():
+            left.setdefault(lane, set()).update(functions)
+    for name in sorted(left.keys() - {record.name for record in later}):
+        later.append(LaneRecord(name, "mock" if name == CHECKS else suite.gpus, ()))
+    later = [_only_news(suite, lane, left.get(lane.name, set())) for lane in later]
+    return [suite, *(lane for lane in later if lane.results or lane.problems)]
+
+
+def _only_news(suite: LaneRecord, lane: LaneRecord, left: set[str]) -> LaneRecord:
+    """Most lanes import every module, and so see the same ones skip or fail to import."""
+    if lane.name == ALONE:
+        return lane
+    unseen = left - lane.functions.get(lane.name, set())
+    known = {(result.id, result.outcome) for result in suite.uncollected}
+    uncollected = []
+    for result in lane.uncollected:
+        hidden = {function for function in unseen if _holds(result.id, function)}
+        unseen -= hidden
+        if hidden or (result.outcome in FAILING and (result.id, result.outcome) not in known):
+            uncollected.append(result)
+    message = "never run on the mock" if lane.name == CHECKS else "never run on GPUs of its own"
+    lost = [Result(function, "not_run", message) for function in sorted(unseen)]
+    return replace(lane, uncollected=uncollected, tests=[*lane.tests, *lost])
+
+
+def judge(lanes: Sequence[LaneRecord], *, in_ci: bool) -> Verdict:
+    """The first of `lanes` is the suite."""
+    problems = [problem for lane in lanes for problem in lane.problems]
+    results = [result for lane in lanes for result in lane.results]
+    lost = [result for result in results if result.outcome == "not_run"]
+    failed = any(result.outcome in FAILING for result in results)
+    warnings = _starved_of_gpus(lanes[0])
+    if lost:
+        problems.append(_never_ran(lost, explained=bool(problems)))
+    faults = [found for lane in lanes for _, found in lane.findings if found.is_fault]
+    if faults and not failed and not problems:
+        problems.append(
+            GpubuildError(
+                f"the mock found a fault, though no test failed: {faults[0]}",
+                fix="correct it: a rerun that passes does not make up for it",
+            )
+        )
+    if not failed and not problems:
+        if not any(result.outcome in PASSING for result in results):
+            problems.append(_nothing_passed(lanes))
+        elif idle := _idle_gpus(lanes):
+            if lanes[0].by_hand and not in_ci:
+                warnings.append(idle.message)
+            else:
+                problems.append(idle)
+
+    passed = not failed and not problems
+    parts = [f"{'passed' if passed else 'FAILED'} {describe_gpus(lanes[0])}: "]
+    parts.append(tally(lanes[0]))
+    parts += [f"; {_LANE_WORDS.get(lane.name, lane.name)}: {tally(lane)}" for lane in lanes[1:]]
+    if fatal := next((r for r in results if r.cause and r.outcome in FAILING), None):
+        parts.append(f"; {_CAUSE_WORDS[fatal.cause]} during {fatal.id}")
+    suppressed = {f.identity for lane in lanes for _, f in lane.findings if f.suppressed_by}
+    if suppressed:
+        parts.append(f"; {len(suppressed)} fault{'s' * (len(suppressed) > 1)} suppressed")
+    parts += [f"; {problem.message}" for problem in problems[:1]]
+    summary = " ".join("".join(parts).splitlines())
+    return Verdict(passed, summary, tuple(problems), tuple(warnings))
+
+
+def describe_gpus(lane: LaneRecord) -> str:
+    if lane.gpus == "none":
+        return "with GPUs hidden"
+    names = ", ".join(f"{count} x {name}" for name, count in Counter(lane.gpu_names).items())
+    return f"on {lane.gpus} GPUs" + (f" ({names})" if names else "")
+
+
+def tally(lane: LaneRecord) -> str:
+    counts = Counter(result.outcome for result in lane.results)
+    parts = []
+    for outcome, words in OUTCOME_WORDS.items():
+        if not counts[outcome]:
+            continue
+        if outcome == "passed" and lane.gpus != "none" and lane.name != SCRIPTS:
+            words += f" ({_passed_on_gpu(lane, [outcome])} used a GPU)"
+        elif outcome == "needs_real_gpu" and counts[outcome] == 1:
+            words = "needs a real GPU"
+        parts.append(f"{counts[outcome]} {words}")
+    return ", ".join(parts) or "no tests"
+
+
+def skipped_modules(lane: LaneRecord) -> list[Result]:
+    return [result for result in lane.uncollected if result.outcome not in FAILING]
+
+
+def _starved_of_gpus(suite: LaneRecord) -> list[str]:
+    """Tests that count the GPUs themselves see one in a worker, and would skip unnoticed."""
+    skipped = [r for r in suite.results if r.outcome == "skipped"] if suite.hid_gpus else []
+    starved = [
+        r.id for r in skipped if _WANTS_GPUS.search(r.message) and not _OWN_SKIP.match(r.message)
+    ]
+    if not starved:
+        return []
+    return [
+        f"{len(starved)} skipped, starting with {starved[0]}, seem to want several GPUs, and a "
+        "worker sees one: mark them gpus(2), or set test.devices to cuda:0,cuda:1"
+    ]
+
+
+def _never_ran(lost: Sequence[Result], *, explained: bool) -> GpubuildError:
+    named = [f"{result.id}: {result.message}" for result in lost[:_LOST_NAMED]]
+    more = [f"the reports have {len(lost) - _LOST_NAMED} more"] if lost[_LOST_NAMED:] else []
+    return GpubuildError(
+        f"{len(lost)} of the collected tests never ran, starting with {lost[0].id}",
+        details=[("missing", "\n".join(named + more))],
+        fix="deal with the problem above"
+        if explained
+        else "look for an option, plugin or conftest that drops tests after collection",
+    )
+
+
+def _nothing_passed(lanes: Sequence[LaneRecord]) -> GpubuildError:
+    if any(lane.results for lane in lanes):
+        return GpubuildError("no test passed", fix="add `-- -rs` to see why each was skipped")
+    if CHECKS in lanes[0].functions:
+        return GpubuildError(
+            "no test ran: those selected are all marked mock_cuda", fix="run them with test_gpu"
+        )
+    if lanes[0].sharded_by_device:
+        return GpubuildError(
+            "no test ran: none is parametrized over a GPU other than cuda:0",
+            fix='use parametrize("device", gpubuild.testing.test_devices()), or shard_device',
+        )
+    return GpubuildError(
+        "no test ran", fix="check the paths, -k and -m given to pytest, and its testpaths setting"
+    )
+
+
+def _idle_gpus(lanes: Sequence[LaneRecord]) -> GpubuildError | None:
+    suite, own = lanes[0], [lane for lane in lanes if lane.name != CHECKS]
+    # Checks on the mock stand in for the suite only if they are all that was asked for.
+    only_checks = not any(lane.tests for lane in own)
+    counted = lanes if only_checks and (suite.by_hand or not skipped_modules(suite)) else own
+    if suite.gpus == "none" or any(map(_passed_on_gpu, counted)):
+        return None
+    return GpubuildError(
+        "no test that passed allocated GPU memory or launched a kernel",
+        fix="add `-- -rs` to see why GPU tests were skipped; a CPU suite belongs in `test`",
+    )
+
+
+def _passed_on_gpu(lane: LaneRecord, outcomes: Sequence[Outcome] = PASSING) -> int:
+    return sum(result.outcome in outcomes and result.used_gpu for result in lane.tests)
+
+
+def _holds(collector: str, test: str) -> bool:
+    return test.startswith((f"{collector}::", f"{collector}/"))

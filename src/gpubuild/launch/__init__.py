@@ -1,1 +1,0 @@
-"""Slurm and containers: running gpubuild somewhere else, and leaving nothing there."""

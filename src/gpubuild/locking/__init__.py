@@ -1,1 +1,0 @@
-"""The `lock` session: .in files compiled to hashed locks, with pip-tools."""

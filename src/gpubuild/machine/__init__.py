@@ -1,0 +1,1 @@
+"""What is on this machine: its processes, Python, torch, toolchain and GPUs, and the env on top."""

@@ -1,0 +1,122 @@
+"""An env that inherits a host's packages without copying them."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpubuild.base import cache
+from gpubuild.guest import startup
+from gpubuild.machine.host import installers
+from gpubuild.machine.host.discovery import HOST_LINK
+from gpubuild.machine.host.model import Host
+
+_FORMAT = 2
+_STARTUP_MODULE = "_gpubuild_startup"
+_STARTUP_PTH = "zzz_gpubuild.pth"  # Read after the env's own __editable__*.pth files.
+
+
+@dataclass(frozen=True)
+class Overlay:
+    folder: Path
+    host: Host
+
+    @property
+    def bin(self) -> Path:
+        return self.folder / "bin"
+
+    @property
+    def tools(self) -> Path:
+        """Programs of gpubuild's that come first on PATH."""
+        return self.folder / "tools"
+
+    @property
+    def empty(self) -> Path:
+        """The home of a namespace package that has no folder of its own."""
+        return self.folder / "empty"
+
+    @property
+    def python(self) -> Path:
+        return self.bin / "python"
+
+    @property
+    def site_dir(self) -> Path:
+        return next(self.folder.glob("lib/*/site-packages"))
+
+    def ensure(self, cache_dir: Path, environ: Mapping[str, str]) -> None:
+        """Make the env, unless it is whole and was made here, for this host and this gpubuild."""
+        if cache.load_state(self._identity_file, _FORMAT) != self._identity() or not (
+            self.python.exists()
+        ):
+            self.remake(cache_dir, environ)
+
+    def remake(self, cache_dir: Path, environ: Mapping[str, str]) -> None:
+        import ninja
+
+        cache.remove(self._identity_file)
+        cache.remove(self.folder)
+        installers.make_empty_env(self.host.python, self.folder, cache_dir, environ)
+        (self.folder / HOST_LINK).symlink_to(self.host.python)
+        self.empty.mkdir()
+        self.tools.mkdir()
+        (self.tools / "ninja").symlink_to(Path(ninja.BIN_DIR, "ninja"))
+        (self.folder / startup.LAYER_FILE).write_text(json.dumps(self._layer()))
+        self.claim({})
+        (self.site_dir / f"{_STARTUP_MODULE}.py").write_bytes(Path(startup.__file__).read_bytes())
+        (self.site_dir / _STARTUP_PTH).write_text(
+            f"import {_STARTUP_MODULE}; {_STARTUP_MODULE}.start()\n"
+        )
+        cache.save_state(self._identity_file, _FORMAT, self._identity())
+
+    def claim(self, homes: Mapping[str, Path]) -> None:
+        """Have these modules, and all below them, resolve at these paths and nowhere else."""
+        file, text = (
+            self.folder / startup.PROJECT_FILE,
+            json.dumps(homes, default=str, sort_keys=True),
+        )
+        if not file.exists() or file.read_text() != text:
+            cache.write_atomically(file, text)
+
+    def activated(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """`environ` for commands in this env. The host's programs are found, but last."""
+        # One ninja throughout: a newer one rejects an older one's log and rebuilds everything.
+        path = [self.tools, self.bin, environ["PATH"], self.host.python.parent]
+        activated = {name: value for name, value in environ.items() if name != "PYTHONHOME"}
+        return activated | {
+            "PATH": os.pathsep.join(map(str, path)),
+            "VIRTUAL_ENV": str(self.folder),
+        }
+
+    def package_dirs(self, environ: Mapping[str, str]) -> list[Path]:
+        """Where this env's Python finds distributions, in order."""
+        python_path = filter(None, environ.get("PYTHONPATH", "").split(os.pathsep))
+        inherited = [*self.host.import_path, self.host.torch.folder.parent]
+        return list(dict.fromkeys([*map(Path, python_path), self.site_dir, *inherited]))
+
+    def inherited_dirs(self, environ: Mapping[str, str]) -> list[Path]:
+        own = self.site_dir
+        return [folder for folder in self.package_dirs(environ) if folder != own]
+
+    @property
+    def _identity_file(self) -> Path:
+        return self.folder / "identity.json"
+
+    def _layer(self) -> dict[str, object]:
+        return {
+            "site_dirs": [str(folder) for folder in self.host.site_dirs],
+            "torch_parent": str(self.host.torch.folder.parent),
+            "gpubuild": str(Path(__file__).parents[2]),
+        }
+
+    def _identity(self) -> dict[str, object]:
+        # The folder is here because a moved or copied env still points at where it was made.
+        return {
+            "folder": str(self.folder),
+            "host": [str(self.host.python), self.host.python_version],
+            # Not its name, which is python3 to one command and python to the next.
+            "tools": [os.path.dirname(sys.executable), os.path.realpath(sys.executable)],
+            "layer": self._layer(),
+            "startup": cache.digest(Path(startup.__file__).read_text(encoding="utf-8")),
+        }

@@ -1,0 +1,1 @@
+"""The host: the Python whose torch the project is built against."""

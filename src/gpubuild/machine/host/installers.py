@@ -1,0 +1,121 @@
+"""gpubuild's own pip and virtualenv, run so that they write only where they are told to."""
+
+import ast
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from gpubuild.base import cache
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.redaction import without_secrets
+from gpubuild.machine import process
+
+PIP = (sys.executable, "-m", "pip")
+
+# Options that say where packages come from. Every other one is dropped, because some (python,
+# prefix, target, root, user) redirect an install, and others (upgrade, no-deps) change its meaning.
+_SOURCE_OPTIONS = frozenset(
+    """all-releases build-constraint cache-dir cert client-cert constraint default-timeout
+    extra-index-url find-links index-url keyring-provider no-binary no-cache-dir no-index
+    no-proxy-env only-binary only-final pre prefer-binary proxy pypi-url resume-retries retries
+    timeout trusted-host uploaded-prior-to""".split()  # noqa: SIM905
+)
+_FILES_BY_PRIORITY = ("global", "user", "site", "env")
+_SECTIONS_BY_PRIORITY = ("global", "install", ":env:")
+
+
+def pip_environ(environ: Mapping[str, str]) -> dict[str, str]:
+    """`environ`, keeping of the user's pip variables and files only the package sources."""
+    plain = {name: value for name, value in environ.items() if not name.startswith("PIP_")}
+    plain["PYTHONDONTWRITEBYTECODE"] = "1"
+    asked = {
+        name: value
+        for name, value in environ.items()
+        if name == "PIP_CONFIG_FILE" or _option(name) in _SOURCE_OPTIONS
+    }
+    listing = process.capture([*PIP, "config", "list"], env=plain | asked)
+    if not listing.ok:
+        raise GpubuildError(
+            "pip cannot read its configuration",
+            details=[("pip", listing.tail)],
+            fix="correct the file or variable that pip names",
+        )
+    lines = listing.stdout.splitlines()
+    if len({line.partition("=")[0] for line in lines}) < len(lines):
+        # The listing is in the order of the files' names, which is not the order that they win in.
+        lines += _listing_by_priority(plain | asked)
+    return (
+        plain
+        | source_variables("\n".join(lines))
+        | {"PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
+    )
+
+
+def source_variables(config_listing: str) -> dict[str, str]:
+    """The package sources in the output of `pip config list`, as PIP_* variables."""
+    entries = dict(line.split("=", 1) for line in config_listing.splitlines() if "=" in line)
+    return {
+        "PIP_" + option.upper().replace("-", "_"): value
+        for section in _SECTIONS_BY_PRIORITY
+        for option in _SOURCE_OPTIONS
+        # To pip an empty value is none, and leaves that of the section before.
+        if (value := ast.literal_eval(entries.get(f"{section}.{option}", "''")))
+    }
+
+
+def _listing_by_priority(env: Mapping[str, str]) -> Iterator[str]:
+    import configparser
+
+    told = process.capture([*PIP, "config", "debug"], env=env).stdout
+    _, *parts = re.split(r"^(\w+):$", told, flags=re.MULTILINE)
+    kinds = dict(zip(parts[::2], parts[1::2], strict=True))
+    for kind in _FILES_BY_PRIORITY:
+        for file in re.findall(r"^  (.+), exists: True$", kinds.get(kind, ""), re.MULTILINE):
+            parser = configparser.RawConfigParser()
+            parser.read(file)
+            for section in parser.sections():
+                for name, value in parser.items(section):
+                    yield f"{section}.{name.replace('_', '-').removeprefix('--')}={value!r}"
+
+
+def run_pip(
+    arguments: process.Command,
+    log: Path,
+    env: Mapping[str, str],
+    on_line: Callable[[str], None] = lambda _: None,
+) -> process.Finished:
+    try:
+        return process.logged([*PIP, *arguments], log, env=env, on_line=on_line)
+    finally:
+        if log.exists():  # CI keeps it, and pip hides a URL's password but not a token after `?`.
+            cache.write_atomically(log, without_secrets(log.read_text("utf-8", "replace")))
+
+
+def pip_failure(message: str, finished: process.Finished, log: Path, fix: str) -> GpubuildError:
+    lines = finished.stdout.splitlines()
+    first = next((i for i, line in enumerate(lines) if line.lower().startswith("error")), None)
+    cause = finished.tail if first is None else "\n".join(filter(None, lines[first : first + 20]))
+    details = [("pip", without_secrets(cause)), ("log", str(log))]
+    return GpubuildError(message, details=details, fix=fix)
+
+
+def make_empty_env(python: Path, folder: Path, cache_dir: Path, environ: Mapping[str, str]) -> None:
+    """Make a venv with nothing in it. A seeded setuptools would shadow the host's."""
+    env = {name: value for name, value in environ.items() if not name.startswith("VIRTUALENV_")}
+    env |= {"VIRTUALENV_CONFIG_FILE": os.devnull, "PYTHONDONTWRITEBYTECODE": "1"}
+    options = ["--no-seed", f"--python={python}", f"--app-data={cache_dir / 'virtualenv'}"]
+    command: process.Command = [sys.executable, "-m", "virtualenv", *options, folder]
+    # -m puts the current folder first on sys.path, where a project's modules would shadow others.
+    finished = process.capture(command, env=env, cwd=Path(os.sep))
+    if not finished.ok:
+        raise GpubuildError(
+            f"cannot make an env in {folder} from {python}",
+            details=[("virtualenv", finished.tail)],
+            fix="check that the folder is writable, and that its path is UTF-8 with no `:` in it",
+        )
+
+
+def _option(variable: str) -> str | None:
+    return variable[4:].lower().replace("_", "-") if variable.startswith("PIP_") else None

@@ -1,0 +1,1 @@
+"""Compiling .in files to hashed locks, with pip-tools."""

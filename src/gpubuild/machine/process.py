@@ -1,0 +1,269 @@
+"""The only place that starts commands. Whatever a command leaves running ends with it."""
+
+import os
+import shlex
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.machine import reaper
+
+Command = Sequence[str | Path]
+Environ = Mapping[str, str]
+
+_INTERRUPT_GRACE_SECONDS = 5
+_LIMIT_GRACE_SECONDS = 20  # Enough for a gpubuild to end its own commands and write its reports.
+_KILL_SECONDS = 3
+_TAIL_LINES = 15
+_TAIL_BYTES = 8192
+
+
+class CannotStart(GpubuildError):
+    """A program is missing, or is not one that this machine can run."""
+
+
+class CommandTimeout(GpubuildError):
+    """A command did not end in the time that it was given."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A command that ran to its end. A negative status is the signal that killed it."""
+
+    status: int
+    stdout: str
+    stderr: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+    @property
+    def tail(self) -> str:
+        """The end of the output, for an error message."""
+        return _last_lines(f"{self.stdout.rstrip()}\n{self.stderr}") or describe_status(self.status)
+
+
+def log_tail(log: Path) -> str:
+    """The end of a log of any size, for an error message."""
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            return _last_lines("\n".join(_decode(file.read()).splitlines()))
+    except OSError as error:
+        return f"(cannot be read: {error.strerror})"
+
+
+def describe_status(status: int) -> str:
+    if status >= 0:
+        return f"exit status {status}"
+    return f"killed by signal {-status} ({signal.strsignal(-status)})"
+
+
+def quoted(command: Command) -> str:
+    return shlex.join(map(str, command))
+
+
+def capture(
+    command: Command,
+    *,
+    env: Environ | None = None,
+    cwd: Path | None = None,
+    timeout: float | None = None,
+) -> Finished:
+    """Run quietly and return the output."""
+    # Files, not pipes: a daemon that the command leaves behind cannot keep us waiting.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        with _session(command, env, cwd, stdout=stdout, stderr=stderr) as child:
+            if not ends_within(child, timeout):
+                raise CommandTimeout(
+                    f"no answer after {timeout:g} s from {quoted(command)}",
+                    fix="run that command yourself to see where it hangs",
+                )
+        stdout.seek(0)
+        stderr.seek(0)
+        return Finished(child.returncode, _decode(stdout.read()), _decode(stderr.read()))
+
+
+def logged(
+    command: Command,
+    log: Path,
+    *,
+    env: Environ | None = None,
+    cwd: Path | None = None,
+    on_line: Callable[[str], None] = lambda line: None,
+) -> Finished:
+    """Append the command and its output to `log`, and pass on each line as it arrives."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    lines: list[str] = []
+    with log.open("ab", buffering=0) as sink, log.open("rb") as source:
+        sink.write(os.fsencode(f"$ {quoted(command)}\n"))
+        source.seek(0, os.SEEK_END)
+        unfinished = b""
+        with _session(command, env, cwd, stdout=sink, stderr=sink) as child:
+            end, ended = _watch(child), False
+            while not ended:
+                ended = end.wait(0.2)
+                *complete, unfinished = (unfinished + source.read()).split(b"\n")
+                for raw in complete:
+                    lines.append(console.without_colour(_decode(raw)))
+                    on_line(lines[-1])
+    return Finished(child.returncode, "\n".join([*lines, _decode(unfinished)]))
+
+
+def limited(
+    command: Command, log: Path, *, env: Environ, cwd: Path, seconds: float | None = None
+) -> int | None:
+    """Append the output to `log`, and return the status: None if it was stopped after `seconds`."""
+    with log.open("ab") as sink, _session(command, env, cwd, stdout=sink, stderr=sink) as child:
+        if ends_within(child, seconds):
+            return child.returncode
+        child.terminate()
+        ends_within(child, _LIMIT_GRACE_SECONDS)
+        return None
+
+
+def attached(command: Command, *, env: Environ, cwd: Path) -> int:
+    """Run with gpubuild's own stdin, stdout and stderr, and return the status."""
+    with _session(command, env, cwd, stdin=None) as child:
+        return child.wait()
+
+
+@contextmanager
+def running(
+    command: Command, *, env: Environ, cwd: Path, output: Path | None = None
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """Start a command. Leaving the block ends all that it started, even daemons and orphans.
+
+    It has gpubuild's own stdin, stdout and stderr, unless its output is appended to `output`.
+    """
+    mark = f"_GPUBUILD_FAMILY_{os.urandom(8).hex()}"
+    with ExitStack() as files:
+        streams: dict[str, Any] = {}
+        if output:
+            output.parent.mkdir(parents=True, exist_ok=True)
+            sink = files.enter_context(output.open("ab"))
+            streams = {"stdin": subprocess.DEVNULL, "stdout": sink, "stderr": sink}
+        child = _start(command, {**env, mark: "1"}, cwd, start_new_session=True, **streams)
+    try:
+        reaper.watch_family(child.pid, mark)
+        yield child
+    except KeyboardInterrupt:
+        _interrupt(child)
+        raise
+    finally:
+        left = reaper.end_family(child.pid, mark)
+        reaper.forget_family(child.pid, mark)
+        if left:
+            pids = ", ".join(map(str, sorted(left)))
+            console.warn(f"could not end every process of {command[0]}: still running are {pids}")
+        if child.pid not in left:
+            child.wait()
+
+
+def status_of(child: "subprocess.Popen[bytes]") -> int | None:
+    """Like `poll`, but the child stays a zombie, so no stranger gets its pid before we kill it."""
+    if child.returncode is not None:
+        return child.returncode
+    ended = os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    if ended is None:
+        return None
+    return ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
+
+
+def ends_within(child: "subprocess.Popen[bytes]", seconds: float | None) -> bool:
+    return _watch(child).wait(seconds)
+
+
+@contextmanager
+def signals_as_interrupts() -> Iterator[None]:
+    """Treat SIGTERM and SIGHUP as Ctrl-C, so that reports are written and clean-ups run."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    with ExitStack() as restoring:
+        for number in (signal.SIGTERM, signal.SIGHUP) if in_main_thread else ():
+            # None is a handler that was not set from Python, and so could not be put back.
+            if (before := signal.getsignal(number)) not in (signal.SIG_IGN, None):
+                restoring.callback(signal.signal, number, before)
+                signal.signal(number, signal.default_int_handler)
+        yield
+
+
+def step(command: Command, *, cwd: Path, env: Environ | None = None, **streams: Any) -> int:
+    """Run as a part of this process's own work: in its session, which is ended as a whole."""
+    with _start(command, env, cwd, **streams) as child:
+        return child.wait()
+
+
+def interactive(command: Command, *, env: Environ, cwd: Path) -> int:
+    """Like `attached`, but at a terminal the command owns Ctrl-C and job control."""
+    if not os.isatty(0):
+        return attached(command, env=env, cwd=cwd)
+    with _start(command, env, cwd) as child:
+        while True:
+            with suppress(KeyboardInterrupt):
+                return child.wait()
+
+
+@contextmanager
+def _session(
+    command: Command, env: Environ | None, cwd: Path | None, **streams: Any
+) -> Iterator["subprocess.Popen[bytes]"]:
+    streams.setdefault("stdin", subprocess.DEVNULL)
+    child = _start(command, env, cwd, start_new_session=True, **streams)
+    try:
+        reaper.watch(child.pid)
+        yield child
+    except KeyboardInterrupt:
+        _interrupt(child)
+        raise
+    finally:
+        reaper.end(child.pid)
+        # One that is stuck in a driver, or on a dead mount, survives a kill.
+        if child.returncode is None and not ends_within(child, _KILL_SECONDS):
+            console.warn(f"could not end {command[0]}: process {child.pid} outlasts a kill")
+
+
+def _interrupt(child: "subprocess.Popen[bytes]") -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGINT)
+    ends_within(child, _INTERRUPT_GRACE_SECONDS)
+
+
+def _start(
+    command: Command, env: Environ | None, cwd: Path | None, **options: Any
+) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen([str(word) for word in command], env=env, cwd=cwd, **options)
+    except OSError as error:
+        raise CannotStart(
+            f"cannot run {command[0]}: {error.strerror}",
+            fix="check that it is installed, executable and on PATH",
+        ) from error
+
+
+def _watch(child: "subprocess.Popen[bytes]") -> threading.Event:
+    """An event that is set when the child ends. Popen.wait(timeout) oversleeps by up to 50 ms."""
+    ended = threading.Event()
+
+    def wait() -> None:
+        child.wait()
+        ended.set()
+
+    threading.Thread(target=wait, daemon=True).start()
+    return ended
+
+
+def _last_lines(output: str) -> str:
+    return "\n".join(console.without_colour(output).strip().split("\n")[-_TAIL_LINES:])
+
+
+def _decode(output: bytes) -> str:
+    return output.decode(errors="replace")

@@ -1,0 +1,93 @@
+"""A lock: a hashed requirements file, with a header of comments that only gpubuild reads.
+
+Locks are committed, so this is a stored format. So is the digest in `lock_inputs`.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gpubuild.base import bounded
+from gpubuild.base.errors import GpubuildError
+from gpubuild.machine.requirements.requirement_files import MAX_BYTES, Wanted
+
+FORMAT = 1
+RELOCK = "run `gpubuild lock` (or `nox -s lock`), and commit the result"
+
+_MARK = re.compile(r"^# gpubuild lock, format (\w+)", re.MULTILINE)
+_FIELD = re.compile(r"^# (python|inputs|provided|direct): (.*?)\s*$", re.MULTILINE)
+_DIRECT = re.compile(r"(\w+) ([\w.-]+)((?: \w+:\w+)*)")
+
+
+class Direct(NamedTuple):
+    """A requirement on a path or a URL. Those stay in the .in file, as they may be private."""
+
+    key: str
+    name: str
+    hashes: tuple[str, ...]
+
+
+class Header(NamedTuple):
+    python: str
+    inputs: str
+    provided: tuple[str, ...] = ()
+    """What was needed, and left to the host."""
+    direct: tuple[Direct, ...] = ()
+
+
+def is_lock(file: Path) -> bool:
+    return bool(_MARK.search(text_of(file)))
+
+
+def read_header(file: Path) -> Header | None:
+    """None if the file is not one of gpubuild's locks."""
+    text = text_of(file)
+    mark = _MARK.search(text)
+    if mark is None:
+        return None
+    if mark[1] != str(FORMAT):
+        raise GpubuildError(
+            f"{file} is a lock of format {mark[1]}, and this gpubuild reads format {FORMAT}",
+            fix="upgrade gpubuild, or write it again with `gpubuild lock --force`",
+        )
+    fields = _FIELD.findall(text)
+    values = dict(fields)
+    direct = (_DIRECT.fullmatch(value) for name, value in fields if name == "direct")
+    return Header(
+        values.get("python", "unknown"),
+        values.get("inputs", ""),
+        tuple(values.get("provided", "").split()),
+        tuple(Direct(each[1], each[2], tuple(each[3].split())) for each in direct if each),
+    )
+
+
+def lock_text(header: Header, pins: Iterable[Wanted]) -> str:
+    lines = [
+        f"# gpubuild lock, format {FORMAT}. Edit the .in file, then run `gpubuild lock`.",
+        f"# python: {header.python}",
+        f"# inputs: {header.inputs}",
+        *([f"# provided: {' '.join(header.provided)}"] if header.provided else []),
+        *(" ".join(["# direct:", each.key, each.name, *each.hashes]) for each in header.direct),
+        *(line for pin in pins for line in _lines(pin)),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def text_of(file: Path) -> str:
+    """Enough to search a requirements file. Whoever parses it says why it cannot be read."""
+    try:
+        text = bounded.read_text(file, "the file", MAX_BYTES) if os.path.isfile(file) else ""
+    except GpubuildError:
+        return ""
+    return text.replace("\r", "\n").replace("\xa0", " ")
+
+
+def _lines(pin: Wanted) -> Iterator[str]:
+    yield " \\\n    ".join([pin.text, *(f"--hash={value}" for value in pin.hashes)])
+    if len(pin.via) == 1:
+        yield f"    # via {pin.via[0]}"
+    elif pin.via:
+        yield "    # via"
+        yield from (f"    #   {needer}" for needer in pin.via)

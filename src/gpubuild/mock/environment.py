@@ -1,0 +1,142 @@
+"""Switches the mock on and off in the environment of a child process."""
+
+import json
+import os
+import re
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from gpubuild.base.errors import GpubuildError
+from gpubuild.guest.mock import variables
+from gpubuild.machine.host.model import Host, Toolkit
+from gpubuild.mock.profiles import Profile
+
+_CUDA_MAJOR = "13"
+
+# Their options select allocators that need the driver's virtual memory calls or memory pools.
+_ALLOCATOR_VARIABLES = ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")
+
+_LIBRARY_PREFIX = "libgpubuild_mock_"
+
+# `python -m gpubuild.mock.ptx`, shielded from the folder and the variables of the test.
+_RUN_TRANSLATOR = (
+    "import json, os, runpy, sys; "
+    "sys.path[:], os.environ['PATH'] = json.loads(sys.argv.pop(1)); "
+    "runpy.run_module('gpubuild.mock.ptx', run_name='__main__', alter_sys=True)"
+)
+
+
+def require_mockable(host: Host) -> None:
+    torch = host.torch
+    details = [("host", str(host.python))]
+    if sys.platform != "linux":
+        raise GpubuildError("the mock CUDA runs only on Linux", fix="use Linux, or a container")
+    if torch.hip:
+        raise GpubuildError(
+            f"there is no mock for ROCm, and the host's torch {torch.version} is a ROCm build",
+            details=details,
+            fix="run on a real GPU, or use the `test` session, which needs none",
+        )
+    fix = (
+        f"install a CUDA {_CUDA_MAJOR} build, which needs no GPU: pip install --force-reinstall "
+        f"torch --index-url https://download.pytorch.org/whl/cu{_CUDA_MAJOR}0\n"
+        "or set `host` (GPUBUILD_HOST) to a Python that has one"
+    )
+    if not torch.cuda:
+        raise GpubuildError(
+            f"the mock needs a CUDA build of torch, but the host's {torch.version} is CPU only",
+            details=details,
+            fix=fix,
+        )
+    if torch.cuda.partition(".")[0] != _CUDA_MAJOR:
+        raise GpubuildError(
+            f"the mock supports only CUDA {_CUDA_MAJOR}, "
+            f"but the host's torch {torch.version} was built for CUDA {torch.cuda}",
+            details=details,
+            fix=fix,
+        )
+
+
+def mock_environ(
+    environ: Mapping[str, str],
+    *,
+    host: Host,
+    toolkit: Toolkit,
+    profiles: Sequence[Profile],
+    cache_dir: Path,
+) -> dict[str, str]:
+    """A copy of `environ` with the mock switched on. Compiles whatever the cache lacks."""
+    from gpubuild.machine.toolchain.compilers import cxx_command
+    from gpubuild.mock import libraries
+
+    require_mockable(host)
+    cache_dir = cache_dir.absolute()
+    if re.search(r"[:;$\n]", str(cache_dir)):
+        raise GpubuildError(
+            f"the mock cannot be loaded from {cache_dir}: the loader misreads : ; and $ in a path",
+            fix="set cache-dir (GPUBUILD_CACHE_DIR) to a folder without them",
+        )
+    plain = without_mock(environ)
+    cxx = cxx_command(plain)
+    compiler = libraries.Compiler(cxx, toolkit, plain)
+    folder, bridge = libraries.ensure_compiled(compiler, host.torch, cache_dir)
+
+    displaced = [*_ALLOCATOR_VARIABLES, "TRITON_LIBCUDA_PATH"]
+    mocked = {name: value for name, value in plain.items() if name not in displaced}
+    mocked |= {
+        variables.PROFILES: ",".join(profile.name for profile in profiles),
+        variables.LIBRARIES: str(folder),
+        variables.BRIDGE: str(bridge),
+        variables.TORCH: str(host.torch.folder),
+        variables.TRANSLATOR: "\n".join(_translator_command(cxx, cache_dir, plain)),
+        variables.ORIGINALS: json.dumps({name: plain.get(name) for name in displaced}),
+        "TRITON_LIBCUDA_PATH": str(folder / libraries.TRITON_LINK_FOLDER),
+    }
+    return _preloading(mocked, folder, libraries.PRELOADED)
+
+
+def without_mock(environ: Mapping[str, str]) -> dict[str, str]:
+    """A copy of `environ` with no trace of the mock. What others have added since is kept."""
+    plain = {
+        name: value for name, value in environ.items() if not name.startswith(variables.PREFIX)
+    }
+    for name, original in json.loads(environ.get(variables.ORIGINALS, "{}")).items():
+        plain.pop(name, None)
+        if original is not None:
+            plain[name] = original
+
+    preloads = re.split("[: ]", environ.get("LD_PRELOAD", ""))
+    others = [entry for entry in preloads if not Path(entry).name.startswith(_LIBRARY_PREFIX)]
+    if others != preloads:
+        _set_list(plain, "LD_PRELOAD", others)
+    folders = environ.get("LD_LIBRARY_PATH", "").split(":")
+    if environ.get(variables.LIBRARIES) in folders:
+        others = [folder for folder in folders if folder != environ[variables.LIBRARIES]]
+        _set_list(plain, "LD_LIBRARY_PATH", others)
+    return plain
+
+
+def _preloading(environ: dict[str, str], folder: Path, names: Sequence[str]) -> dict[str, str]:
+    entries = [str(folder / name) for name in names]
+    if " " in str(folder):  # LD_PRELOAD is split at spaces; LD_LIBRARY_PATH is not.
+        entries = list(names)
+        _set_list(environ, "LD_LIBRARY_PATH", [environ.get("LD_LIBRARY_PATH", ""), str(folder)])
+    # Last, because a sanitizer's runtime insists on being first.
+    _set_list(environ, "LD_PRELOAD", [environ.get("LD_PRELOAD", ""), *entries])
+    return environ
+
+
+def _set_list(environ: dict[str, str], name: str, entries: Sequence[str]) -> None:
+    environ[name] = ":".join(filter(None, entries))
+    if not environ[name]:
+        del environ[name]
+
+
+def _translator_command(
+    cxx: Sequence[str], cache_dir: Path, environ: Mapping[str, str]
+) -> list[str]:
+    search_paths = [[os.path.abspath(entry) for entry in sys.path], environ.get("PATH", os.defpath)]
+    python = [sys.executable, "-I", "-c", _RUN_TRANSLATOR, json.dumps(search_paths)]
+    return [*python, "--cache-dir", str(cache_dir), "--compiler", shlex.join(cxx)]

@@ -1,0 +1,1 @@
+"""Running a session on Slurm or in a container, and leaving nothing behind there."""

@@ -1,0 +1,1 @@
+"""One module for each session, which reads as that session's stages."""

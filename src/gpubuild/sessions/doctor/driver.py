@@ -1,0 +1,136 @@
+"""What the driver says, in a time that suits `doctor`, and what the tests will then run on."""
+
+import re
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from gpubuild.base.errors import GpubuildError
+from gpubuild.building.archs import Arch
+from gpubuild.building.checks.finding import Finding, Level, attempt
+from gpubuild.building.checks.subject import Subject
+from gpubuild.machine import process
+from gpubuild.machine.gpus import inventory
+from gpubuild.machine.gpus.inventory import Gpu
+from gpubuild.machine.gpus.real import real_gpus
+from gpubuild.machine.gpus.visibility import MASKS, mask_entries
+from gpubuild.machine.host.model import Host
+from gpubuild.mock.environment import require_mockable
+
+# Less than a run allows it, since the answer is wanted now.
+TIMEOUT_SECONDS = 10.0
+_SMI_MISMATCH = 18
+
+
+@dataclass(frozen=True)
+class Driver:
+    gpus: Sequence[Gpu] = ()
+    error: GpubuildError | None = None
+
+
+def ask_driver(environ: Mapping[str, str]) -> Driver:
+    try:
+        if gpus := inventory.visible_gpus(environ, timeout=TIMEOUT_SECONDS):
+            inventory.require_cuda_to_start(environ, TIMEOUT_SECONDS)
+        else:
+            _require_nvidia_smi_to_agree(environ)
+    except GpubuildError as error:
+        return Driver(error=error)
+    return Driver(gpus)
+
+
+def ask_rocm(host: Host, environ: Mapping[str, str]) -> Driver:
+    try:
+        return Driver(real_gpus(host, environ))
+    except GpubuildError as error:
+        return Driver(error=error)
+
+
+def _require_nvidia_smi_to_agree(environ: Mapping[str, str]) -> None:
+    """NVML showed no GPU, but nvidia-smi may find a driver that is off the loader's path."""
+    mask = environ.get("CUDA_VISIBLE_DEVICES")
+    program = shutil.which("nvidia-smi", path=environ["PATH"])
+    if program is None or (mask is not None and not mask_entries(mask)):
+        return
+    try:
+        said = process.capture([program, "-L"], env=environ, timeout=TIMEOUT_SECONDS)
+    except process.CannotStart:
+        return
+    except process.CommandTimeout as error:
+        raise inventory.driver_error(error.message) from None
+    # Its other failures are those of a login node or an image: a driver's files, and no card.
+    if said.status == _SMI_MISMATCH or "version mismatch" in said.tail:
+        raise inventory.driver_error(f"nvidia-smi: {said.tail}")
+    if said.ok and mask is None and re.search(r"^GPU \d+:", said.stdout, re.MULTILINE):
+        raise GpubuildError(
+            "nvidia-smi lists GPUs, but the NVML that the loader finds, if any, shows none",
+            details=[("nvidia-smi", said.tail)],
+            fix="add the folder of the driver's libnvidia-ml.so.1 and libcuda.so.1 to "
+            "LD_LIBRARY_PATH; with MIG on, create an instance",
+        )
+
+
+def describe_driver(
+    driver: Driver, subject: Subject, environ: Mapping[str, str]
+) -> tuple[list[str], Sequence[Gpu], list[Finding]]:
+    """Lines for people, the GPUs that tests can use, and what is wrong."""
+    torch = subject.host.torch
+    if driver.error:
+        level = subject.level_for_tests if torch.cuda or torch.hip else Level.WARNING
+        return ["does not work"], (), [Finding.of(driver.error, level)]
+    if not driver.gpus:
+        return [_without_gpu(subject)], (), _no_gpu(subject, environ)
+    if not (torch.cuda or torch.hip):
+        unused = Finding(
+            Level.WARNING,
+            f"there is a GPU, but the host's torch {torch.version} is CPU only",
+            "to test on it, set `host` to a Python that has a CUDA build of torch",
+        )
+        return [_named(driver.gpus)], (), [unused]
+    newest = " for CUDA up to {}.{}".format(*subject.driver_cuda) if subject.driver_cuda else ""
+    return [f"works{newest}, with {_named(driver.gpus)}"], driver.gpus, []
+
+
+def _named(gpus: Sequence[Gpu]) -> str:
+    kinds = Counter(f"{gpu.name} ({Arch(gpu.capability)})" for gpu in gpus)
+    return ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
+
+
+def _without_gpu(subject: Subject) -> str:
+    settings = subject.settings
+    if settings.launcher == "slurm":
+        return "no GPU here: tests run in Slurm jobs"
+    if subject.host.torch.hip:
+        return "no GPU, and there is no mock for ROCm: only the `test` session can run"
+    if not subject.host.torch.cuda:
+        return "no GPU, and a CPU-only torch: only the `test` session can run"
+    return "no GPU" if settings.gpu == "real" else "no GPU: tests will use mock GPUs"
+
+
+def _no_gpu(subject: Subject, environ: Mapping[str, str]) -> list[Finding]:
+    settings, torch = subject.settings, subject.host.torch
+    if settings.launcher == "slurm" or not (torch.cuda or torch.hip):
+        return []
+    masks = [("mask", f"{name}={value}") for name, value in environ.items() if name in MASKS]
+    findings = []
+    if torch.cuda and not masks and inventory.has_nvidia_card():
+        findings.append(
+            Finding(
+                Level.WARNING,
+                "this machine has an NVIDIA card, but no driver shows it",
+                "install NVIDIA's driver; start a container with --gpus, and ask Slurm for a GPU",
+            )
+        )
+    if settings.gpu == "real":
+        findings.append(
+            Finding(
+                Level.WARNING,
+                "no GPU is visible and `gpu` is real, as it is by default in CI, so test_gpu fails",
+                "use a machine with a GPU; or, to test on mock GPUs, set GPUBUILD_GPU=mock",
+                masks,
+            )
+        )
+    else:
+        findings += (each.as_warning() for each in attempt(require_mockable, subject.host)[1])
+    return findings

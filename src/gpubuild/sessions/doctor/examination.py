@@ -1,0 +1,202 @@
+"""Taking the build's own decisions and its checks, but going on past each failure.
+
+Nothing is downloaded, and nothing is written to the worktree.
+"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from gpubuild.base import console
+from gpubuild.base.settings.loading import load_settings
+from gpubuild.base.settings.model import Settings
+from gpubuild.building import toolchain
+from gpubuild.building.checks import examine
+from gpubuild.building.checks.finding import Finding, Level, attempt
+from gpubuild.building.checks.subject import Subject
+from gpubuild.building.plan import require_usable_paths
+from gpubuild.building.project import Project, read_project
+from gpubuild.lanes.provenance import Tools, machine_facts
+from gpubuild.machine.env.overlay import Overlay
+from gpubuild.machine.gpus.inventory import Gpu
+from gpubuild.machine.host.discovery import find_host
+from gpubuild.machine.host.matrix import entries_of
+from gpubuild.machine.host.model import Host
+from gpubuild.machine.host.shared import NotInstalledYet
+from gpubuild.machine.limits import read_limits
+from gpubuild.machine.requirements.installed import Installed
+from gpubuild.machine.requirements.locks import stale_locks
+from gpubuild.machine.toolchain import compilers
+from gpubuild.machine.toolchain.tools import briefly
+from gpubuild.mock.checks import read_suppressions
+from gpubuild.mock.profiles import profiles_named
+from gpubuild.sessions.doctor.driver import TIMEOUT_SECONDS, ask_driver, ask_rocm, describe_driver
+from gpubuild.sessions.doctor.toolkit import describe_toolkits
+from gpubuild.sessions.situation import Situation
+
+_Answer = TypeVar("_Answer")
+
+
+@dataclass
+class Examination:
+    facts: dict[str, list[str]] = field(default_factory=dict)
+    """For people, by topic."""
+    findings: list[tuple[str, Finding]] = field(default_factory=list)
+    machine: dict[str, Any] | None = None
+    """None if a finding kept the rest from being checked."""
+
+    @property
+    def errors(self) -> list[tuple[str, Finding]]:
+        return [each for each in self.findings if each[1].level is not Level.WARNING]
+
+    @property
+    def warnings(self) -> list[tuple[str, Finding]]:
+        return [each for each in self.findings if each[1].level is Level.WARNING]
+
+    def add(self, topic: str, findings: Sequence[Finding]) -> None:
+        """Two steps may run into the same thing."""
+        for finding in findings:
+            if all(finding.message != known.message for _, known in self.findings):
+                self.findings.append((topic, finding))
+
+    def step(self, topic: str, work: Callable[..., _Answer], *arguments: object) -> _Answer | None:
+        answer, findings = attempt(work, *arguments)
+        self.add(topic, findings)
+        return answer
+
+
+def examine_all(here: Situation, found: Examination) -> None:
+    with briefly(TIMEOUT_SECONDS):
+        # Whatever else ends it is a finding too, so that there is always a report.
+        found.step("machine", _examine, here, found)
+
+
+def _examine(here: Situation, found: Examination) -> None:
+    settings = found.step("settings", lambda: here.settings)
+    if settings is None:
+        return
+    if others := _other_entries(here, settings):
+        found.facts["matrix"] = [
+            f"this checks one entry; for another, run gpubuild 'doctor({name})'" for name in others
+        ]
+    project = _project(found, here, settings)
+    with ThreadPoolExecutor() as pool:  # Both are mostly waiting.
+        asking = pool.submit(ask_driver, here.environ)
+        host = found.step("host", _host_at_hand, settings, here.environ)
+    if host is None:
+        return
+    torch = host.torch
+    found.facts["host"] = [
+        f"torch {torch.version} ({torch.flavour}), Python {host.python_version}, in {host.prefix}"
+    ]
+    driver = ask_rocm(host, here.environ) if torch.hip else asking.result()
+    subject = _subject(found, here, settings, project, host, driver.gpus if torch.cuda else ())
+    tools = _tools(found, subject)
+    found.facts["driver"], gpus, findings = describe_driver(driver, subject, here.environ)
+    found.add("driver", findings)
+    found.facts["project"] = _describe_project(project, tools)
+    for topic, finding in examine(subject):
+        found.add(topic, [finding])
+    found.machine = _machine(here, subject, tools, gpus)
+
+
+def _other_entries(here: Situation, settings: Settings) -> list[str]:
+    """The session has been given a matrix of its own entry alone."""
+    if not settings.matrix:
+        return []
+    with console.warnings_held():
+        matrix = load_settings(here.worktree.root, os.environ).matrix
+    return [entry.name for entry in entries_of(matrix) if entry.arguments != settings.matrix[0]]
+
+
+def _host_at_hand(settings: Settings, environ: Mapping[str, str]) -> Host | None:
+    try:
+        return find_host(settings, environ, may_install=False)
+    except NotInstalledYet as notice:
+        console.warn(notice.message, fix=notice.fix)
+        return None
+
+
+def _project(found: Examination, here: Situation, settings: Settings) -> Project:
+    if settings.alone or settings.scripts:
+        from gpubuild.lanes.scripts import files_to_run_alone, script_commands  # Slow to import.
+
+        for check in (files_to_run_alone, script_commands):
+            found.step("settings", check, settings)
+    found.step("settings", read_suppressions, settings.mock_suppress)
+    found.step("settings", profiles_named, settings.mock_gpus)
+    project = found.step("project", read_project, settings.project)
+    if project is None:
+        return Project(settings.project, {}, "", [], [], ())  # The machine can still be checked.
+    found.step("project", require_usable_paths, here.worktree, project)
+    stale = found.step("project", stale_locks, project.folder, settings, here.environ)
+    found.add("project", [Finding.of(error, Level.FATAL) for error in stale or ()])
+    return project
+
+
+def _subject(
+    found: Examination,
+    here: Situation,
+    settings: Settings,
+    project: Project,
+    host: Host,
+    gpus: Sequence[Gpu],
+) -> Subject:
+    environ = {**here.environ, **settings.build_env}
+    found.step("host", toolchain.must_hold_device_code, settings, project, host)
+    toolkit = archs = None
+    if host.torch.cuda:
+        found.facts["toolkit"], chosen, findings = describe_toolkits(
+            host, settings.cache_dir, environ
+        )
+        # Any other project's build never looks for one, though the mock will.
+        is_used = toolchain.needs_toolkit(settings, project) or settings.cuda is False
+        found.add("toolkit", findings if is_used else [each.as_warning() for each in findings])
+        if is_used:
+            toolkit, cards = chosen, [gpu.capability for gpu in gpus]
+            known = toolkit.architectures if toolkit else ()
+            archs = found.step("archs", toolchain.archs_for, settings, cards, known, environ)
+    if archs:
+        found.facts["archs"] = [f"{archs} ({archs.origin})"]
+    if toolkit:
+        environ |= toolchain.toolkit_variables(toolkit, environ)
+    environ = _overlay(here, settings, host).activated(environ)
+    return Subject(settings, project, host, environ, toolkit, archs, gpus)
+
+
+def _tools(found: Examination, subject: Subject) -> Tools:
+    settings, project = subject.settings, subject.project
+    environ: Mapping[str, str] = {**subject.environ, **compilers.QUIET_RUSTUP}
+    command = found.step("compiler", compilers.cxx_command, environ)
+    cxx = found.step("compiler", compilers.version_of, command, environ) if command else None
+    jobs = found.step(
+        "compiler", toolchain.count_jobs, settings.jobs, environ, read_limits(environ)
+    )
+    if cxx:
+        found.facts["c++"] = [f"{cxx}, {jobs} at a time"]
+    cargo = None
+    if toolchain.has_rust(settings, project):
+        cargo = found.step("project", compilers.version_of, ["cargo"], environ, project.folder)
+    return Tools(subject.toolkit.version if subject.toolkit else None, cxx, cargo)
+
+
+def _describe_project(project: Project, tools: Tools) -> list[str]:
+    count = len(project.own_cuda_files)
+    parts = [project.tool, count and f"{count} CUDA file{'s' * (count > 1)}", tools.cargo]
+    return [", ".join(map(str, filter(None, [project.folder, *parts])))]
+
+
+def _machine(
+    here: Situation, subject: Subject, tools: Tools, gpus: Sequence[Gpu]
+) -> dict[str, Any]:
+    settings, host = subject.settings, subject.host
+    overlay = _overlay(here, settings, host)
+    folders = overlay.package_dirs(here.environ) if overlay.python.exists() else host.import_path
+    packages = Installed(folders, host.markers)
+    return machine_facts(settings, host, tools, subject.archs, gpus, packages, here.environ)
+
+
+def _overlay(here: Situation, settings: Settings, host: Host) -> Overlay:
+    return Overlay(here.worktree.host_folder(host, settings.project) / "env", host)

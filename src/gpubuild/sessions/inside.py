@@ -1,0 +1,30 @@
+"""The half of a contained session that runs in the container. The other shows any failure."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from gpubuild.base import cache
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.outcome import INTERRUPTED, Outcome, explained
+from gpubuild.sessions.workflow import SESSIONS, Invocation
+
+
+def _perform(answer: str, root: str, cwd: str, called_from: str, *words: str) -> int:
+    os.chdir(cwd)
+    said: Outcome | GpubuildError
+    try:
+        said = SESSIONS[words[0]](Invocation(Path(root), Path(called_from)), words[1:])
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except GpubuildError as error:
+        said = error
+    except OSError as error:
+        said = explained(error)
+    cache.write_atomically(Path(answer), json.dumps(vars(said)))
+    return said.status if isinstance(said, Outcome) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(_perform(*sys.argv[1:]))

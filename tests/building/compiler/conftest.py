@@ -1,0 +1,109 @@
+"""A worktree whose files are compiled through the real launcher, and plainly to compare."""
+
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from gpubuild.building.compiler import depfiles, launcher
+from gpubuild.guest.compiles import units
+from gpubuild.guest.compiles.options import LAUNCHER, Options
+
+
+@dataclass
+class Compiled:
+    status: int
+    stderr: str
+    shortcut: str | None
+    object: Path
+
+    def section(self, name):
+        with self.object.open("rb") as file:
+            return ELFFile(file).get_section_by_name(name).data()
+
+    @property
+    def code(self):
+        """The disassembly with its relocations, and all that is loaded beside it."""
+        dump = subprocess.check_output(["objdump", "-dr", self.object.name], cwd=self.object.parent)
+        with self.object.open("rb") as file:
+            loaded = [
+                (s.name, s.data()) for s in ELFFile(file).iter_sections() if s["sh_flags"] & 2
+            ]
+        return dump.decode().partition("file format")[2], loaded
+
+    def inputs(self, root):
+        return depfiles.read_depfile(f"{self.object}.d", root)
+
+
+class Worktree:
+    def __init__(self, root, shared):
+        self.root = root
+        self.objects = root / ".objects"
+        self.objects.mkdir(parents=True)
+        launcher.write_launcher(shared / "bin")
+        self.env = {**os.environ, "CCACHE_DIR": str(shared / "ccache")}
+        self.env["PATH"] = f"{shared / 'bin'}:{os.environ['PATH']}"
+        self.options = Options(
+            worktree=str(root),
+            objects=str(self.objects),
+            cache_dir=str(shared / "cache"),
+            cache_bytes=1 << 30,
+            compilers="those of the tests",
+            jobs=2,
+            compiler_cache=None,
+            relocate=True,
+            shortcuts=True,
+            editing=True,
+        )
+
+    def write(self, name, text):
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / name).write_text(text)
+
+    def edit(self, name, old, new):
+        text = (self.root / name).read_text()
+        assert old in text
+        self.write(name, text.replace(old, new))
+
+    def compile(self, command, **options):
+        """Compile through the launcher, even if the object is current."""
+        shutil.rmtree(self.objects / "units", ignore_errors=True)
+        variables = replace(self.options, **options).variables()
+        return self._run([LAUNCHER, *command], "launched.o", variables)
+
+    def compile_plainly(self, command):
+        return self._run(command, "plain.o", {})
+
+    def _run(self, command, name, variables):
+        output = self.objects / name
+        relative = output.relative_to(self.root)
+        done = subprocess.run(
+            [*command, "-MD", "-MF", f"{relative}.d", "-c", "-o", relative],
+            cwd=self.root,
+            env=self.env | variables,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        said = re.search(rf"{units.COMPILED_PREFIX}\S+ (\S+)", done.stdout)
+        return Compiled(done.returncode, done.stderr, said and said[1], output)
+
+
+@pytest.fixture
+def new_worktree(tmp_path):
+    return lambda name: Worktree(tmp_path / name, tmp_path)
+
+
+@pytest.fixture
+def worktree(new_worktree):
+    return new_worktree("work tree")
+
+
+@pytest.fixture(scope="session")
+def ccache(missing_tool):
+    return shutil.which("ccache") or missing_tool("no ccache")

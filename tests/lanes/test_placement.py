@@ -1,0 +1,176 @@
+"""Which GPUs each test gets, and what runs apart from the suite."""
+
+import pytest
+
+from gpubuild.base.errors import GpubuildError
+from gpubuild.guest.sharing import leases
+
+MASK = "os.environ['CUDA_VISIBLE_DEVICES']"
+
+
+def uuids(project):
+    return [card.uuid for card in project.cards]
+
+
+def test_each_worker_has_one_gpu_before_any_conftest_and_its_successor_has_the_same(project):
+    project.set(gpu_env={"EGL_DEVICE_ID": "gpu{index}/{ordinal}"})
+    project.write(
+        conftest=f"""
+        if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+            note(worker, {MASK}, os.environ["EGL_DEVICE_ID"], os.environ["TORCHINDUCTOR_CACHE_DIR"])
+        """,
+        test_it="""
+        @pytest.mark.parametrize("n", range(8))
+        def test_it(n):
+            if os.environ["PYTEST_XDIST_WORKER"] == "gw1":
+                os._exit(1)
+            while len(open("notes").readlines()) < 3:
+                time.sleep(0.05)
+        """,
+    )
+    project.run("-Wignore", gpus="real", workers=2)
+    seen = {worker: facts for worker, *facts in project.notes()}
+    assert [seen[worker][:2] for worker in ("gw0", "gw1")] == [
+        [uuids(project)[0], "gpu0/0"],
+        [uuids(project)[1], "gpu1/0"],
+    ]
+    assert seen["gw2"] == seen["gw1"]
+    assert seen["gw0"][2] != seen["gw1"][2]
+    (crashed,) = (test for test in project.tests() if test["cause"])
+    assert (crashed["worker"], crashed["device"]) == ("gw1", "cuda:1")
+
+
+def test_a_run_avoids_the_gpu_of_another(project):
+    project.write(test_it=f"def test_it(): note({MASK})")
+    with leases.Leases(leases.MACHINE_FOLDER, wait=False) as other:
+        other.take_seat({uuids(project)[0]: 9})
+        project.run(gpus="real")
+    assert project.notes() == [[uuids(project)[1]]]
+
+
+def test_a_full_gpu_is_named_and_gets_no_worker(project, capfd):
+    project.have_gpus(0.5, 80)
+    project.write(test_it=f"@pytest.mark.parametrize('n', range(4))\ndef test_it(n): note({MASK})")
+    project.run(gpus="real", workers=2)
+    assert project.notes() == [[uuids(project)[1]]] * 4
+    assert "512 MiB free, 2.0 GiB needed" in capfd.readouterr().err
+
+
+def test_no_test_starts_if_every_gpu_is_full(project):
+    project.have_gpus(0.5)
+    project.write(test_it="def test_it(): pass")
+    assert "no GPU has enough free memory" in project.run(gpus="real").summary
+    assert project.outcomes() == {}
+
+
+def test_naming_another_gpu_than_the_first_leaves_all_visible(project):
+    project.write(
+        test_it=f"""
+        from gpubuild.testing import test_devices
+        @pytest.mark.parametrize("device", test_devices())
+        def test_it(device, shard_device): note(device, shard_device, {MASK})
+        """
+    )
+    project.run(gpus="real", devices=("cpu", "cuda:1"), CUDA_VISIBLE_DEVICES="4,5")
+    assert project.notes() == [["cpu", "cuda:1", "4,5"], ["cuda:1", "cuda:1", "4,5"]]
+
+
+def test_marked_tests_get_their_gpus_after_the_suite(project):
+    project.have_gpus(80, 80, 80)
+    project.write(
+        test_it=f"""
+        @pytest.mark.gpus(2)
+        def test_pair():
+            torch.allocate()
+            note("pair", {MASK}, os.environ.get("PYTEST_XDIST_WORKER"))
+        @pytest.mark.gpus(4)
+        def test_too_many(): pass
+        def test_usual(): note("usual", {MASK})
+        """,
+        test_shy="""
+        if os.getenv("CUDA_VISIBLE_DEVICES", "").count(",") < 2:
+            pytest.skip("too few GPUs", allow_module_level=True)
+        @pytest.mark.gpus(3)
+        def test_trio(): pass
+        """,
+    )
+    assert project.run("-n1", gpus="real", workers=1).passed
+    first, second, _ = uuids(project)
+    assert project.notes() == [["usual", first], ["pair", f"{first},{second}", None]]
+    assert project.outcomes("gpus(2)") == {"test_pair": "passed"}
+    assert project.outcomes("gpus(3)") == {"test_trio": "passed"}
+    assert "needs 4 GPUs, and the run has 3" in [test["message"] for test in project.tests()]
+
+
+def test_marked_tests_are_missed_if_the_suite_stops_early(project):
+    project.write(test_it="@pytest.mark.gpus(2)\ndef test_pair(): pass\ndef test_a(): assert False")
+    project.run("-x", gpus="real")
+    assert project.outcomes("gpus(2)") == {"test_pair": "not_run"}
+
+
+def test_a_marker_with_no_count_is_refused(project):
+    project.write(test_it="@pytest.mark.gpus\ndef test_it(): pass")
+    assert "needs a count" in project.run(gpus="real").summary
+
+
+def test_files_and_scripts_run_alone_after_the_suite(project):
+    project.set(alone=("test_lone*.py",), scripts=("script.py 'a $b'", "sh -c 'echo why; exit 3'"))
+    project.write(
+        test_it="note('suite')\ndef test_it(): pass",
+        test_lone_a="note('a')\ndef test_a(): pass\n@pytest.mark.mock_cuda\ndef test_check(): pass",
+        test_lone_b="note('b')\ndef test_b(): pass",
+        script="import sys; note(*sys.argv[1:])",
+    )
+    assert not project.run(gpus="mock").passed
+    assert project.notes() == [["suite"], ["a"], ["b"], ["a $b"], ["a"]]
+    assert project.outcomes("alone") == {"test_a": "passed", "test_b": "passed"}
+    assert project.outcomes("checks") == {"test_check": "passed"}
+    assert [test["message"] for test in project.tests("scripts")] == ["", "exit status 3"]
+
+
+@pytest.mark.parametrize(
+    ("picked", "imported"), [("test_it.py", "suite"), ("test_lone.py::test_a", "lone")]
+)
+def test_picking_tests_by_hand_applies_to_what_runs_alone(project, picked, imported):
+    project.set(alone=("test_lone.py",), scripts=("false",))
+    project.write(
+        test_it="note('suite')\ndef test_it(): pass",
+        test_lone="note('lone')\ndef test_a(): pass\ndef test_b(): assert False",
+    )
+    assert project.run(picked).passed
+    assert project.notes() == [[imported]]
+
+
+def test_a_script_that_hangs_is_stopped_with_its_stack(project):
+    project.set(scripts=("script.py",), timeout=3)
+    project.write(test_it="def test_it(): pass", script="def stuck(): time.sleep(600)\nstuck()")
+    assert "time ran out during script.py" in project.run().summary
+    assert "in stuck" in (project.reports / "junit.xml").read_text()
+
+
+def test_a_file_to_run_alone_must_exist(project):
+    project.set(alone=("test_typo.py",))
+    with pytest.raises(GpubuildError, match="matches no file"):
+        project.run()
+
+
+def test_default_arguments_do_not_count_as_picking_by_hand(project):
+    project.set(test_args=("-k", "not slow"))
+    project.write(test_it="def test_cpu(): pass\ndef test_slow(): torch.allocate()")
+    assert "allocated GPU memory" in project.run(gpus="real").summary
+    assert project.outcomes() == {"test_cpu": "passed"}
+
+
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_a_skip_for_want_of_the_hidden_gpus_is_warned_of(project, gpus):
+    project.have_gpus(*[80] * gpus)
+    project.write(
+        test_it="""
+        def test_pair(): pytest.skip("needs at least 2 GPUs")
+        def test_other(): pytest.skip("needs a display")
+        @pytest.mark.gpus(8)
+        def test_marked(): pass
+        """
+    )
+    warnings = [text.partition(", seem")[0] for text in project.run(gpus="real").warnings]
+    assert warnings == ["1 skipped, starting with test_it.py::test_pair"] * (gpus - 1)

@@ -1,0 +1,305 @@
+import pytest
+import torch
+import triton
+import triton.language as tl
+from torch.testing import assert_close
+from triton.language.extra import libdevice
+from triton.language.extra.libdevice import rsqrt
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from gpubuild.guest.mock import control
+
+FLOATS = [torch.float32, torch.float16, torch.bfloat16]
+THREE = tl.constexpr(3)
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+def rand(*shape, dtype=torch.float32):
+    return torch.randn(*shape, device="cuda").to(dtype)
+
+
+@triton.jit
+def apply(x, out, n, FUNCTION: tl.constexpr, BLOCK: tl.constexpr = 64):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, FUNCTION(tl.load(x + at, at < n)), at < n)
+
+
+@triton.jit
+def same(x):
+    return x
+
+
+def applied(function, x, dtype=None):
+    out = torch.empty_like(x, dtype=dtype)
+    apply[(triton.cdiv(x.numel(), 1024),)](x, out, x.numel(), function, 1024)
+    return out
+
+
+@triton.jit
+def softmax(x, out, row_stride, column_stride, n, scale, BLOCK: tl.constexpr):
+    row, columns = tl.program_id(0), tl.arange(0, BLOCK)
+    where = x + row * row_stride + columns * column_stride
+    values = tl.load(where, columns < n, other=-float("inf")) * scale
+    powers = tl.exp(values - tl.max(values, 0))
+    tl.store(out + row * n + columns, powers / powers.sum(0), columns < n)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_ok_softmax_of_a_strided_view(dtype):
+    x = rand(40, 7, dtype=dtype).T[1:, ::2]
+    out = x.new_empty(x.shape)
+    before = control.activity()
+    softmax[(6,)](x, out, *x.stride(), 20, 0.5, BLOCK=32, num_warps=2)
+    assert control.activity() == before + 1
+    assert_close(out, (x.float() * 0.5).softmax(1).to(dtype))
+
+
+@triton.autotune(
+    [triton.Config({"BLOCK": size}) for size in (16, 32)], key=["n"], reset_to_zero=["out"]
+)
+@triton.heuristics({"EVEN": lambda args: args["n"] % args["BLOCK"] == 0})
+@triton.jit
+def total(x, out, n, BLOCK: tl.constexpr, EVEN: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + at) if EVEN else tl.load(x + at, at < n, 0)
+    tl.atomic_add(out, tl.sum(values))
+
+
+@pytest.mark.parametrize("n", [64, 70])
+def test_ok_autotune_heuristics_and_atomics(n):
+    x, out = rand(n), torch.zeros((), device="cuda")
+    total[lambda meta: (triton.cdiv(n, meta["BLOCK"]),)](x, out, n)
+    assert_close(out, x.sum())
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_ok_matmul(dtype):
+    @triton.jit
+    def matmul(a, b, out, k):
+        rows, columns = tl.arange(0, 16)[:, None], tl.arange(0, 16)[None, :]
+        product = tl.zeros((16, 16), tl.float32)
+        for start in range(0, k, 16):
+            left = tl.load(a + rows * k + start.to(tl.int64) + columns)
+            product += tl.dot(left, tl.load(b + (start + rows) * 16 + columns))
+        tl.store(out + rows * 16 + columns, product)
+
+    a, b = rand(16, 48, dtype=dtype), rand(48, 16, dtype=dtype)
+    out = a.new_empty(16, 16)
+    matmul[(1,)](a, b, out, 48)
+    assert_close(out, a @ b)
+
+
+@pytest.mark.filterwarnings("ignore:.*make_block_ptr")
+def test_ok_block_pointers_tuples_and_global_constants():
+    @triton.jit
+    def kernel(x, out, shape):
+        source = tl.make_block_ptr(x, shape, (shape[1], 1), (0, 0), (4, 8), (1, 0))
+        block = tl.load(source, boundary_check=(0, 1), padding_option="zero")
+        tl.store(out + tl.arange(0, 4), (THREE * block).sum(1))
+
+    x, out = rand(3, 5), rand(4)
+    kernel[(1,)](x, out, (3, 5))
+    assert_close(out, torch.cat([3 * x.sum(1), x.new_zeros(1)]))
+
+
+def test_ok_tensor_descriptors():
+    @triton.jit
+    def kernel(x, out):
+        out.store([0, 0], x.load([1, 0]))
+
+    x, out = rand(4, 8), rand(4, 8)
+    kernel[(1,)](*(TensorDescriptor.from_tensor(tensor, [4, 8]) for tensor in (x, out)))
+    assert_close(out, torch.cat([x[1:], x.new_zeros(1, 8)]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_ok_common_libdevice_functions(dtype):
+    @triton.jit
+    def function(x):
+        smooth = libdevice.tanh(x) + rsqrt(x * x) + tl.extra.cuda.libdevice.pow(x, 2)
+        return tl.where(libdevice.isinf(x), 7, smooth + libdevice.round(x) + libdevice.erf(x))
+
+    x = torch.tensor([-2.5, 0.5, 1.25, torch.inf], device="cuda", dtype=dtype)
+    expected = x.tanh() + 1 / x.abs() + x**2 + x.new_tensor([-3, 1, 1, 0]) + x.erf()
+    assert_close(applied(function, x), expected.where(x.isfinite(), 7))
+
+
+def test_ok_arguments_may_alias():
+    x = torch.arange(6.0, device="cuda")
+    apply[(1,)](x[:3], x[3:], 3, same)
+    assert x.tolist() == [0, 1, 2, 0, 1, 2]
+
+
+def test_ok_pointers_may_come_from_memory():
+    @triton.jit
+    def follow(table):
+        tl.store(tl.load(table).to(tl.pointer_type(tl.float32)), 7.0)
+
+    x = rand(1)
+    follow[(1,)](torch.tensor([x.data_ptr()], device="cuda"))
+    assert x.item() == 7
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e5m2, torch.float8_e4m3fn])
+def test_ok_small_floats_convert_as_torch_does(dtype):
+    bits = torch.arange(256**dtype.itemsize, device="cuda")
+    every = bits.to(torch.int16 if dtype.itemsize == 2 else torch.uint8).view(dtype)
+    exactly = {"atol": 0, "rtol": 0, "equal_nan": True}
+    assert_close(applied(same, every, torch.float32), every.float(), **exactly)
+    finite = every.float()[every.float().isfinite()].sort().values
+    ties = finite[:-1] / 2 + finite[1:] / 2
+    nan = finite.new_tensor([torch.nan])
+    values = torch.cat([finite, ties, ties.nextafter(finite[1:]), ties.nextafter(finite[:-1]), nan])
+    assert_close(applied(same, values, dtype).float(), values.to(dtype).float(), **exactly)
+
+
+def test_ok_bfloat16_arithmetic():
+    @triton.jit
+    def function(x):
+        return tl.where(x > 0.5, -x * x + 1.5, tl.cumsum(x, 0) * 0 + tl.abs(x))
+
+    x = rand(100, dtype=torch.bfloat16)
+    assert_close(applied(function, x), torch.where(x > 0.5, -x * x + 1.5, x.abs()), atol=0, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore:Logical operators", "ignore:builtin min")
+def test_ok_python_syntax_has_the_compilers_meaning():
+    @triton.jit
+    def function(x):
+        assert x > 100  # Only in debug mode.
+        halves = 0
+        for i in range(-3, -2):
+            halves += i // 2
+        for i in tl.static_range(-3, -2):
+            halves += 10 * (i // 2)
+        return tl.where(x > 0 and not x > 3, min(x, 2), halves)
+
+    x = torch.arange(5, device="cuda", dtype=torch.int32)
+    assert applied(function, x).tolist() == [-21, 1, 2, 2, -21]
+
+
+def test_ok_reductions_and_random_numbers():
+    @triton.jit
+    def larger(a, b):
+        return tl.where(a > b, a, b)
+
+    @triton.jit
+    def kernel(x, out):
+        at = tl.arange(0, 8)
+        values = tl.load(x + at)
+        tl.store(out + at, tl.associative_scan(values, 0, larger))
+        tl.store(out + 8, tl.argmax(values, 0))
+        tl.store(out + 9, tl.sum(values, -1))
+        tl.store(out + 10 + at, tl.sort(values))
+        tl.store(out + 18 + at, tl.rand(1, at))
+
+    x, out = torch.tensor([1, -2, 5, 3, 9, 0, 4, 2], device="cuda").bfloat16(), rand(26)
+    kernel[(1,)](x, out)
+    assert out[:18].tolist() == [*x.cummax(0).values.tolist(), 4, 22, *sorted(x.tolist())]
+    assert len({value for value in out[18:].tolist() if 0 <= value < 1}) == 8
+
+
+def test_ok_a_triton_op_passes_opcheck_and_compiles():
+    @triton.jit
+    def twice(x, out):
+        tl.store(out + tl.arange(0, 4), 2 * tl.load(x + tl.arange(0, 4)))
+
+    @torch.library.triton_op("cases::twice", mutates_args=())
+    def op(x: torch.Tensor) -> torch.Tensor:
+        out = torch.empty_like(x)
+        torch.library.wrap_triton(twice)[(1,)](x, out)
+        return out
+
+    x = rand(4)
+    torch.library.opcheck(op, (x,), test_utils=["test_schema", "test_faketensor"])
+    assert_close(torch.compile(lambda x: op(x) + 1, backend="aot_eager")(x), 2 * x + 1)
+
+
+def test_ok_a_cpu_tensor_is_refused():
+    with pytest.raises(ValueError, match="cpu tensor"):
+        apply[(1,)](torch.ones(4), rand(4), 4, same)
+
+
+def test_ok_an_empty_grid_does_nothing():
+    assert applied(same, rand(0)).numel() == 0
+
+
+def test_overrun():
+    apply[(2,)](rand(101), rand(100), 101, same)
+
+
+def test_unwritten_read():
+    half_written = torch.empty(8, device="cuda")
+    apply[(1,)](rand(4), half_written, 4, same)
+    applied(same, half_written)
+
+
+def test_other_device():
+    applied(same, rand(4).to("cuda:1"))
+
+
+def test_oversized_grid():
+    apply[(1, 65536)](rand(4), rand(4), 4, same)
+
+
+def test_assert():
+    @triton.jit
+    def function(x):
+        tl.device_assert(x > 100, "too small")
+        return x
+
+    apply[(1,)](rand(4), rand(4), 4, function, debug=True)
+
+
+def test_endless_loop(monkeypatch):
+    @triton.jit
+    def wait(flag):
+        while tl.atomic_cas(flag, 1, 0) == 0:
+            pass
+
+    monkeypatch.setenv("_GPUBUILD_MOCK_TIMEOUT", "0.05")
+    wait[(1,)](torch.zeros(1, dtype=torch.int32, device="cuda"))
+
+
+def test_kernel_that_does_not_compile():
+    @triton.jit
+    def function(x):
+        total = 0
+        for _ in range(2):
+            total += x  # Changes its type, which only the compiler minds.
+        return total
+
+    applied(function, rand(4))
+
+
+def test_libdevice():
+    @triton.jit
+    def function(x):
+        return libdevice.j0(x)
+
+    applied(function, rand(4))
+
+
+def test_inline_assembly():
+    @triton.jit
+    def function(x):
+        return tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [x], tl.float32, True, 1)
+
+    applied(function, rand(4))
+
+
+def test_bfloat16_atomic():
+    total.fn.fn[(1,)](*rand(2, 16, dtype=torch.bfloat16), 16, 16, True)
+
+
+def test_compiled_code():
+    assert apply[(1,)](rand(4), rand(4), 4, same).asm["ptx"]
+
+
+def test_ok_after_all_that():
+    x = rand(3, dtype=torch.float64)
+    assert_close(applied(same, x), x)

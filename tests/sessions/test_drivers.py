@@ -1,0 +1,61 @@
+"""What the sessions make of real GPUs, with stand-ins for the driver and for torch."""
+
+import json
+import subprocess
+
+import pytest
+
+from support.paths import STAND_IN_DRIVER
+from support.repos import Repo
+from support.stubs import ROCM_TORCH, add_package
+
+DRIVER = STAND_IN_DRIVER
+MASKS = """
+    import os, pathlib, pytest, torch
+
+    @pytest.mark.parametrize("n", range(4))
+    def test_masks(n):
+        pathlib.Path(f"{os.environ['PYTEST_XDIST_WORKER']}.cards").write_text(str(torch.cards))
+"""
+
+
+def repo_on(stub_host, tmp_path, version, code="", **variables):
+    add_package(stub_host.site, "torch", "2.9.0", code=f"from . import version\n{code}")
+    (stub_host.site / "torch/version.py").write_text(version)
+    variables |= {"GPUBUILD_CACHE_DIR": tmp_path / "cache", "PIP_NO_INDEX": 1}
+    return Repo(tmp_path / "pure", "pure", stub_host.python, **variables)
+
+
+@pytest.fixture
+def nvidia(stub_host, tmp_path):
+    library = tmp_path / "libnvidia-ml.so.1"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, DRIVER], check=True)
+    repo = repo_on(stub_host, tmp_path, "cuda = '13.0'", LD_LIBRARY_PATH=tmp_path)
+    repo.write("test_it.py", "def test_it(): pass")
+    return repo
+
+
+def test_a_broken_driver_is_not_the_same_as_no_gpu(nvidia):
+    for session in ("test_gpu", "test_multi_gpu"):
+        said = nvidia.fails(session, STAND_IN_FAULT=18)
+        assert "driver is installed but does not work" in said
+        assert "MOCK" not in said
+    said = nvidia.fails("test_gpu", CUDA_VISIBLE_DEVICES=-1, CI=1)
+    assert "none is visible" in said
+    assert "does not work" not in said
+    assert "as if there were no GPU" in nvidia.ok("test", STAND_IN_FAULT=18)
+
+
+def test_a_full_gpu_is_reported_with_who_fills_it(nvidia):
+    said = nvidia.fails("test_gpu", CUDA_VISIBLE_DEVICES=2)
+    assert "1.0 GiB free, 2.0 GiB needed; held by" in said
+
+
+def test_rocm_masks_reach_the_workers(stub_host, tmp_path):
+    masks = {"ROCR_VISIBLE_DEVICES": "3,0,2", "HIP_VISIBLE_DEVICES": "2,0"}
+    repo = repo_on(stub_host, tmp_path, "hip = '7.0.0'", ROCM_TORCH, **masks)
+    repo.write("test_masks.py", MASKS)
+    repo.ok("test_gpu", "--", "-n2", "test_masks.py", GPUBUILD_TEST_GPU_MEMORY=0)
+    seen = [json.loads(file.read_text()) for file in repo.folder.glob("*.cards")]
+    assert sorted(seen) == [[2], [3]]
+    assert "no mock for ROCm" in repo.fails("test_gpu", HIP_VISIBLE_DEVICES=-1)
