@@ -40,7 +40,7 @@ def main() -> int:
     scratch = Path(tempfile.mkdtemp(prefix="gpubuild-benchmark-")).resolve()
     try:
         if why := why_unavailable():
-            raise GpubuildError(why, fix="see docs/development.md")
+            raise GpubuildError(why, fix="see CONTRIBUTING.md")
         if "speed" in options.cases:
             _speed(scratch / "speed", options.seconds)
         if "kills" in options.cases:

@@ -68,9 +68,9 @@ def generated() -> Iterator[tuple[Path, str]]:
         f"| `{key}` | `{variable_for(key)}` | {_meaning(entry)} |"
         for key, entry in _described(Settings).items()
     ]
-    yield _with_table(DOCS / "settings.md", "| Setting | Variable | Meaning |", rows)
+    yield _with_table(DOCS / "reference/settings.md", "| Setting | Variable | Meaning |", rows)
     rows = [f"| `{key}` | {_meaning(entry)} |" for key, entry in _described(Service).items()]
-    yield _with_table(DOCS / "services.md", "| Key | Meaning |", rows)
+    yield _with_table(DOCS / "how-to/services.md", "| Key | Meaning |", rows)
     schema = {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "$comment": "Written by tools/settings_reference.py.",

@@ -1,4 +1,4 @@
-"""The limits that docs/settings.md states."""
+"""The limits that docs/reference/settings.md states."""
 
 import json
 import os

@@ -39,7 +39,7 @@ def test_the_first_screen_passes_and_then_catches_the_bug(clone, cargo):
 
 def test_what_pipx_installs_runs_the_readmes_commands(clone, cuda_host, tmp_path):
     install, *uses = steps("README.md")[4:]
-    assert install in steps("docs/getting-started.md")
+    assert install in steps("docs/tutorial.md")
     repo = cuda_project(tmp_path / "project", cuda_host)
     for name in ("HOME", "BIN_DIR", "MAN_DIR"):
         repo.environ[f"PIPX_{name}"] = str(tmp_path / name.lower())

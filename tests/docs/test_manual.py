@@ -14,35 +14,41 @@ from support.repos import Repo
 from support.stubs import StubHost
 
 # test_example.py and slurm/test_slurm_page.py run these.
-ELSEWHERE = ("README.md", "examples/rmsnorm/README.md", "docs/slurm.md")
-NEED_NO_CUDA = ("docs/ci.md", "docs/locks.md", "docs/stress.md", "docs/workers.md")
+ELSEWHERE = ("README.md", "examples/rmsnorm/README.md", "docs/how-to/slurm.md")
+NEED_NO_CUDA = ("docs/how-to/ci.md", "docs/how-to/locks.md", "docs/how-to/stress.md")
 MEASURES = re.compile(r"\b((?:benchmarks|tools)/\w+\.py)(.*)")
 
 
-def quick_steps(page):
-    return [s for s in steps(page) if not (MEASURES.search(s.command) or "pipx" in s.command)]
+def quick_steps(page, *, cuda):
+    """Those of the page's steps that are run here: on a CUDA project, or else on a Python one."""
+    first_screen = steps("README.md")[:4]  # The tutorial repeats some, and test_example runs them.
+    return [
+        step
+        for step in steps(page)
+        if not (page in ELSEWHERE or step in first_screen)
+        and not (MEASURES.search(step.command) or "pipx" in step.command)
+        and cuda != (page in NEED_NO_CUDA or step.command.startswith("pytest "))
+    ]
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if quick_steps(page) and page not in ELSEWHERE + NEED_NO_CUDA]
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if quick_steps(page, cuda=True)])
 def test_on_a_cuda_project(page, tmp_path, cuda_host):
     repo = cuda_project(tmp_path / "project", cuda_host)
     ran_on = {"torch": {"version": "2.13.0+cpu", "cuda": None}, "toolchain": {"nvcc": None}}
     repo.write("report.json", json.dumps({"format": 1, "ran_on": ran_on}))
-    for step in quick_steps(page):
+    for step in quick_steps(page, cuda=True):
         perform(step, repo)
 
 
-@pytest.mark.parametrize("page", NEED_NO_CUDA)
+@pytest.mark.parametrize("page", [*NEED_NO_CUDA, "docs/explanation/testing.md"])
 def test_on_a_python_project(page, tmp_path):
     host = StubHost(tmp_path / "host")
     repo = Repo(tmp_path / "project", "pure", host.python, GPUBUILD_CACHE_DIR=tmp_path / "cache")
     repo.write("test_it.py", "def test_softmax(): assert sum([0.5, 0.5]) == 1")
-    if page == "docs/locks.md":
+    if page == "docs/how-to/locks.md":
         repo.write("requirements/test.in", blocks(page, "")[0])
-    assert quick_steps(page)
-    for step in quick_steps(page):
+    assert quick_steps(page, cuda=False)
+    for step in quick_steps(page, cuda=False):
         perform(step, repo)
 
 

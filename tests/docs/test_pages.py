@@ -14,7 +14,7 @@ def anchors(file):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "conformance/README.md"])
 def test_links_lead_somewhere(page):
     file = TOP / page
     for target, anchor in re.findall(r"]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", file.read_text()):
@@ -23,9 +23,15 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
 
 
-def test_every_page_can_be_reached_from_the_readme_or_the_page_of_benchmarks():
-    links = (TOP / "README.md").read_text() + (TOP / "docs/benchmarks.md").read_text()
-    assert [page.name for page in TOP.glob("docs/*.md") if page.name not in links] == []
+def test_every_page_can_be_reached_from_the_readme():
+    readme = (TOP / "README.md").read_text()
+    assert [page for page in PAGES if page != "README.md" and f"]({page})" not in readme] == []
+
+
+def test_the_tutorial_quotes_the_examples_kernel_as_it_is():
+    (quoted,) = blocks("docs/tutorial.md", "cuda")
+    lines = (TOP / "examples/rmsnorm/csrc/rms_norm.cu").read_text().splitlines()
+    assert quoted.splitlines() == lines[17:23]
 
 
 def test_the_variables_that_are_named_exist():

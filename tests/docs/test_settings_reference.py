@@ -70,7 +70,7 @@ def test_the_schema_takes_every_example():
         *TOP.glob("examples/*/pyproject.toml"),
     ]
     texts = [file.read_text() for file in files]
-    for page in [TOP / "README.md", *TOP.glob("docs/*.md")]:
+    for page in [TOP / "README.md", *TOP.glob("docs/**/*.md")]:
         texts += re.findall(r"```toml\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
     examples = [text for text in texts if "[tool.gpubuild" in text]
     assert len(examples) > 5

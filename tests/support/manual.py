@@ -9,7 +9,7 @@ from support.paths import TOP
 from support.repos import TOOLS, Repo
 
 PAGES = ["README.md", "examples/rmsnorm/README.md"]
-PAGES += sorted(str(page.relative_to(TOP)) for page in TOP.glob("docs/*.md"))
+PAGES += sorted(str(page.relative_to(TOP)) for page in TOP.glob("docs/**/*.md"))
 
 _BLOCK = re.compile(r"^```(\w*)\n((?s:.*?))^```$|(?<=\n\n)((?: {4}.*\n)+)", re.MULTILINE)
 _COMMAND = re.compile(r"(\w+=\S+ )*(gpubuild|nox|pytest|pipx?|python|\./dev) ")
@@ -85,5 +85,5 @@ def cuda_project(folder, host):
     repo.replace("gated/__init__.py", "), count)", f"), count, {stream})")
     repo.write("tests/test_add.py", SOFTMAX_TESTS)
     repo.write("train.py", "import gated, torch; gated.scale_(torch.ones(1, device='cuda'), 1)")
-    repo.write("noxfile.py", blocks("docs/getting-started.md", "python")[0])
+    repo.write("noxfile.py", blocks("docs/tutorial.md", "python")[0])
     return repo

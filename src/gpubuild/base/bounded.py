@@ -1,4 +1,4 @@
-"""Reads files and parses JSON and TOML, within the limits that docs/settings.md states.
+"""Reads files and parses JSON and TOML, within the limits in docs/reference/settings.md.
 
 The plugin imports this: standard library only.
 """

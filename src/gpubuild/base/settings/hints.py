@@ -65,7 +65,7 @@ def for_variable(name: str, known: Sequence[str]) -> str:
     by_key = {each.partition("_")[2].replace("_", "."): each for each in known}
     meant = [f"{prefix}_{rest}"] if f"{prefix}_{rest}" in known else []
     meant = meant or [by_key[key] for key in _meant(rest.replace("_", "."), by_key)]
-    return f"did you mean {_either(meant)}?" if meant else "docs/settings.md lists them"
+    return f"did you mean {_either(meant)}?" if meant else "docs/reference/settings.md lists them"
 
 
 def for_key(key: str, known: Collection[str]) -> str:

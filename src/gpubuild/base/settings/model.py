@@ -63,7 +63,8 @@ class Settings:
             "matrix",
             values.read_torches,
             "A list of values for `torch`, each of which gets [sessions of its "
-            "own](locks.md#the-torch-matrix). It wins over `host` and `torch`. `[]` turns it off.",
+            "own](../how-to/locks.md#the-torch-matrix). It wins over `host` and `torch`. "
+            "`[]` turns it off.",
         ),
     )
     cache_bytes: int = field(
@@ -71,8 +72,8 @@ class Settings:
         metadata=setting(
             "cache-size",
             values.read_size,
-            'The cap on [cached builds](speed.md#the-shared-cache), as in `"20G"`. `0` turns '
-            "that cache off.",
+            "The cap on [cached builds](../explanation/rebuilds.md#the-shared-cache), as in "
+            '`"20G"`. `0` turns that cache off.',
         ),
     )
     mock_gpus: tuple[str, ...] = field(
@@ -104,7 +105,7 @@ class Settings:
             "build.archs",
             values.read_words,
             'Compute capabilities, as in `"8.0;9.0+PTX"`.',
-            default="[chosen from the GPUs](building.md#cuda-with-no-gpu)",
+            default="[chosen from the GPUs](../explanation/building.md#architectures)",
         ),
     )
     cuda: bool | None = field(
@@ -114,7 +115,7 @@ class Settings:
             values.read_flag,
             "`true`: the build must hold device code, so a CPU-only torch is an error. `false`: "
             "it need not, and no GPU is pretended.",
-            default="[decided from the sources](building.md#verification)",
+            default="[decided from the sources](../explanation/building.md#verification)",
         ),
     )
     jobs: int | None = field(
@@ -132,7 +133,7 @@ class Settings:
             "build.shortcuts",
             values.read_flag,
             "`false`: every build runs `setup.py`, and every compile is [the plain "
-            "command](shortcuts.md).",
+            "command](../explanation/rebuilds.md#compile-shortcuts).",
         ),
     )
     build_env: dict[str, str] = field(
@@ -149,8 +150,8 @@ class Settings:
         metadata=setting(
             "build.needs",
             values.read_words,
-            "[Programs, headers and libraries](doctor.md#the-project) that must be there before "
-            'a build: `["protoc", "zlib.h", "libz.so"]`.',
+            "[Programs, headers and libraries](../how-to/troubleshooting.md#the-project) that "
+            'must be there before a build: `["protoc", "zlib.h", "libz.so"]`.',
         ),
     )
     cargo_install: tuple[str, ...] = field(
@@ -167,8 +168,8 @@ class Settings:
             "test.requirements",
             values.read_words,
             "Requirements files (`.txt`, `.in`) or single requirements, used in place of the "
-            "[usual files](building.md#requirements). A `.in` file stands for its "
-            "[lock](locks.md), if it has one.",
+            "[usual files](../explanation/building.md#requirements). A `.in` file stands for its "
+            "[lock](../how-to/locks.md), if it has one.",
         ),
     )
     test_args: tuple[str, ...] = field(
@@ -194,8 +195,8 @@ class Settings:
         metadata=setting(
             "test.gpu-env",
             values.read_variables,
-            "Variables that [pin other libraries](workers.md#gpus) to a worker's GPU: `{ "
-            'EGL_DEVICE_ID = "{index}" }`.',
+            "Variables that [pin other libraries](../explanation/testing.md#gpus) to a worker's "
+            'GPU: `{ EGL_DEVICE_ID = "{index}" }`.',
         ),
     )
     gpu_memory: int = field(
@@ -211,7 +212,7 @@ class Settings:
         metadata=setting(
             "test.devices",
             values.read_words,
-            "The [devices that a run may use](devices.md), as in `cpu,cuda:1`.",
+            "The [devices that a run may use](../how-to/devices.md), as in `cpu,cuda:1`.",
             default="`cpu` and `cuda:0`; in `test_multi_gpu`, every other GPU",
         ),
     )
@@ -221,7 +222,7 @@ class Settings:
             "test.timeout",
             values.read_seconds,
             "The seconds after which a test is [stopped from "
-            "outside](testing.md#crashes-and-hangs). `0` is no limit.",
+            "outside](../explanation/testing.md#crashes-and-hangs). `0` is no limit.",
         ),
     )
     retries: int = field(
@@ -229,8 +230,8 @@ class Settings:
         metadata=setting(
             "test.retries",
             values.read_whole_number,
-            "How often a failed test is [tried again](testing.md#retries), alone in a fresh "
-            "process.",
+            "How often a failed test is [tried again](../explanation/testing.md#retries), alone "
+            "in a fresh process.",
         ),
     )
     alone: tuple[str, ...] = field(
@@ -262,8 +263,8 @@ class Settings:
         metadata=setting(
             "services",
             read_services,
-            "The [servers that the tests need](services.md), a table for each. The variable "
-            "replaces them all: `{}` starts none.",
+            "The [servers that the tests need](../how-to/services.md), a table for each. The "
+            "variable replaces them all: `{}` starts none.",
         ),
     )
     seed: int | None = field(
@@ -280,7 +281,7 @@ class Settings:
         metadata=setting(
             "launcher",
             values.OneOf("local", "slurm"),
-            "`local`, or `slurm` to run the tests as [Slurm jobs](slurm.md).",
+            "`local`, or `slurm` to run the tests as [Slurm jobs](../how-to/slurm.md).",
         ),
     )
     slurm_shards: int = field(
@@ -338,7 +339,7 @@ class Settings:
         metadata=setting(
             "slurm.build",
             values.OneOf("auto", "here", "job"),
-            "Where to [build](slurm.md#the-build): `here`, in a `job`, or `auto`.",
+            "Where to [build](../how-to/slurm.md#the-build): `here`, in a `job`, or `auto`.",
         ),
     )
     slurm_requeues: int = field(
@@ -346,7 +347,8 @@ class Settings:
         metadata=setting(
             "slurm.requeues",
             values.read_whole_number,
-            "How often new jobs are submitted for [what dead ones left](slurm.md#when-a-job-dies).",
+            "How often new jobs are submitted for [what dead ones "
+            "left](../how-to/slurm.md#when-a-job-dies).",
         ),
     )
     image: str = field(
@@ -354,7 +356,8 @@ class Settings:
         metadata=setting(
             "container.image",
             values.read_image,
-            "Build and test [in this image](containers.md), whose torch is then the host.",
+            "Build and test [in this image](../how-to/containers.md), whose torch is then the "
+            "host.",
         ),
     )
     engine: str = field(

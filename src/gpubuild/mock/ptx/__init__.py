@@ -1,1 +1,1 @@
-"""Turns a kernel's PTX into a shared library that runs it on the CPU. See docs/ptx.md."""
+"""Turns a kernel's PTX into a library that runs it on the CPU. See docs/reference/mock.md."""
