@@ -1,15 +1,30 @@
 """Bringing a worktree's build up to date, by the cheapest way that is right."""
 
+from collections.abc import Mapping, Sequence
+
 from gpubuild.base import console
+from gpubuild.base.settings.model import Settings
 from gpubuild.building import inputs
 from gpubuild.building.install import install_product
-from gpubuild.building.plan import Plan
+from gpubuild.building.plan import Plan, make_plan
 from gpubuild.building.record import Record
+from gpubuild.building.result import Build, Tools
 from gpubuild.building.verify import OnMock, verify
+from gpubuild.machine.gpus.inventory import Gpu
+from gpubuild.machine.host.model import Host
+from gpubuild.machine.worktree import Worktree
 
 
-def ensure_built(plan: Plan, on_mock: OnMock) -> None:
+def ensure_built(
+    settings: Settings,
+    worktree: Worktree,
+    host: Host,
+    gpus: Sequence[Gpu],
+    environ: Mapping[str, str],
+    on_mock: OnMock,
+) -> Build:
     """Build if anything that the last build used has changed, then install and verify."""
+    plan = make_plan(settings, worktree, host, gpus, environ)
     record = Record.load(plan.record_file)
     if reason := _why_stale(plan, record):
         record = _update(plan, reason)
@@ -22,6 +37,18 @@ def ensure_built(plan: Plan, on_mock: OnMock) -> None:
         console.warn(f"no cargo here: {module}, which the project declares optional, is left out")
     install_product(plan, record, product)
     verify(plan, record, product, on_mock)
+    toolchain, cuda = plan.toolchain, plan.toolchain.cuda
+    nvcc = cuda.toolkit.version if cuda else None
+    return Build(
+        python=plan.python,
+        environ=plan.runtime_environ(),
+        library_paths=tuple(plan.library_paths()),
+        package_dirs=tuple(plan.overlay.package_dirs(environ)),
+        tools=Tools(nvcc, toolchain.cxx_version, toolchain.cargo_version),
+        archs=cuda.archs if cuda else None,
+        needs_device_code=toolchain.needs_device_code,
+        plan=plan,
+    )
 
 
 def _why_stale(plan: Plan, last: Record) -> str | None:

@@ -14,6 +14,7 @@ from gpubuild.building.binaries import section_range
 from gpubuild.building.diagnosis.origins import origins
 from gpubuild.building.plan import Plan
 from gpubuild.building.record import Record
+from gpubuild.building.result import Build
 from gpubuild.machine.gpus.inventory import driver_cuda
 from gpubuild.machine.gpus.real import real_gpus
 
@@ -89,8 +90,9 @@ def warn_of_missing_code(plan: Plan, libraries: Mapping[str, str]) -> None:
             console.warn(f"{part} device code in {file} cannot run on {name}: {reason}")
 
 
-def require_code_for_gpus(plan: Plan) -> None:
+def require_code_for_gpus(build: Build) -> None:
     """Fail if a card can run nothing that was built. A project may choose among its libraries."""
+    plan = build.plan
     product = Record.load(plan.record_file).product
     for gap in _gaps(plan, product.libraries if product else {}):
         if gap.is_everything:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from gpubuild.base import cache, console
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.settings.loading import extending
 from gpubuild.base.settings.model import Settings
 from gpubuild.building.archs import Capability
 from gpubuild.building.inputs import NEIGHBOURHOOD, PLACE, InputReader, Inputs, Scope
@@ -18,12 +17,10 @@ from gpubuild.building.project import Project, read_project
 from gpubuild.building.record import Record
 from gpubuild.building.surroundings import with_surroundings
 from gpubuild.building.toolchain import Toolchain, choose_toolchain, cuda_variables
-from gpubuild.guest.protocol.seeds import seeded
 from gpubuild.machine.env.overlay import Overlay
 from gpubuild.machine.env.packages import Packages
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.gpus.rocm import what_decides_archs
-from gpubuild.machine.gpus.visibility import MASKS
 from gpubuild.machine.host.model import Host
 from gpubuild.machine.requirements import declared
 from gpubuild.machine.requirements.requirement_files import Requirements
@@ -114,15 +111,6 @@ class Plan:
         key = cache.digest(self.folder, self.host.torch, toolchain.cxx_version, toolchain.cuda)
         jit = Path(environ.get("TORCH_EXTENSIONS_DIR") or self.folder / "jit")
         return self.overlay.activated(environ) | {"TORCH_EXTENSIONS_DIR": str(jit / key)}
-
-    def test_environ(self) -> dict[str, str]:
-        for mask in self.settings.test_env.keys() & MASKS:
-            raise GpubuildError(
-                f"test.env sets {mask}, which gpubuild sets for each worker",
-                fix="set it where you run gpubuild, which then keeps inside it",
-            )
-        environ = self.runtime_environ()
-        return seeded(environ | extending(self.settings.test_env, environ), self.settings.seed)
 
 
 def require_usable_paths(worktree: Worktree, project: Project) -> None:

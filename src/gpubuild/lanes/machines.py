@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Protocol
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.settings.loading import ENTRY_VARIABLE, variable_for
+from gpubuild.base.settings.loading import ENTRY_VARIABLE, extending, variable_for
 from gpubuild.base.settings.model import Settings
 from gpubuild.guest.protocol.devices import read_devices
 from gpubuild.guest.protocol.events import Gpus
-from gpubuild.guest.protocol.seeds import HASH_SEED
+from gpubuild.guest.protocol.seeds import HASH_SEED, seeded
 from gpubuild.lanes.model import Machine
 from gpubuild.machine.gpus.inventory import visible_gpus
 from gpubuild.machine.gpus.real import real_gpus
-from gpubuild.machine.gpus.visibility import with_gpus_hidden
+from gpubuild.machine.gpus.visibility import MASKS, with_gpus_hidden
 from gpubuild.machine.host.model import Host
 from gpubuild.mock.gpus import Mocking
 
@@ -37,6 +37,16 @@ class Built(Products, Protocol):
     @property
     def environ(self) -> Mapping[str, str]: ...
     def test_environ(self) -> dict[str, str]: ...
+
+
+def test_environ(settings: Settings, environ: Mapping[str, str]) -> dict[str, str]:
+    """A build's `environ`, with test.env and the seed."""
+    for mask in settings.test_env.keys() & MASKS:
+        raise GpubuildError(
+            f"test.env sets {mask}, which gpubuild sets for each worker",
+            fix="set it where you run gpubuild, which then keeps inside it",
+        )
+    return seeded({**environ, **extending(settings.test_env, environ)}, settings.seed)
 
 
 def devices_for(session: str, settings: Settings, gpu_count: int) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.redaction import (
@@ -19,7 +19,8 @@ from gpubuild.base.redaction import (
 from gpubuild.base.settings.loading import IMAGE_VARIABLE
 from gpubuild.base.settings.model import Settings
 from gpubuild.building.archs import ArchList
-from gpubuild.building.plan import Plan
+from gpubuild.building.result import Build, Tools
+from gpubuild.lanes.machines import test_environ
 from gpubuild.machine import process
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.host.model import Host
@@ -30,28 +31,21 @@ _GIT_SECONDS = 10
 _MAY_SET_VARIABLES = ("container.args", "slurm.args", "services")
 
 
-class Tools(NamedTuple):
-    """Their versions."""
-
-    nvcc: str | None
-    cxx: str | None
-    cargo: str | None
-
-
 def provenance(
-    plan: Plan, typed_args: Sequence[str] = (), gpus: Sequence[Gpu] = ()
+    build: Build,
+    settings: Settings,
+    host: Host,
+    environ: Mapping[str, str],
+    typed_args: Sequence[str] = (),
+    gpus: Sequence[Gpu] = (),
 ) -> dict[str, Any]:
     """`typed_args` are the command line's for pytest, and `gpus` the real ones."""
-    toolchain, cuda = plan.toolchain, plan.toolchain.cuda
-    tools = Tools(
-        cuda.toolkit.version if cuda else None, toolchain.cxx_version, toolchain.cargo_version
-    )
-    archs, packages = cuda.archs if cuda else None, plan.packages.installed()
+    packages = Installed(build.package_dirs, host.markers)
     return {
-        **machine_facts(plan.settings, plan.host, tools, archs, gpus, packages, plan.environ),
-        "pytest_args": pytest_args(plan.settings, typed_args),
-        "seed": plan.settings.seed,
-        "hash_seed": plan.test_environ().get("PYTHONHASHSEED"),
+        **machine_facts(settings, host, build.tools, build.archs, gpus, packages, environ),
+        "pytest_args": pytest_args(settings, typed_args),
+        "seed": settings.seed,
+        "hash_seed": test_environ(settings, build.environ).get("PYTHONHASHSEED"),
     }
 
 

@@ -1,9 +1,9 @@
 """The four test sessions: which GPUs each runs on, and what it builds for them."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +11,7 @@ from typing import TypeVar
 from gpubuild.base import console
 from gpubuild.base.settings.loading import in_ci
 from gpubuild.base.settings.model import Settings
+from gpubuild.building.result import Build
 from gpubuild.guest.protocol.events import Gpus
 from gpubuild.lanes import machines
 from gpubuild.lanes.lanes import run_tests
@@ -20,6 +21,7 @@ from gpubuild.lanes.reports.folder import clear_reports
 from gpubuild.lanes.scripts import files_to_run_alone, script_commands
 from gpubuild.lanes.verdict import Verdict
 from gpubuild.machine import process
+from gpubuild.machine.host.model import Host
 from gpubuild.machine.limits import read_limits
 from gpubuild.mock.gpus import checks_for
 from gpubuild.sessions.session_settings import settings_for
@@ -28,20 +30,42 @@ from gpubuild.sessions.situation import Situation
 _Build = TypeVar("_Build", bound=machines.Built)
 
 
+@dataclass(frozen=True)
+class _BuiltHere:
+    build: Build
+    host: Host
+    environ: Mapping[str, str]
+    settings: Settings
+
+    @property
+    def python(self) -> Path:
+        return self.build.python
+
+    def test_environ(self) -> dict[str, str]:
+        return machines.test_environ(self.settings, self.build.environ)
+
+    def library_paths(self) -> list[Path]:
+        return list(self.build.library_paths)
+
+
 def run_session(here: Situation, session: str, arguments: Sequence[str]) -> Verdict:
+    def build_here(settings: Settings) -> _BuiltHere:
+        return _BuiltHere(here.built(settings), here.host, here.environ, settings)
+
     with testing(here):
-        plan, machine, mock = built_for(here, session, here.built)
-        if machine.gpus == "real" and plan.real_gpus:
+        built, machine, mock = built_for(here, session, build_here)
+        if machine.gpus == "real":
             from gpubuild.building.device_code import require_code_for_gpus
 
-            require_code_for_gpus(plan)
-        run = describe_run(here, session, arguments, plan, machine.gpus)
-        ran_on = provenance(plan, arguments, machine.cards if machine.gpus == "real" else ())
+            require_code_for_gpus(built.build)
+        run = describe_run(here, session, arguments, built, machine.gpus)
+        cards = machine.cards if machine.gpus == "real" else ()
+        ran_on = provenance(built.build, built.settings, here.host, here.environ, arguments, cards)
         verdict = run_tests(replace(run, ran_on=ran_on), machine, mock)
         if not verdict.passed:
             from gpubuild.building.diagnosis.loads import load_failures_in_tests
 
-            for error in load_failures_in_tests(plan, run.reports / "junit.xml"):
+            for error in load_failures_in_tests(built.build, run.reports / "junit.xml"):
                 console.show_error(error)
         return verdict
 

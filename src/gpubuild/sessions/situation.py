@@ -25,7 +25,7 @@ from gpubuild.machine.worktree import Worktree
 from gpubuild.mock.environment import without_mock
 
 if TYPE_CHECKING:
-    from gpubuild.building.plan import Plan
+    from gpubuild.building.result import Build
     from gpubuild.mock.gpus import Mocking
 
 
@@ -52,7 +52,7 @@ class Situation:
         return real_gpus(self.host, self.environ)
 
     @github.folded("build")
-    def built(self, settings: Settings | None = None) -> "Plan":
+    def built(self, settings: Settings | None = None) -> "Build":
         if self._build_failed:
             raise build_failed_earlier()
         self._build_failed = True
@@ -68,13 +68,18 @@ class Situation:
         finally:
             importing.join()
         from gpubuild.building.build import ensure_built
-        from gpubuild.building.plan import make_plan
 
         settings = settings or self.settings
-        plan = make_plan(settings, self.worktree, self.host, gpus, self.environ)
-        ensure_built(plan, lambda env: replace(self.mocking(), beside_real_gpus=True).environ(env))
+        build = ensure_built(
+            settings,
+            self.worktree,
+            self.host,
+            gpus,
+            self.environ,
+            lambda env: replace(self.mocking(), beside_real_gpus=True).environ(env),
+        )
         self._build_failed = False
-        return plan
+        return build
 
     def mock_is_wanted(self) -> bool:
         if self.settings.gpu != "auto":

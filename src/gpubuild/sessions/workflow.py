@@ -104,6 +104,8 @@ class Invocation:
 
     def run(self, command: Sequence[str]) -> Outcome:
         """Build if stale, then run a command in the env: run -- python x.py."""
+        from gpubuild.lanes.machines import test_environ
+
         if not command:
             raise GpubuildError("`run` was given no command", fix="add one: run -- python x.py")
         # `auto` falls back on the mock only where there is one to fall back on.
@@ -114,10 +116,10 @@ class Invocation:
         if mocking:
             mocking.require_possible()
         with self._here.worktree.locked():
-            plan = self._here.built()
-        environ = plan.test_environ()
+            build = self._here.built()
+        environ = test_environ(self._here.settings, build.environ)
         if mocking:
-            environ = mocking.environ(environ, plan.library_paths())
+            environ = mocking.environ(environ, build.library_paths)
             names = ", ".join(mocking.visible_gpus) or "none is visible"
             console.say("run", f"on mock GPUs ({names}), not real ones")
         status = process.interactive(command, env=environ, cwd=self._here.called_from)

@@ -11,6 +11,7 @@ from gpubuild.building.diagnosis import libraries, symbols
 from gpubuild.building.diagnosis.model import Explanation, FailedLoad, first_explanation
 from gpubuild.building.diagnosis.torch_builds import host_row, package_of
 from gpubuild.building.plan import Plan
+from gpubuild.building.result import Build
 
 # A package that hides its library's failure to load trips over the missing operators instead.
 _NO_OPERATOR = re.compile(r"Error: operator (\w+)::\w+ does not exist")
@@ -32,9 +33,9 @@ def load_failure(plan: Plan, module: str, cause: str, mapped: Sequence[Path]) ->
     return GpubuildError(message, details=[("cause", cause)], fix=fix)
 
 
-def load_failures_in_tests(plan: Plan, junit: Path) -> Iterator[GpubuildError]:
+def load_failures_in_tests(build: Build, junit: Path) -> Iterator[GpubuildError]:
     """An error for each library whose failure to load failed a test, a module or a conftest."""
-    texts = list(_failures(junit))
+    plan, texts = build.plan, list(_failures(junit))
     if missing := _missing_packages(plan, texts):
         yield GpubuildError(
             f"the tests import {', '.join(missing)}, which neither the env nor the host has",

@@ -12,9 +12,10 @@ from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.model import Settings
 from gpubuild.building.archs import parse_archs
-from gpubuild.building.plan import Plan
+from gpubuild.building.result import Build
 from gpubuild.guest.protocol.lanes import SCRIPTS
 from gpubuild.lanes.lanes import Lanes
+from gpubuild.lanes.machines import test_environ
 from gpubuild.lanes.model import Machine, Share
 from gpubuild.lanes.provenance import gpu_facts, provenance
 from gpubuild.machine import process
@@ -33,14 +34,14 @@ _INTERRUPTED = 143
 _LANE_FIELDS = ("gpus", "gpu_names", "hid_gpus", "sharded_by_device", "opted_out")
 
 
-def hand_over(plan: Plan) -> Handover:
-    cuda = plan.toolchain.cuda
+def hand_over(build: Build, settings: Settings, host: Host, environ: Mapping[str, str]) -> Handover:
+    for_tests = test_environ(settings, build.environ)
     return Handover(
-        str(plan.python),
-        {name: v for name, v in plan.test_environ().items() if plan.environ.get(name) != v},
-        list(map(str, plan.library_paths())),
-        str(cuda.archs) if cuda and plan.toolchain.needs_device_code else "",
-        provenance(plan),
+        str(build.python),
+        {name: value for name, value in for_tests.items() if environ.get(name) != value},
+        list(map(str, build.library_paths)),
+        str(build.archs) if build.archs and build.needs_device_code else "",
+        provenance(build, settings, host, environ),
     )
 
 
@@ -84,7 +85,7 @@ def main(request_file: Path, number: int) -> int:
                 with_services=request.handover is not None,
             )
         if request.handover is None:
-            account.handover = hand_over(here.built(settings))
+            account.handover = hand_over(here.built(settings), settings, here.host, here.environ)
         else:
             _test(here, request, request_file, number, account)
     except OSError as error:

@@ -11,7 +11,7 @@ from gpubuild.base.files import list_files, signature
 from gpubuild.base.settings.loading import variable_for
 from gpubuild.base.settings.model import Settings
 from gpubuild.building.diagnosis.loads import load_failures_in_tests
-from gpubuild.building.plan import Plan
+from gpubuild.building.result import Build
 from gpubuild.guest.protocol.events import Gpus
 from gpubuild.lanes.conclusion import conclude
 from gpubuild.lanes.jobs import show_failure
@@ -43,8 +43,8 @@ class Submitter:
     def __init__(self, here: Situation) -> None:
         self._here = here
         self._handovers: dict[str, Handover | None] = {}
-        self._plan: Plan | None = None
-        """That of the latest build, unless a job made it."""
+        self._build: Build | None = None
+        """The latest, unless a job made it."""
 
     def build(self) -> None:
         with process.signals_as_interrupts(), self._here.worktree.locked():
@@ -68,8 +68,8 @@ class Submitter:
             shards = jobs.nodes_allocated(here.environ) or here.settings.slurm_shards
             request = replace(self._request(session, arguments), handover=handover, shards=shards)
             verdict = _Rounds(self, run, request, gpus).run_all()
-            if self._plan and not verdict.passed:
-                for error in load_failures_in_tests(self._plan, run.reports / "junit.xml"):
+            if self._build and not verdict.passed:
+                for error in load_failures_in_tests(self._build, run.reports / "junit.xml"):
                     console.show_error(error)
             return verdict
 
@@ -94,9 +94,9 @@ class Submitter:
 
     def _built(self, session: str) -> Handover:
         settings = settings_for(session, self._here.settings)
-        self._plan = self._here.built(settings) if self._builds_here(settings) else None
-        if self._plan:
-            return hand_over(self._plan)
+        self._build = self._here.built(settings) if self._builds_here(settings) else None
+        if self._build:
+            return hand_over(self._build, settings, self._here.host, self._here.environ)
         if (key := _state_of(settings)) not in self._handovers:
             self._handovers[key] = None
             self._handovers[key] = self._built_in_job(session)

@@ -18,7 +18,8 @@ from gpubuild.building.checks.finding import Finding, Level, attempt
 from gpubuild.building.checks.subject import Subject
 from gpubuild.building.plan import require_usable_paths
 from gpubuild.building.project import Project, read_project
-from gpubuild.lanes.provenance import Tools, machine_facts
+from gpubuild.building.result import Tools
+from gpubuild.lanes.provenance import machine_facts
 from gpubuild.machine.env.overlay import Overlay
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.host.discovery import find_host

@@ -1,0 +1,33 @@
+"""What a finished build leaves for the stages after it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from gpubuild.building.archs import ArchList
+from gpubuild.building.plan import Plan
+
+
+class Tools(NamedTuple):
+    """Their versions."""
+
+    nvcc: str | None
+    cxx: str | None
+    cargo: str | None
+
+
+@dataclass(frozen=True)
+class Build:
+    python: Path
+    environ: Mapping[str, str] = field(repr=False)
+    """Every variable for running a command in the env."""
+    library_paths: tuple[Path, ...]
+    """The libraries that were built, and the folder for those of torch's JIT."""
+    package_dirs: tuple[Path, ...]
+    """Where the env's Python finds distributions, in order."""
+    tools: Tools
+    archs: ArchList | None
+    needs_device_code: bool
+    plan: Plan = field(repr=False)
+    """Only for this package, to explain a failure that the tests meet."""
