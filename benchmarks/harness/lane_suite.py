@@ -14,8 +14,8 @@ from typing import Any
 
 import psutil
 
-from gpubuild.base import cache
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import remove, write_atomically
 from gpubuild.machine import process
 from harness.results import GPUBUILD
 
@@ -51,8 +51,8 @@ class Suite:
         self.folder = folder / "project"
         self.output = folder / "output"
         self._environ = {k: v for k, v in environ.items() if not k.startswith("PYTEST_")}
-        cache.write_atomically(self.folder / "pyproject.toml", _PYPROJECT)
-        cache.write_atomically(self.folder / "measured/__init__.py", "")
+        write_atomically(self.folder / "pyproject.toml", _PYPROJECT)
+        write_atomically(self.folder / "measured/__init__.py", "")
         process.capture(["git", "init"], cwd=self.folder, env=self._environ)
         # Orphans then become our children, so none can hide, whatever session it has moved to.
         if ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
@@ -62,13 +62,13 @@ class Suite:
 
     def write(self, files: Mapping[str, str]) -> None:
         """Replace the tests."""
-        cache.remove(self.folder / "tests")
+        remove(self.folder / "tests")
         self.forget_durations()
         for name, text in files.items():
-            cache.write_atomically(self.folder / "tests" / name, text)
+            write_atomically(self.folder / "tests" / name, text)
 
     def forget_durations(self) -> None:
-        cache.remove(self.folder / ".gpubuild/durations")
+        remove(self.folder / ".gpubuild/durations")
 
     def reported(self) -> list[dict[str, Any]]:
         """The tests in gpubuild's report."""

@@ -5,7 +5,8 @@ import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from gpubuild.base import cache, console
+from gpubuild.base import console
+from gpubuild.base.files import write_atomically
 
 GPUBUILD, BY_HAND, EXPERT = "gpubuild", "by hand", "expert"
 PEAK_MEGABYTES = "peak MB"
@@ -30,7 +31,7 @@ class Results:
     def add(self, row: str, column: str, value: float, *, reused: bool = False) -> None:
         self.samples.append(Sample(row, column, value, reused))
         saved = {**self.setting, "samples": [asdict(sample) for sample in self.samples]}
-        cache.write_atomically(self.file, json.dumps(saved, indent=1) + "\n")
+        write_atomically(self.file, json.dumps(saved, indent=1) + "\n")
         if not reused:
             console.say("measure", f"{row}, {column}: {value:.2f}")
 

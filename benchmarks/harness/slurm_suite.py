@@ -10,8 +10,8 @@ from typing import Any
 
 import psutil
 
-from gpubuild.base import cache
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import remove
 from support.containers import Podman  # type: ignore[import-not-found]
 from support.repos import TOOLS, Repo  # type: ignore[import-not-found]
 from support.slurm_cluster import Cluster  # type: ignore[import-not-found]
@@ -40,7 +40,7 @@ class SlurmSuite:
     def write(self, files: Mapping[str, str]) -> None:
         """Replace the tests, and forget their durations."""
         for old in (self.folder / "tests", self.folder / ".gpubuild/durations", self.reports):
-            cache.remove(old)
+            remove(old)
         for name, text in files.items():
             self._repo.write(f"tests/{name}", text)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.files import list_files
+from gpubuild.base.source_tree import list_files
 from gpubuild.mock.ptx.errors import Malformed
 from gpubuild.mock.ptx.fatbin import read_images
 

@@ -6,9 +6,10 @@ import struct
 
 import pytest
 
-from gpubuild.base import bounded, cache
+from gpubuild.base import input_files
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.loading import load_settings
+from gpubuild.base.state import load_state, save_state
 from gpubuild.guest.sharing.history import History
 from gpubuild.machine.requirements.requirement_files import read_file
 from gpubuild.mock.ptx import fatbin, slicer
@@ -62,17 +63,17 @@ NOT_FILES = [
 def test_json(tmp_path, content, said):
     file = put(tmp_path / "a.json", content)
     with pytest.raises(GpubuildError, match=f"cannot read the report .*a.json: .*{said}"):
-        bounded.read_json(file, "the report")
-    assert cache.load_state(file, 1) is None
+        input_files.read_json(file, "the report")
+    assert load_state(file, 1) is None
 
 
 def test_json_at_the_limit_and_with_a_bom(tmp_path):
     file = put(tmp_path / "a.json", "\ufeff" + nested(32))
-    assert bounded.read_json(file, "the report") == json.loads(nested(32))
+    assert input_files.read_json(file, "the report") == json.loads(nested(32))
 
 
 def test_absurd_durations_are_dropped(tmp_path):
-    cache.save_state(tmp_path / "a", 1, {"seconds": {"a": 10**400, "b": 1e308, "c": 2}})
+    save_state(tmp_path / "a", 1, {"seconds": {"a": 10**400, "b": 1e308, "c": 2}})
     assert History.load(tmp_path / "a").estimates(["a"]) == [pytest.approx(2, abs=0.01)]
 
 
@@ -103,7 +104,7 @@ def test_strings_and_comments_do_not_count_as_nesting():
     text = "a." * 99 + "[" * 99 + "9" * 2000
     lines = [f"# {text}", f"a = '{text}'", f'b = "\\"{text}"', f'c = """"\n{text}""""']
     lines += [f"d = '''\n{text}'''", f"e = [{'1.5, ' * 99}]"]
-    assert list(bounded.parse_toml("\n".join(lines))) == list("abcde")
+    assert list(input_files.parse_toml("\n".join(lines))) == list("abcde")
 
 
 def test_a_variable(tmp_path):

@@ -8,8 +8,8 @@ from itertools import combinations
 import pytest
 from jsonschema import Draft7Validator
 
-from gpubuild.base.bounded import parse_toml
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.input_files import parse_toml
 from gpubuild.base.settings.loading import KEYS, settings_from_file
 from support.paths import TOP
 from support.toml_values import PLAIN, SERVICE_KEYS, service_with

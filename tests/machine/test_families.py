@@ -67,7 +67,7 @@ def test_leaving_the_block_ends_daemons_and_orphans_but_not_another_command(tmp_
 def test_they_end_when_gpubuild_is_killed_but_a_build_s_daemon_stays(tmp_path):
     code = f"""
 import os, pathlib
-from gpubuild import process
+from gpubuild.machine import process
 daemon = process.capture(["sh", "-c", "setsid sh -c 'sleep 600 & echo $!'"])
 print(daemon.stdout, flush=True)
 with process.running({SCATTERING}, env=os.environ, cwd=".", output=pathlib.Path("log")) as child:

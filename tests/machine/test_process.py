@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from gpubuild.base.cache import cached_folder
-from gpubuild.machine import process, reaper
+from gpubuild.machine import process, process_table, reaper
 
 
 def is_alive(pid):
@@ -59,6 +59,6 @@ def test_a_command_that_outlasts_a_kill_does_not_hold_up_its_timeout(monkeypatch
         patch.setattr(reaper, "end", spared.append)
         with pytest.raises(process.CommandTimeout):
             process.capture(["sleep", "20"], timeout=0.05)
-    assert reaper.is_alive(*spared)
+    assert process_table.is_alive(*spared)
     reaper.end(*spared)
     assert f"process {spared[0]} outlasts a kill" in capsys.readouterr().err

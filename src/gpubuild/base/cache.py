@@ -1,53 +1,24 @@
-"""Locks, atomic files, and folders that are made once and shared between worktrees."""
+"""The cache that worktrees share: folders that are made once and kept, and a store with a cap."""
 
 import hashlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from gpubuild.base import bounded, console
-from gpubuild.base.errors import GpubuildError
+from gpubuild.base import console, locks
+from gpubuild.base.files import remove
 
 _COMPLETE_MARKER = ".complete"
+_LOCK = ".used"  # Its content is the entry's size, and its time is that of the last use.
 
 
 def digest(*parts: object) -> str:
     """A short, stable name for anything that JSON can hold. Paths count as their text."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
-
-
-@contextmanager
-def locked(lock_file: Path, holder: str) -> Iterator[None]:
-    """Hold an OS lock, which ends with its owner and so cannot go stale."""
-    # Not filelock, whose import alone is a sixth of a build with nothing to do. Windows has no
-    # fcntl, and must get as far as a clear error.
-    import fcntl
-
-    while True:
-        lock_file.parent.mkdir(parents=True, exist_ok=True)
-        with lock_file.open("a") as lock:
-            if not try_lock(lock.fileno()):
-                console.say("wait", f"for {holder}")
-                fcntl.flock(lock, fcntl.LOCK_EX)
-            # The last holder may have removed the file, as `clean` does.
-            if lock_file.exists() and os.path.samestat(os.fstat(lock.fileno()), lock_file.stat()):
-                yield
-                return
-
-
-def try_lock(descriptor: int) -> bool:
-    """Take the OS lock on an open file, unless another holds it."""
-    import fcntl
-
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def cached_folder(cache_dir: Path, kind: str, key: str, fill: Callable[[Path], None]) -> Path:
@@ -59,7 +30,7 @@ def cached_folder(cache_dir: Path, kind: str, key: str, fill: Callable[[Path], N
     marker = folder / _COMPLETE_MARKER
     if marker.exists():
         return folder
-    with locked(folder.with_name(f"{key}.lock"), f"another run that is making {folder}"):
+    with locks.locked(folder.with_name(f"{key}.lock"), f"another run that is making {folder}"):
         if not marker.exists():
             remove(folder)
             folder.mkdir()
@@ -73,34 +44,123 @@ def is_cached(cache_dir: Path, kind: str, key: str) -> bool:
     return (cache_dir / kind / key / _COMPLETE_MARKER).exists()
 
 
-def remove(path: Path) -> None:
-    """Remove a file, link or folder if it is there. Links are not followed."""
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+class Store:
+    """Built modules, headers and package sets, of which the least recently used are evicted.
+
+    An entry is a folder that appears whole, by a rename, and never changes. Readers hold a shared
+    lock on it, and only an entry that nobody holds is evicted.
+    """
+
+    def __init__(self, cache_dir: Path, max_bytes: int) -> None:
+        self._folder = cache_dir / "store-1"
+        self._max_bytes = max_bytes
+
+    def keys(self, prefix: str) -> list[str]:
+        """The keys that start with `prefix`, the most recently used first."""
+        return [lock.parent.name for _, lock in sorted(self._locks(prefix), reverse=True)]
+
+    @contextmanager
+    def reading(self, key: str) -> Iterator[Path | None]:
+        """The entry's folder, which stays until the block ends, or None."""
+        lock = self._folder / key / _LOCK
+        if not self._max_bytes:
+            yield None
+            return
+        with _holding(lock, shared=True) as held:
+            if held:
+                with suppress(OSError):
+                    os.utime(lock)
+            yield lock.parent if held else None
+
+    def add(self, key: str, fill: Callable[[Path], None]) -> None:
+        """Make an entry, unless it exists. A cache that cannot be written fails nothing."""
+        if not self._max_bytes or (self._folder / key / _LOCK).exists():
+            return
+        try:
+            with self._draft() as draft:
+                fill(draft)
+                size = sum(file.lstat().st_size for file in draft.rglob("*"))
+                if size > self._max_bytes:
+                    return
+                (draft / _LOCK).write_text(str(size))
+                draft.chmod(self._folder.stat().st_mode)
+                self._clear_remains(key)
+                with suppress(OSError):  # Another run has just added the same.
+                    draft.rename(self._folder / key)
+        except OSError as error:
+            console.warn(f"cannot write to the cache in {self._folder}: {error.strerror or error}")
+        self._trim()
+
+    def discard(self, key: str) -> bool:
+        """Remove an entry, unless it is in use."""
+        with _holding(self._folder / key / _LOCK, shared=False) as held:
+            if held:
+                doomed = self._folder / f".gone-{key}-{os.getpid()}"
+                with suppress(OSError):
+                    (self._folder / key).rename(doomed)
+        if held:
+            shutil.rmtree(doomed, ignore_errors=True)
+        return held
+
+    def _clear_remains(self, key: str) -> None:
+        """A purge of old files may take an entry's lock, and leave a folder that blocks its key."""
+        with suppress(OSError):
+            if _LOCK not in os.listdir(self._folder / key):
+                (self._folder / key).rename(self._folder / f".gone-{key}-{os.getpid()}")
+
+    @contextmanager
+    def _draft(self) -> Iterator[Path]:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        writers = self._folder / ".writers"
+        writers.touch()
+        with _holding(writers, shared=True):
+            draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=self._folder))
+            try:
+                yield draft
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+
+    def _trim(self) -> None:
+        with _holding(self._folder / ".writers", shared=False) as alone:
+            if alone:  # So these were left by runs that were killed.
+                for left in [*self._folder.glob(".draft-*"), *self._folder.glob(".gone-*")]:
+                    shutil.rmtree(left, ignore_errors=True)
+        sizes = {lock.parent.name: _size(lock) for _, lock in sorted(self._locks(""))}
+        total = sum(sizes.values())
+        for key, size in sizes.items():
+            if total > self._max_bytes and self.discard(key):
+                total -= size
+
+    def _locks(self, prefix: str) -> Iterator[tuple[int, Path]]:
+        with suppress(OSError):
+            for name in os.listdir(self._folder):
+                if name.startswith(prefix) and not name.startswith("."):
+                    lock = self._folder / name / _LOCK
+                    with suppress(OSError):
+                        yield lock.stat().st_mtime_ns, lock
 
 
-def write_atomically(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+@contextmanager
+def _holding(lock: Path, *, shared: bool) -> Iterator[bool]:
+    """Whether the lock was taken. Only a shared one is waited for."""
+    descriptor = None
     try:
-        draft.write_text(text, encoding="utf-8", errors="surrogateescape")
-        draft.replace(path)
+        # NFS gives an exclusive lock only on a file that is open for writing.
+        descriptor = os.open(lock, os.O_RDONLY if shared else os.O_RDWR)
+        if shared:
+            locks.lock(descriptor, shared=True)
+        held = (shared or locks.try_lock(descriptor)) and locks.is_at(descriptor, lock)
+    except OSError:
+        held = False
+    try:
+        yield held
     finally:
-        draft.unlink(missing_ok=True)
+        if descriptor is not None:
+            os.close(descriptor)
 
 
-def save_state(path: Path, version: int, state: dict[str, Any]) -> None:
-    write_atomically(path, json.dumps({"format": version, **state}, default=str))
-
-
-def load_state(path: Path, version: int) -> dict[str, Any] | None:
-    """Read what `save_state` wrote. State can be made again, so anything unusable is None."""
+def _size(lock: Path) -> int:
     try:
-        state = bounded.read_json(path, "the state file")
-    except GpubuildError:
-        return None
-    if not isinstance(state, dict) or state.pop("format", None) != version:
-        return None
-    return state
+        return int(lock.read_text())
+    except (OSError, ValueError):
+        return 0

@@ -23,3 +23,11 @@ class GpubuildError(Exception):
 
 def build_failed_earlier() -> GpubuildError:
     return GpubuildError("not run, because the build failed", fix="see the error above")
+
+
+def explained(error: OSError) -> GpubuildError:
+    return GpubuildError(
+        str(error),
+        fix="check permissions and free disk space there; if that is the cache, "
+        "GPUBUILD_CACHE_DIR moves it",
+    )

@@ -1,28 +1,28 @@
-"""Listing source trees, and telling whether a file has changed."""
+"""Writing and removing files, and telling whether one has changed."""
 
 import hashlib
 import os
+import shutil
 import stat
-from collections.abc import Iterator
 from pathlib import Path
 
-HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp")
-NATIVE_SUFFIXES = (
-    *HEADER_SUFFIXES,
-    *(".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip", ".S", ".s", ".ptx"),
-    *(".rs", ".pyx", ".pxd", ".pxi", ".cmake"),
-)
 
-_SKIPPED_ANYWHERE = ("__pycache__", "node_modules")
-_SKIPPED_AT_TOP = ("build", "dist")
-_NOT_SOURCE_MARKERS = frozenset(
-    ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt", "meson-private")
-)
+def remove(path: Path) -> None:
+    """Remove a file, link or folder if it is there. Links are not followed."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
-def list_files(folder: Path) -> tuple[str, ...]:
-    """Every file, tracked or not, outside hidden folders, envs and other tools' build folders."""
-    return tuple(sorted(_walk(str(folder), "")))
+def write_atomically(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(text, encoding="utf-8", errors="surrogateescape")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def signature(path: str | Path) -> str | None:
@@ -47,25 +47,3 @@ def file_digest(path: str | Path) -> str | None:
     except OSError:
         return None
     return hasher.hexdigest()[:20]
-
-
-def _walk(folder: str, prefix: str) -> Iterator[str]:
-    try:
-        with os.scandir(folder) as listing:
-            entries = list(listing)
-    except OSError:
-        return
-    if prefix and any(entry.name in _NOT_SOURCE_MARKERS for entry in entries):
-        return
-    for entry in entries:
-        name = entry.name
-        if not entry.is_dir(follow_symlinks=False):
-            if not name.startswith(".#"):  # An editor's lock.
-                yield prefix + name
-        elif not (
-            (name.startswith(".") and name != ".cargo")
-            or name.endswith(".egg-info")
-            or name in _SKIPPED_ANYWHERE
-            or prefix + name in _SKIPPED_AT_TOP
-        ):
-            yield from _walk(entry.path, f"{prefix}{name}/")

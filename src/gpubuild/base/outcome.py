@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from gpubuild.base.errors import GpubuildError
-
 INTERRUPTED = 130
 
 
@@ -14,11 +12,3 @@ class Outcome:
     """The last line of a test run."""
     error: str = ""
     """What stopped the session. It has been shown already."""
-
-
-def explained(error: OSError) -> GpubuildError:
-    return GpubuildError(
-        str(error),
-        fix="check permissions and free disk space there; if that is the cache, "
-        "GPUBUILD_CACHE_DIR moves it",
-    )

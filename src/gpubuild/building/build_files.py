@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from gpubuild.base.files import NATIVE_SUFFIXES
+from gpubuild.base.source_tree import NATIVE_SUFFIXES
 from gpubuild.building.project import Project
 
 _CONFIGURATION = re.compile(r"CMakeLists\.txt|.*\.cmake|meson[._].*|pyproject\.toml|build\.rs")

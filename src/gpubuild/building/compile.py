@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from gpubuild.base import cache
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.files import list_files
+from gpubuild.base.files import remove
+from gpubuild.base.source_tree import list_files
 from gpubuild.building import compile_commands, dependencies, modules, wheels
 from gpubuild.building.backend import Backend
 from gpubuild.building.compiler.launcher import write_launcher
@@ -32,7 +32,7 @@ def compile_project(plan: Plan, before: Inputs) -> Record:
     """Build. `before` holds the inputs as they were read just now."""
     worktree, project = plan.worktree, plan.project
     log, results = worktree.log("build"), plan.folder / "results"
-    cache.remove(log)
+    remove(log)
     started = dependencies.fresh_folder(results)
     with tempfile.TemporaryDirectory(prefix="gpubuild-") as scratch:
         with Outputs(worktree).replacing(project), Progress(plan).shown() as progress:

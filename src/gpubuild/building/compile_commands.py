@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from gpubuild.base import cache
+from gpubuild.base.files import write_atomically
 from gpubuild.building.inputs import ROOT
 from gpubuild.building.plan import Plan
 from gpubuild.guest.compiles import units
@@ -29,7 +29,7 @@ def publish(plan: Plan, template: Path) -> None:
     if not file.exists() or file.read_text() != text:
         for entry in json.loads(text):  # clangd skips a command whose folder is missing.
             Path(entry["directory"]).mkdir(parents=True, exist_ok=True)
-        cache.write_atomically(file, text)
+        write_atomically(file, text)
 
 
 def _as_json(path: Path) -> str:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from gpubuild.base import cache
-from gpubuild.base.files import list_files
+from gpubuild.base.files import remove
+from gpubuild.base.source_tree import list_files
+from gpubuild.base.state import load_state, save_state
 from gpubuild.building import build_files
 from gpubuild.building.compiler.depfiles import read_depfile, tidy
 from gpubuild.building.inputs import MISSING, UNSETTLED, Inputs, Scope, git_key
@@ -27,7 +28,7 @@ _TOUCHED_FORMAT = 1
 
 def fresh_folder(folder: Path) -> int:
     """Make it empty, and return the time by its file system's clock, which may not be ours."""
-    cache.remove(folder)
+    remove(folder)
     folder.mkdir(parents=True)
     return folder.stat().st_ctime_ns
 
@@ -124,8 +125,8 @@ def unsettled(
 def _regenerated(plan: Plan, touched: set[str]) -> set[str]:
     """Those that the last build touched too. That tells a generator from `git stash` and `pop`."""
     file = plan.folder / "touched.json"
-    earlier = (cache.load_state(file, _TOUCHED_FORMAT) or {}).get("keys", ())
-    cache.save_state(file, _TOUCHED_FORMAT, {"keys": sorted(touched)})
+    earlier = (load_state(file, _TOUCHED_FORMAT) or {}).get("keys", ())
+    save_state(file, _TOUCHED_FORMAT, {"keys": sorted(touched)})
     return touched.intersection(earlier)
 
 

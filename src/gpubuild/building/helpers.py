@@ -4,6 +4,7 @@ from pathlib import Path
 
 from gpubuild.base import cache, console
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import remove
 from gpubuild.building.diagnosis.builds import build_failure
 from gpubuild.building.plan import Plan
 from gpubuild.machine import process
@@ -21,7 +22,7 @@ def build_helpers(plan: Plan, log: Path) -> list[Path]:
         source = _source_arguments(crate, project)
         if "--path" in source or not (root / ".crates2.json").exists() or not _programs(root):
             console.say("build", f"cargo install {crate}")
-            cache.remove(root)
+            remove(root)
             command = ["cargo", "install", "--root", str(root), *source]
             finished = process.logged(command, log, env=toolchain.environ, cwd=project)
             if not finished.ok:

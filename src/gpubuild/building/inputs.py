@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Literal
 
 from gpubuild.base import cache
-from gpubuild.base.files import NATIVE_SUFFIXES, file_digest, signature
+from gpubuild.base.files import file_digest, signature
+from gpubuild.base.source_tree import NATIVE_SUFFIXES
+from gpubuild.base.state import load_state, save_state
 from gpubuild.guest.backend.protocol import kind_of, listing_of
 from gpubuild.guest.compiles.units import COMPILER_VARIABLES
 from gpubuild.machine import process
@@ -69,7 +71,7 @@ class InputReader:
         self._context = context
         self._environ = environ
         self._digests_file = worktree.folder / "digests.json"
-        self._digests = cache.load_state(self._digests_file, _DIGESTS_FORMAT) or {}
+        self._digests = load_state(self._digests_file, _DIGESTS_FORMAT) or {}
         self._learnt = False
 
     def standing_keys(self, files: Iterable[str], scope: Scope) -> set[str]:
@@ -93,7 +95,7 @@ class InputReader:
         self._learnt = False
         values = {key: self._value(*key.split(":", 1)) for key in keys}
         if self._learnt:
-            cache.save_state(self._digests_file, _DIGESTS_FORMAT, self._digests)
+            save_state(self._digests_file, _DIGESTS_FORMAT, self._digests)
         return values
 
     def _value(self, kind: str, name: str) -> str:

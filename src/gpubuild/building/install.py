@@ -9,6 +9,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from gpubuild.base import cache
+from gpubuild.base.files import remove, write_atomically
+from gpubuild.base.state import load_state, save_state
 from gpubuild.building import compile_commands
 from gpubuild.building.plan import Plan
 from gpubuild.building.record import Product, Record
@@ -32,26 +34,26 @@ def install_product(plan: Plan, record: Record, product: Product) -> None:
     compile_commands.publish(plan, root / product.commands)
 
     stamp = overlay.folder / "installed.json"
-    state = cache.load_state(stamp, _FORMAT) or {}
+    state = load_state(stamp, _FORMAT) or {}
     content = cache.digest(record.inputs[f"file:{product.wheel}"], product.homes)
     wanted = {"name": name, "content": content, "programs": product.programs}
     if state == wanted and name in Installed([overlay.site_dir], {}):
         return
     for program in state.get("programs", ()):
-        cache.remove(overlay.bin / Path(program).name)
-    cache.save_state(stamp, _FORMAT, state | {"content": None})
+        remove(overlay.bin / Path(program).name)
+    save_state(stamp, _FORMAT, state | {"content": None})
     for old in {name, state.get("name", name)}:
         _uninstall(overlay, old)
-    cache.save_state(stamp, _FORMAT, wanted | {"content": None})
+    save_state(stamp, _FORMAT, wanted | {"content": None})
     _unpack(overlay, root / product.wheel, name, plan.project.folder)
     # For editors, and for new modules in a src folder. Imports do not rely on it.
     parents = {home.parent for module, home in homes.items() if "." not in module}
     folders = sorted(f"{parent}\n" for parent in parents - {plan.project.folder, overlay.site_dir})
-    cache.write_atomically(overlay.site_dir / _SOURCE_PATH_FILE, "".join(folders))
+    write_atomically(overlay.site_dir / _SOURCE_PATH_FILE, "".join(folders))
     for program in product.programs:
-        cache.remove(overlay.bin / Path(program).name)
+        remove(overlay.bin / Path(program).name)
         (overlay.bin / Path(program).name).symlink_to(root / program)
-    cache.save_state(stamp, _FORMAT, wanted)
+    save_state(stamp, _FORMAT, wanted)
     plan.packages.require("project", needs + plan.for_later)  # It notes what has just been added.
 
 
@@ -73,7 +75,7 @@ def _uninstall(overlay: Overlay, name: str) -> None:
     distribution = Installed([overlay.site_dir], {}).distributions.get(canonicalize_name(name))
     for file in (distribution and distribution.files) or ():
         path = Path(str(file.locate())).absolute()
-        cache.remove(path.parent if path.parent.suffix == ".dist-info" else path)
+        remove(path.parent if path.parent.suffix == ".dist-info" else path)
         with suppress(OSError):  # An empty folder would still import, as a namespace package.
             os.removedirs(path.parent)
 

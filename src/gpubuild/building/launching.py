@@ -3,8 +3,8 @@
 import shutil
 
 from gpubuild.base import cache
-from gpubuild.base.files import HEADER_SUFFIXES
 from gpubuild.base.settings.loading import in_ci
+from gpubuild.base.source_tree import HEADER_SUFFIXES
 from gpubuild.building.compiler.caches import with_safe_mode
 from gpubuild.building.compiler.launcher import write_launcher
 from gpubuild.building.plan import Plan

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.files import list_files
+from gpubuild.base.source_tree import list_files
 from gpubuild.building.binaries import read_library
 from gpubuild.building.outputs import untracked
 

@@ -8,8 +8,8 @@ options that have since been taken away.
 import os
 from pathlib import Path
 
-from gpubuild.base import cache
-from gpubuild.base.files import NATIVE_SUFFIXES
+from gpubuild.base.files import remove
+from gpubuild.base.source_tree import NATIVE_SUFFIXES
 from gpubuild.building import build_files
 from gpubuild.building.inputs import MISSING, Inputs
 from gpubuild.building.plan import Plan
@@ -26,7 +26,7 @@ def discard_untrusted(plan: Plan, changed: list[str], built: Record, new: Inputs
     added = [name for name in files if old.get(f"file:{name}", MISSING) == MISSING]
     unchanged = [key[5:] for key in old.keys() - changed if key.startswith("file:")]
     if any(key.startswith("context:") for key in changed) or _could_hide(added, unchanged, root):
-        cache.remove(objects)
+        remove(objects)
         return
     edited = [root / name for name in {*files} - {*added} if new[f"file:{name}"] != MISSING]
     oldest_edit = min((file.stat().st_mtime_ns for file in edited), default=None)
@@ -36,10 +36,10 @@ def discard_untrusted(plan: Plan, changed: list[str], built: Record, new: Inputs
     for tool in ("cargo", "cmake", "meson"):
         backdated = oldest_edit is not None and oldest_edit <= _newest_time(objects / tool)
         if backdated or (reconfigure and tool != "cargo"):
-            cache.remove(objects / tool)
+            remove(objects / tool)
     for unit in load_units(objects):
         if not unit.is_current():
-            cache.remove(Path(unit.output))
+            remove(Path(unit.output))
 
 
 def _could_hide(added: list[str], unchanged: list[str], root: Path) -> bool:

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpubuild.base import cache, console
-from gpubuild.base.files import file_digest, list_files
+from gpubuild.base import console
+from gpubuild.base.files import file_digest, remove
+from gpubuild.base.source_tree import list_files
+from gpubuild.base.state import load_state, save_state
 from gpubuild.building.binaries import read_library
 from gpubuild.building.project import Project
 from gpubuild.building.record import Record
@@ -25,7 +27,7 @@ class Outputs:
         self._file = worktree.folder / "outputs.json"
 
     def names(self) -> list[str]:
-        state = cache.load_state(self._file, _FORMAT) or {}
+        state = load_state(self._file, _FORMAT) or {}
         names: list[str] = state.get("made", [])
         if "before" in state:  # The build was killed before it could say what it had made.
             since = self._changed_since(state["before"], self._worktree.root / state["project"])
@@ -39,11 +41,11 @@ class Outputs:
             (root / name).replace(root / f"{name}~")
             console.warn(f"{name}, which the build made, was edited: it is kept as {name}~")
         for name in names:
-            cache.remove(root / name)
-        cache.remove(self._file)
+            remove(root / name)
+        remove(self._file)
 
     def add(self, names: Iterable[str]) -> None:
-        cache.save_state(self._file, _FORMAT, {"made": sorted({*self.names(), *names})})
+        save_state(self._file, _FORMAT, {"made": sorted({*self.names(), *names})})
 
     @contextmanager
     def replacing(self, project: Project) -> Iterator[None]:
@@ -51,7 +53,7 @@ class Outputs:
         self.remove()
         before = self._candidates(project.folder)
         state = {"project": self._worktree.name(project.folder), "before": before}
-        cache.save_state(self._file, _FORMAT, state)
+        save_state(self._file, _FORMAT, state)
         # An unknown backend may keep this folder, and go by times in it.
         scratch = project.folder / "build"
         owns_scratch = project.tool is None and not scratch.exists()
@@ -61,9 +63,9 @@ class Outputs:
             changed = self._changed_since(before, project.folder)
             litter = [self._worktree.root / name for name in changed if name.endswith(".egg-info")]
             for path in [*litter, *([scratch] if owns_scratch else [])]:
-                cache.remove(path)
+                remove(path)
             made = [name for name in changed if name.endswith(".so")]
-            cache.save_state(self._file, _FORMAT, {"made": made})
+            save_state(self._file, _FORMAT, {"made": made})
 
     def _edited(self, names: list[str]) -> Iterator[str]:
         """Those, libraries aside, that no longer hold what any host's last build put there."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpubuild.base import cache
-from gpubuild.base.files import file_digest
+from gpubuild.base.files import file_digest, remove
 from gpubuild.building.inputs import MISSING, NEIGHBOURHOOD, PLACE, UNSETTLED, Inputs, changed_keys
 from gpubuild.building.outputs import Outputs
 from gpubuild.building.plan import Plan
@@ -20,7 +20,10 @@ _TIES = (PLACE, NEIGHBOURHOOD)  # An entry has these only if it needs them.
 
 def restore(plan: Plan) -> Record | None:
     """Put in place the result of any earlier build that had these same inputs."""
-    store, outputs = plan.settings.store, Outputs(plan.worktree)
+    store, outputs = (
+        cache.Store(plan.settings.cache_dir, plan.settings.cache_bytes),
+        Outputs(plan.worktree),
+    )
     leftovers = {*outputs.names(), *_generated_and_unedited(plan)}
     for key in store.keys(
         _prefix(plan, plan.reader.read(plan.standing_keys("sources")), leftovers)
@@ -58,7 +61,9 @@ def keep(plan: Plan, record: Record) -> None:
     prefix = _prefix(plan, {key: record.inputs[key] for key in standing}, product.files)
     own = {f"file:{name}" for name in product.files}
     sources = {key: value for key, value in record.inputs.items() if key not in own}
-    plan.settings.store.add(prefix + cache.digest(sources), fill)
+    cache.Store(plan.settings.cache_dir, plan.settings.cache_bytes).add(
+        prefix + cache.digest(sources), fill
+    )
 
 
 def _prefix(plan: Plan, standing: Inputs, made: Iterable[str]) -> str:
@@ -108,7 +113,7 @@ def _copy_out(plan: Plan, entry: Path, record: Record, product: Product) -> bool
         if file_digest(target) != record.inputs[f"file:{name}"]:
             # By way of a rename, as a running process may have the old library mapped.
             draft = plan.folder / "restoring"
-            cache.remove(draft)
+            remove(draft)
             shutil.copy(file, draft)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(draft, target)

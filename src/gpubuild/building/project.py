@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.files import list_files
 from gpubuild.base.settings import hints
 from gpubuild.base.settings.loading import read_pyproject
+from gpubuild.base.source_tree import list_files
 
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
 _TOOLS = {

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from gpubuild.base import cache
+from gpubuild.base.state import load_state, save_state
 from gpubuild.building.inputs import Inputs, Scope
 
 _FORMAT = 3
@@ -45,10 +45,10 @@ class Record:
     def save(self, file: Path) -> None:
         product = self.product and asdict(self.product)
         state = {"inputs": self.inputs, "scope": self.scope, "product": product}
-        cache.save_state(file, _FORMAT, state)
+        save_state(file, _FORMAT, state)
 
     @classmethod
     def load(cls, file: Path) -> "Record":
-        state = cache.load_state(file, _FORMAT) or {}
+        state = load_state(file, _FORMAT) or {}
         product = state.pop("product", None)
         return cls(**state, product=product and Product(**product))

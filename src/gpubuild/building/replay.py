@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from gpubuild.base import cache
+from gpubuild.base.files import remove
+from gpubuild.base.state import load_state, save_state
 from gpubuild.building import dependencies
 from gpubuild.building.diagnosis.builds import build_failure
 from gpubuild.building.inputs import MISSING, Inputs, changed_keys
@@ -40,16 +41,16 @@ class Recipe:
         return edits <= set(self.compiled_only) and all(now[key] != MISSING for key in edits)
 
     def save(self, objects: Path) -> None:
-        cache.save_state(objects / _FILE, _FORMAT, asdict(self))
+        save_state(objects / _FILE, _FORMAT, asdict(self))
 
     @classmethod
     def load(cls, objects: Path) -> "Recipe | None":
-        state = cache.load_state(objects / _FILE, _FORMAT)
+        state = load_state(objects / _FILE, _FORMAT)
         return None if state is None else cls(**state)
 
     @staticmethod
     def forget(objects: Path) -> None:
-        cache.remove(objects / _FILE)
+        remove(objects / _FILE)
 
 
 def write_recipe(plan: Plan, record: Record, links: list[Link], read_by_others: set[str]) -> None:
@@ -84,13 +85,13 @@ def replay(plan: Plan, recipe: Recipe, built: Record, now: Inputs) -> Record:
     stale, relink = _work_to_do(plan, recipe, set(changed_keys(built.inputs, now)))
     Outputs(plan.worktree).add(recipe.links)
     for library in relink:
-        cache.remove(root / library)
+        remove(root / library)
     folder = plan.objects / "replay"
     started = dependencies.fresh_folder(folder)
     (folder / "build.ninja").write_text(
         _ninja_file(recipe, stale, relink, root, folder), errors="surrogateescape"
     )
-    cache.remove(log)
+    remove(log)
     with Progress(plan).shown() as progress:
         finished = process.logged(
             ["ninja", f"-j{plan.toolchain.jobs}"],

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from gpubuild.base.files import list_files
+from gpubuild.base.source_tree import list_files
 from gpubuild.building.project import Project
 from gpubuild.machine import process
 

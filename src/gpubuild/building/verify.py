@@ -9,7 +9,8 @@ from pathlib import Path
 
 from gpubuild.base import cache, console
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.files import list_files
+from gpubuild.base.source_tree import list_files
+from gpubuild.base.state import load_state, save_state
 from gpubuild.building.binaries import Library, read_library
 from gpubuild.building.plan import Plan
 from gpubuild.building.record import Product, Record
@@ -38,7 +39,7 @@ def verify(plan: Plan, record: Record, product: Product, on_mock: OnMock) -> Non
         plan.toolchain.needs_device_code,
     ]
     state = {"key": cache.digest(subject, sorted(set(plan.real_gpus)))}
-    if cache.load_state(stamp, _FORMAT) == state:
+    if load_state(stamp, _FORMAT) == state:
         return
     if plan.real_gpus:
         from gpubuild.building.device_code import warn_of_missing_code
@@ -47,16 +48,18 @@ def verify(plan: Plan, record: Record, product: Product, on_mock: OnMock) -> Non
     # Loading a module runs its package's Python too. The system's libraries differ by machine.
     python = [f"file:{plan.worktree.name(file)}" for file in _python_files(plan, product)]
     key = f"verified-{cache.digest(subject, plan.reader.read(python), os.uname())}"
-    with plan.settings.store.reading(key) as seen_before:
+    with cache.Store(plan.settings.cache_dir, plan.settings.cache_bytes).reading(
+        key
+    ) as seen_before:
         if not seen_before:
             _check(plan, product, on_mock)
-    plan.settings.store.add(key, lambda _: None)
+    cache.Store(plan.settings.cache_dir, plan.settings.cache_bytes).add(key, lambda _: None)
     names = ", ".join(sorted(product.libraries.values())) or "no native module"
     console.say(
         "verify",
         names + (": the same loaded before" if seen_before else " loaded from this worktree"),
     )
-    cache.save_state(stamp, _FORMAT, state)
+    save_state(stamp, _FORMAT, state)
 
 
 def _python_files(plan: Plan, product: Product) -> list[Path]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpubuild.base import console, github
-from gpubuild.base.errors import GpubuildError
-from gpubuild.base.outcome import Outcome, explained
+from gpubuild.base.errors import GpubuildError, explained
+from gpubuild.base.outcome import Outcome
 from gpubuild.machine.host.matrix import Entry, entries_of
 from gpubuild.machine.worktree import Worktree
 from gpubuild.sessions.workflow import SESSIONS, Invocation

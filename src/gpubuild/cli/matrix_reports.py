@@ -8,12 +8,14 @@ from dataclasses import asdict
 from pathlib import Path
 from xml.etree import ElementTree
 
-from gpubuild.base import cache, console
-from gpubuild.base.files import signature
+from gpubuild.base import console, locks
+from gpubuild.base.files import remove, signature, write_atomically
 from gpubuild.base.outcome import Outcome
+from gpubuild.base.state import load_state, save_state
 from gpubuild.lanes.model import work_folder
 from gpubuild.lanes.reports.folder import clear_reports, junit_copies
 from gpubuild.lanes.text import printable
+from gpubuild.machine import process_table
 from gpubuild.machine.worktree import Worktree
 
 _JUNIT = "junit.xml"
@@ -28,14 +30,14 @@ class MatrixReports:
     def __init__(self, worktree: Worktree, pid: int) -> None:
         """`pid` is the process that was given the command line."""
         self._worktree = worktree
-        self._identity = f"{os.uname().nodename} {pid} {_start_time(pid)}"
+        self._identity = f"{os.uname().nodename} {pid} {process_table.start_time(pid)}"
 
     @contextmanager
     def keeping(self, session: str, entry: str) -> Iterator[list[Outcome]]:
         """Copy what the block writes to reports/ENTRY. The block adds its outcome to the list."""
         # The session lets go of the worktree before its reports have been copied.
         with (
-            cache.locked(self._worktree.folder / "matrix.lock", "another run of the matrix"),
+            locks.locked(self._worktree.folder / "matrix.lock", "another run of the matrix"),
             self._copying(session, entry) as outcomes,
         ):
             yield outcomes
@@ -49,7 +51,7 @@ class MatrixReports:
             with worktree.locked():
                 for stale in (worktree.reports, folder):
                     clear_reports(stale)
-                    cache.remove(work_folder(stale))
+                    remove(work_folder(stale))
         outcomes = [Outcome(1, error="the session was cut short")]
         try:
             yield outcomes
@@ -72,8 +74,8 @@ class MatrixReports:
         if len(outcomes) > 1:  # The last entry's reports must not speak for the others.
             clear_reports(reports)
             junit = _merged_junit(reports, outcomes)
-            cache.write_atomically(reports / _JUNIT, junit)
-            cache.write_atomically(reports / "summary.md", _summary(outcomes))
+            write_atomically(reports / _JUNIT, junit)
+            write_atomically(reports / "summary.md", _summary(outcomes))
             for copy in {path for name in outcomes for path in junit_copies(reports / name)}:
                 if copy.is_file() and not copy.is_relative_to("/dev"):
                     copy.write_text(junit, encoding="utf-8")
@@ -81,16 +83,11 @@ class MatrixReports:
     def _all_outcomes(self, entry: str, outcome: Outcome) -> dict[str, Outcome]:
         """Adds this one to those of the command line's earlier entries."""
         file = self._worktree.folder / "matrix.json"
-        commands = cache.load_state(file, _FORMAT) or {}
+        commands = load_state(file, _FORMAT) or {}
         saved = commands.pop(self._identity, {}) | {entry: asdict(outcome)}
         others = dict(list(commands.items())[-_COMMANDS_KEPT:])
-        cache.save_state(file, _FORMAT, others | {self._identity: saved})
+        save_state(file, _FORMAT, others | {self._identity: saved})
         return {name: Outcome(**fields) for name, fields in saved.items()}
-
-
-def _start_time(pid: int) -> int:
-    """A pid is used again."""
-    return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19])
 
 
 def _merged_junit(reports: Path, outcomes: Mapping[str, Outcome]) -> str:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from gpubuild.base import cache, console
+from gpubuild.base import console
+from gpubuild.base.files import remove
 from gpubuild.guest.protocol import events
 from gpubuild.guest.protocol.orders import Orders
 from gpubuild.guest.sharing.history import file_of
@@ -58,7 +59,7 @@ class JobRunner:
             last = self._run_pass(orders)
             if outgrown := last.all_of(events.Outgrown):
                 self._passes.pop()
-                cache.remove(self._folder(len(self._passes)))
+                remove(self._folder(len(self._passes)))
                 orders = replace(orders, worth=outgrown[0].workers)
                 continue
             record = LaneRecord(orders.lane, orders.gpus, ())

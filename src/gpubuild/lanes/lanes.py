@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from gpubuild.base import cache, console, github
+from gpubuild.base import console, github
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import remove, write_atomically
 from gpubuild.guest.protocol.lanes import ALONE, CHECKS, SCRIPTS, SUITE, lane_with_gpus
 from gpubuild.guest.sharing.claims import Claims
 from gpubuild.guest.sharing.history import file_of
@@ -27,7 +28,7 @@ _GPUS_MARKER = re.compile(rb"\bmark\.gpus\(\s*(?:\w+\s*=\s*)?(\d+)")
 
 def run_tests(run: TestRun, machine: Machine, mock: Callable[[], Machine] | None) -> Verdict:
     """Run the lanes and write the reports, even on Ctrl-C. `mock` is called only if needed."""
-    cache.remove(work_folder(run.reports))
+    remove(work_folder(run.reports))
     lanes = Lanes(run, machine, mock)
 
     def concluded() -> Verdict:
@@ -73,7 +74,7 @@ class Lanes:
         from gpubuild.lanes.services import running_services
 
         run, machine = self._run, self._machine
-        cache.write_atomically(placement.launch_log(run), "")
+        write_atomically(placement.launch_log(run), "")
         environ = placement.environ_with_every_gpu(run, machine)
         logs = run.work / f"{run.prefix}services"
         with running_services(run.settings, environ=environ, logs=logs) as up:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gpubuild.base import cache
+from gpubuild.base.files import write_atomically
 from gpubuild.guest.protocol import events
 from gpubuild.lanes.passes import Pass
 from gpubuild.lanes.records import FAILING
@@ -19,4 +19,4 @@ def complete_last_failed(passes: Sequence[Pass]) -> None:
             file = Path(folders[0], "v", "cache", "lastfailed")
             with suppress(OSError, ValueError):  # pytest does without its cache too.
                 known = json.loads(file.read_bytes()) if file.exists() else {}
-                cache.write_atomically(file, json.dumps(dict(known) | dict.fromkeys(failed, True)))
+                write_atomically(file, json.dumps(dict(known) | dict.fromkeys(failed, True)))

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from gpubuild.base import cache
+from gpubuild.base.files import write_atomically
 from gpubuild.guest.protocol import events
 from gpubuild.guest.protocol.events import Event
 from gpubuild.lanes.records import Result
@@ -67,7 +67,7 @@ class Pass:
 
 def note(folder: Path, **fields: object) -> None:
     """Set fields of the pass in `folder`."""
-    cache.write_atomically(folder / _NOTES, json.dumps(_notes(folder) | fields))
+    write_atomically(folder / _NOTES, json.dumps(_notes(folder) | fields))
 
 
 def read_passes(folders: Iterable[Path]) -> Iterator[Pass]:

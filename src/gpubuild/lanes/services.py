@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from gpubuild.base import cache, console
+from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import remove
 from gpubuild.base.settings.loading import extending
 from gpubuild.base.settings.model import Settings
 from gpubuild.base.settings.services import Service
@@ -99,7 +100,7 @@ def running_services(
             # Python holds back what it prints to a file, which would hide it from the log.
             env = {"PYTHONUNBUFFERED": "1", **environ, **extending(service.env, environ)}
             log = logs / f"{service.name}.log"
-            cache.remove(log)
+            remove(log)
             readiness = Readiness(service, env, cwd, log)
             readiness.require_not_ready_yet()
             try:

@@ -11,7 +11,7 @@ from gpubuild.base import console
 from gpubuild.guest.protocol import events
 from gpubuild.lanes.tail import Tail
 from gpubuild.lanes.text import printable
-from gpubuild.machine import process, reaper
+from gpubuild.machine import process, process_table, reaper
 
 # Importing torch can take longer than a strict limit for tests allows.
 LEAST_PATIENCE_SECONDS = 60.0
@@ -99,7 +99,11 @@ class Watchdog:
         """Stop the tests that are overdue. False if the pass as a whole is stuck."""
         now = self._read()
         for one in self._alive():
-            if one.began and one.began.worker != events.MAIN and not reaper.is_alive(one.began.pid):
+            if (
+                one.began
+                and one.began.worker != events.MAIN
+                and not process_table.is_alive(one.began.pid)
+            ):
                 one.end()
             elif self._is_overdue(one, now):
                 one.dump_stacks()

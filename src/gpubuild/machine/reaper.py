@@ -2,20 +2,27 @@
 
 Each command has a session of its own. A process group would not do, as ninja gives each compiler
 one. Where even a daemon must end, the command also has a mark: a variable of a unique name, which
-its descendants inherit. Run as a script, this file ends the sessions and marks that it was told of
-once its stdin closes, and then runs the commands that it was left.
+its descendants inherit. A process of its own runs `serve`: once its stdin closes, it ends the
+sessions and marks that it was told of, and then runs the commands that it was left.
 """
 
+import importlib.util
 import os
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
+
+from gpubuild.machine import process_table
 
 _DYING_SECONDS = 10  # A process that holds much GPU memory is slow to go.
 _COMMAND = "$"
+# psutil is loaded at the start: by the end, the env that holds it may have been removed.
+_SERVE = f"import sys; sys.path += sys.argv[1:]; import psutil, {__name__}; {__name__}.serve()"
 
 
 def watch(session: int) -> None:
@@ -29,7 +36,7 @@ def end(session: int) -> None:
 
 
 def watch_family(pid: int, mark: str) -> None:
-    """If this process dies before `forget_family`, the script does what `end_family` would."""
+    """If this process dies before `forget_family`, the reaper does what `end_family` would."""
     _tell(f"+{mark} {pid}")
 
 
@@ -38,7 +45,7 @@ def forget_family(pid: int, mark: str) -> None:
 
 
 def leave_command(command: Sequence[str]) -> None:
-    """If this process dies before `forget_command`, the script runs this, as to end a container."""
+    """If this process dies before `forget_command`, the reaper runs this, as to end a container."""
     _tell(f"+{_as_entry(command)}")
 
 
@@ -72,17 +79,10 @@ def terminate(pid: int, grace_seconds: float) -> None:
 
 def _kill_all_in(sessions: set[int]) -> None:
     killed: set[int] = set()
-    while sessions:
-        before = len(killed)
-        for pid in _all_pids() - killed:
-            try:
-                if os.getsid(pid) in sessions:
-                    os.kill(pid, signal.SIGKILL)
-                    killed.add(pid)
-            except OSError:
-                continue
-        if len(killed) == before:
-            return
+    while found := {pid for pid in process_table.pids() - killed if _session_of(pid) in sessions}:
+        killed |= found
+        if not _send(signal.SIGKILL, found):
+            return  # Another user's processes, which could go on forking for ever.
 
 
 def _kill_family(heads: set[int], marks: Collection[str]) -> set[int]:
@@ -101,37 +101,31 @@ def _kill_family(heads: set[int], marks: Collection[str]) -> set[int]:
 def _family(heads: set[int], marks: Collection[str]) -> set[int]:
     if not heads and not marks:
         return set()
-    entries = [os.fsencode(f"\0{mark}=") for mark in marks]
     children: dict[int, list[int]] = {}
     found = []
-    for pid in _all_pids() - {os.getpid()}:
-        if status := _status(pid):
-            _, parent, _, session = status[:4]
-            children.setdefault(int(parent), []).append(pid)
-            if pid in heads or int(session) in heads or _has_any(pid, entries):
+    for pid, parent, is_marked in process_table.entries(marks):
+        if pid != os.getpid():
+            children.setdefault(parent, []).append(pid)
+            if is_marked or pid in heads or _session_of(pid) in heads:
                 found.append(pid)
     for pid in found:
         found.extend(children.pop(pid, ()))
     return set(found)
 
 
-def _has_any(pid: int, entries: list[bytes]) -> bool:
-    environ = b"\0" + _read(pid, "environ") if entries else b""
-    return any(entry in environ for entry in entries)
+def _session_of(pid: int) -> int | None:
+    try:
+        return os.getsid(pid)
+    except OSError:
+        return None
 
 
 def _wait_for(pids: set[int], seconds: float) -> set[int]:
     """Returns those that are still there after `seconds`."""
     deadline = time.monotonic() + seconds
-    while (pids := set(filter(is_alive, pids))) and time.monotonic() < deadline:
+    while (pids := set(filter(process_table.is_alive, pids))) and time.monotonic() < deadline:
         time.sleep(0.005)
     return pids
-
-
-def is_alive(pid: int) -> bool:
-    status = _status(pid)
-    # A process shows as a zombie once its first thread has gone, while others still hold its files.
-    return bool(status) and (status[0] not in b"ZX" or int(status[17]) > 1)
 
 
 def _send(number: int, pids: Iterable[int]) -> bool:
@@ -145,48 +139,31 @@ def _send(number: int, pids: Iterable[int]) -> bool:
     return allowed
 
 
-def _all_pids() -> set[int]:
-    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
-
-
-def _status(pid: int) -> list[bytes]:
-    """The fields of /proc/PID/stat from the state on, or none if the process has gone."""
-    return _read(pid, "stat").rpartition(b")")[2].split()
-
-
-def _read(pid: int, name: str) -> bytes:
-    try:
-        with open(f"/proc/{pid}/{name}", "rb") as file:
-            return file.read()
-    except OSError:
-        return b""
-
-
 def _tell(line: str) -> None:
     try:
-        os.write(_pipe_to_script(), f"{line}\n".encode())
-    except BrokenPipeError:  # Someone has killed the script.
-        _pipe_to_script.cache_clear()
+        os.write(_pipe_to_reaper(), f"{line}\n".encode())
+    except BrokenPipeError:  # Someone has killed the reaper.
+        _pipe_to_reaper.cache_clear()
 
 
 @cache
-def _pipe_to_script() -> int:
-    import subprocess
-
+def _pipe_to_reaper() -> int:
+    specs = filter(None, map(importlib.util.find_spec, ("gpubuild", "psutil")))
+    folders = [Path(str(spec.origin)).parents[1] for spec in specs]
     reading, writing = os.pipe()
-    script = subprocess.Popen(
-        [sys.executable, "-I", "-S", __file__],
+    reaper = subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", _SERVE, *folders],
         stdin=reading,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    script.returncode = 0  # It is meant to outlive this process, so Popen need not warn of that.
+    reaper.returncode = 0  # It is meant to outlive this process, so Popen need not warn of that.
     os.close(reading)
     return writing
 
 
-def _main() -> None:
+def serve() -> None:
     """A line names a session, a mark and the pid of its command, or a command to run."""
     watched: set[str] = set()
     for line in sys.stdin:
@@ -202,7 +179,3 @@ def _main() -> None:
         words = bytes.fromhex(entry.removeprefix(_COMMAND)).split(b"\0")
         with suppress(OSError):
             os.posix_spawnp(words[0], words, os.environ)
-
-
-if __name__ == "__main__":
-    _main()

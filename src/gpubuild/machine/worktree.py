@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpubuild.base import cache
+from gpubuild.base import cache, locks
+from gpubuild.base.files import remove, write_atomically
 from gpubuild.machine.host.model import Host
 
 FOLDER_NAME = ".gpubuild"
@@ -38,15 +39,15 @@ class Worktree:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with cache.locked(self.folder / "lock", "another gpubuild run in this worktree"):
+        with locks.locked(self.folder / "lock", "another gpubuild run in this worktree"):
             ignore = self.folder / ".gitignore"
             if not ignore.exists():
-                cache.write_atomically(ignore, "*\n")
+                write_atomically(ignore, "*\n")
             yield
 
     def point_at(self, env: Path) -> None:
         """Make .gpubuild/env the env that was used last."""
         link, target = self.folder / "env", env.relative_to(self.folder)
         if not link.is_symlink() or link.readlink() != target:
-            cache.remove(link)
+            remove(link)
             link.symlink_to(target)

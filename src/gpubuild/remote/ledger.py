@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gpubuild.base import cache, console
+from gpubuild.base import console, locks
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.state import load_state, save_state
 
 Details = dict[str, str]
 Ender = Callable[[Details, Mapping[str, str]], None]
@@ -39,8 +40,8 @@ def recorded(
     file = _folder(cache_dir) / f"{os.urandom(8).hex()}.json"
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.with_suffix(".lock").open("a") as lock:
-        cache.try_lock(lock.fileno())
-        cache.save_state(file, _FORMAT, {"kind": kind, "details": details})
+        locks.try_lock(lock.fileno())
+        save_state(file, _FORMAT, {"kind": kind, "details": details})
         try:
             yield
         finally:
@@ -55,7 +56,7 @@ def sweep(cache_dir: Path, enders: Mapping[str, Ender], environ: Mapping[str, st
     """End what this user's killed runs on this machine left."""
     for file in _folder(cache_dir).glob("*.json"):
         with suppress(OSError), file.with_suffix(".lock").open("r+") as lock:
-            state = cache.load_state(file, _FORMAT) if cache.try_lock(lock.fileno()) else None
+            state = load_state(file, _FORMAT) if locks.try_lock(lock.fileno()) else None
             if state and state["kind"] in enders:
                 details = state["details"]
                 console.say("clean", f"ending {details['name']}, which a killed run left")

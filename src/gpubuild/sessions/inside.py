@@ -5,9 +5,9 @@ import os
 import sys
 from pathlib import Path
 
-from gpubuild.base import cache
-from gpubuild.base.errors import GpubuildError
-from gpubuild.base.outcome import INTERRUPTED, Outcome, explained
+from gpubuild.base.errors import GpubuildError, explained
+from gpubuild.base.files import write_atomically
+from gpubuild.base.outcome import INTERRUPTED, Outcome
 from gpubuild.sessions.workflow import SESSIONS, Invocation
 
 
@@ -22,7 +22,7 @@ def _perform(answer: str, root: str, cwd: str, called_from: str, *words: str) ->
         said = error
     except OSError as error:
         said = explained(error)
-    cache.write_atomically(Path(answer), json.dumps(vars(said)))
+    write_atomically(Path(answer), json.dumps(vars(said)))
     return said.status if isinstance(said, Outcome) else 1
 
 

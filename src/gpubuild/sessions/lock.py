@@ -6,8 +6,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gpubuild.base import cache, console
+from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import remove, write_atomically
 from gpubuild.base.settings.loading import read_pyproject
 from gpubuild.machine import process
 from gpubuild.machine.locking.comparing import describe_changes, hidden_on_host, host_pins
@@ -65,7 +66,7 @@ def _all_or_none(locks: Sequence[Path]) -> Iterator[None]:
             if content is None:
                 lock.unlink(missing_ok=True)
             elif lock.read_bytes() != content:
-                cache.write_atomically(lock, content.decode(errors="surrogateescape"))
+                write_atomically(lock, content.decode(errors="surrogateescape"))
         raise
 
 
@@ -84,7 +85,7 @@ class _Locker:
         self._foreign = [s for s in old if old[s] and not is_lock(s.with_suffix(".txt"))]
         host, log = here.host, here.worktree.log("lock")
         console.say("host", f"Python {host.python_version}, torch {host.torch.version}")
-        cache.remove(log)
+        remove(log)
         self._resolver = Resolver(
             host, self._name, folder, here.settings.cache_dir, here.environ, log
         )
@@ -158,7 +159,7 @@ class _Locker:
         header, self._new[source] = compose(source, inputs, resolved, provided, self._here.host)
         lock, text = source.with_suffix(".txt").resolve(), lock_text(header, self._new[source])
         if not lock.exists() or lock.read_bytes().replace(b"\r\n", b"\n") != text.encode():
-            cache.write_atomically(lock, text)
+            write_atomically(lock, text)
 
     def _resolve(self, sources: list[Path], asked: Requirements, *, hashed: bool) -> list[Wanted]:
         what = " and ".join(map(self._here.worktree.name, sources))

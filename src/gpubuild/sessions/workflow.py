@@ -10,9 +10,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpubuild.base import cache, console
-from gpubuild.base.errors import GpubuildError
-from gpubuild.base.outcome import Outcome, explained
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError, explained
+from gpubuild.base.files import remove
+from gpubuild.base.outcome import Outcome
 from gpubuild.base.settings.model import Settings
 from gpubuild.machine import process
 from gpubuild.remote.leftovers import end_leftovers
@@ -144,7 +145,7 @@ class Invocation:
 
         with self._here.worktree.locked():
             Outputs(self._here.worktree).remove()
-            cache.remove(self._here.worktree.folder)
+            remove(self._here.worktree.folder)
         console.say("clean", f"removed the built libraries and {self._here.worktree.folder}")
         return Outcome()
 

@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from gpubuild.base import bounded, console
+from gpubuild.base import console, input_files
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings import hints, values
 from gpubuild.base.settings.model import Settings
@@ -90,9 +90,11 @@ def read_pyproject(folder: Path) -> dict[str, Any]:
     file = folder / "pyproject.toml"
     if not os.path.lexists(file):
         return {}
-    text = re.sub(r"\r\n?", "\n", bounded.read_text(file, "the file", bounded.MAX_TOML_BYTES))
+    text = re.sub(
+        r"\r\n?", "\n", input_files.read_text(file, "the file", input_files.MAX_TOML_BYTES)
+    )
     try:
-        return bounded.parse_toml(text)
+        return input_files.parse_toml(text)
     except ValueError as error:
         raise GpubuildError(
             f"cannot read the file {file}: {error}", fix=hints.for_toml(text, error)

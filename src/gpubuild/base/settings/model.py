@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from gpubuild.base.settings import values
 from gpubuild.base.settings.services import Service, read_services
 from gpubuild.base.settings.values import setting
-
-if TYPE_CHECKING:
-    from gpubuild.base.store import Store
 
 
 @dataclass(frozen=True)
@@ -386,9 +383,3 @@ class Settings:
         default=8 * 2**30,
         metadata=setting("container.shm-size", values.read_size, "The size of `/dev/shm`."),
     )
-
-    @property
-    def store(self) -> "Store":
-        from gpubuild.base.store import Store  # It needs fcntl, and Windows must get a clear error.
-
-        return Store(self.cache_dir, self.cache_bytes)

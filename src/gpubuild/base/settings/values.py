@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from gpubuild.base import bounded, console
+from gpubuild.base import console, input_files
 
 MAX_CHARACTERS = 1 << 16
 MAX_NUMBER = 2**31 - 1  # What C, and so the mock, make and Slurm, can count to.
@@ -235,8 +235,8 @@ def _variables(value: object, base: Path) -> dict[str, str]:
 
 def toml_value(text: str) -> object:
     try:
-        return bounded.parse_toml(f"value = {text}")["value"]
-    except bounded.PastLimit as error:
+        return input_files.parse_toml(f"value = {text}")["value"]
+    except input_files.PastLimit as error:
         raise BadPart(f"cannot be read: {error}", "make it plainer") from None
     except ValueError:
         raise ValueError("valid TOML (with its strings in quotes)") from None

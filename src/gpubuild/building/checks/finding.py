@@ -6,8 +6,7 @@ from enum import Enum, auto
 from typing import ParamSpec, TypeVar
 
 from gpubuild.base import console
-from gpubuild.base.errors import GpubuildError
-from gpubuild.base.outcome import explained
+from gpubuild.base.errors import GpubuildError, explained
 from gpubuild.machine.process import CommandTimeout
 
 _Arguments = ParamSpec("_Arguments")

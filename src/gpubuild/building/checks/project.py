@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from gpubuild.base.files import HEADER_SUFFIXES
+from gpubuild.base.source_tree import HEADER_SUFFIXES
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.search_paths import holds
 from gpubuild.building.checks.subject import Subject

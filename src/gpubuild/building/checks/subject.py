@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from gpubuild.base.files import HEADER_SUFFIXES
 from gpubuild.base.settings.model import Settings
+from gpubuild.base.source_tree import HEADER_SUFFIXES
 from gpubuild.building.archs import ArchList
 from gpubuild.building.build_files import lines_in, own_build_files, text_of
 from gpubuild.building.checks.branches import is_reached

@@ -7,7 +7,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from gpubuild.base import cache, files
+from gpubuild.base import files
+from gpubuild.base.files import remove, write_atomically
 from gpubuild.building.compiler import caches, depfiles, gencodes, messages
 from gpubuild.guest.compiles import units
 from gpubuild.guest.compiles.job import Job, parse_job
@@ -25,7 +26,7 @@ _START = (
 
 def write_launcher(folder: Path) -> None:
     python = shlex.join([sys.executable, "-I", "-S", "-c", _START, str(Path(__file__).parents[3])])
-    cache.write_atomically(folder / LAUNCHER, f'#!/bin/sh\nexec {python} "$@"\n')
+    write_atomically(folder / LAUNCHER, f'#!/bin/sh\nexec {python} "$@"\n')
     (folder / LAUNCHER).chmod(0o755)
 
 
@@ -46,8 +47,8 @@ def main(command: list[str]) -> int:
     record = units.record_of(objects, output)
     unit = units.load_unit(record)
     if not (unit and (unit.command, unit.variables) == (asked, variables) and unit.is_current()):
-        cache.remove(record)
-        cache.remove(Path(output))
+        remove(record)
+        remove(Path(output))
         status, unit = _compile(job, options, output, asked, variables)
         if unit is None:
             return status if status >= 0 else 128 - status

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gpubuild.base import cache
+from gpubuild.base.files import remove
 
 _STDERR = 2
 _READ_BYTES = 1 << 20
@@ -41,7 +41,7 @@ def close_own(objects: Path, *, failed: bool) -> None:
 
 
 def forget_all(objects: Path) -> None:
-    cache.remove(_folder(objects))
+    remove(_folder(objects))
 
 
 def read_all(objects: Path, *, only_running: bool = False) -> Iterator[tuple[str, str]]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gpubuild.base import cache
+from gpubuild.base.state import load_state, save_state
 from gpubuild.building.compiler import gcc, steps
 from gpubuild.building.compiler.nvcc_plan import Plan
 from gpubuild.building.compiler.steps import InDoubt
@@ -29,14 +30,14 @@ def compile_host(plan: Plan, record: Path, compilers: str) -> tuple[process.Fini
     _steady_stubs(Path(source).with_suffix(".stub.c"))
     key = cache.digest(compilers, gcc.identity(command, plan.cwd, plan.env), _unit_digest(plan))
     assembly = plan.folder / "host.s"
-    kept = cache.load_state(record, _FORMAT) or {}
+    kept = load_state(record, _FORMAT) or {}
     reused = kept.get("key") == key
     if not reused:
         compiled = steps.require([*command, "-S", source, "-o", assembly], plan.cwd, plan.env)
         text = os.fsdecode(assembly.read_bytes())
         kept = {"key": key, "assembly": text, "warnings": compiled.stderr}
         with suppress(OSError):
-            cache.save_state(record, _FORMAT, kept)
+            save_state(record, _FORMAT, kept)
     if kept["assembly"].count(_PLACEHOLDER) != 1:
         raise InDoubt("the host's assembly has no place for the fatbin")
     assembly.write_bytes(os.fsencode(kept["assembly"].replace(_PLACEHOLDER, fatbin)))

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from gpubuild.base import cache
+from gpubuild.base.state import load_state, save_state
 from gpubuild.building.compiler import depfiles, steps
 from gpubuild.building.compiler.nvcc_host import compile_host
 from gpubuild.building.compiler.nvcc_plan import Plan, plan_stages, value_of
@@ -94,7 +95,7 @@ class _Stages:
         """
         plan = self._plan
         id_file, guess_file = Path(value_of(plan.cudafe, _ID_FILE)), plan.folder / "last.module_id"
-        guess = (cache.load_state(id_record, _FORMAT) or {}).get("id", "")
+        guess = (load_state(id_record, _FORMAT) or {}).get("id", "")
         guess_file.write_text(guess)
 
         def guessing(stage: list[str]) -> list[str]:
@@ -121,7 +122,7 @@ class _Stages:
         self._accept([first])
         if module_id != guess or not early:
             with suppress(OSError):
-                cache.save_state(id_record, _FORMAT, {"id": module_id})
+                save_state(id_record, _FORMAT, {"id": module_id})
             others = self._together([partial(self._run, cicc) for cicc in plan.cicc])
         self._accept(others)
 

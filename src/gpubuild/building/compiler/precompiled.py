@@ -8,10 +8,11 @@ from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from gpubuild.base import cache, files
+from gpubuild.base import cache, files, locks
+from gpubuild.base.state import load_state, save_state
 from gpubuild.building.compiler import depfiles, gcc, precompiled_prefix, steps
 from gpubuild.building.compiler.precompiled_prefix import Resolved
-from gpubuild.building.compiler.slots import Slots, unless_taken
+from gpubuild.building.compiler.slots import Slots
 from gpubuild.building.compiler.steps import InDoubt
 from gpubuild.guest.compiles import units
 from gpubuild.guest.compiles.job import Job
@@ -65,9 +66,9 @@ def compile_with_header(job: Job, options: Options, slots: Slots) -> tuple[int, 
     variables = units.compiler_variables(os.environ)
     family = f"pch-{cache.digest(_FORMAT, options.compilers, command, variables, prefix)}"
     record = Path(options.objects, "precompiled", f"{family}.json")
-    history = _History(**cache.load_state(record, _FORMAT) or {})
+    history = _History(**load_state(record, _FORMAT) or {})
     history.compiles += 1
-    cache.save_state(record, _FORMAT, asdict(history))
+    save_state(record, _FORMAT, asdict(history))
     early = _EarlyHeader(options)
     if not (options.editing or early.is_open or options.store.keys(family)):
         raise InDoubt("there is none to use, and a first build should not wait for one")
@@ -80,7 +81,7 @@ def compile_with_header(job: Job, options: Options, slots: Slots) -> tuple[int, 
             return header.compile(history, early, slots, record.with_suffix(".lock"))
         finally:
             with suppress(OSError):
-                cache.save_state(record, _FORMAT, asdict(history))
+                save_state(record, _FORMAT, asdict(history))
 
 
 def _shared_command(job: Job) -> list[str]:
@@ -109,7 +110,7 @@ class _Header:
         due = editing and history.compiles >= _PAYS_FROM_COMPILE
         if history.hopeless or self._resolved.size < HEAVY_BYTES or not (due or early.claim()):
             raise InDoubt("a header would not pay")
-        with unless_taken(making_lock) as alone:
+        with locks.unless_taken(making_lock) as alone:
             if not alone:
                 raise InDoubt("another launcher is making it")
             # In a first build a spare slot is of more use to nvcc.

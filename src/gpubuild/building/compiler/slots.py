@@ -1,6 +1,5 @@
 """The build's job slots, through which launchers tell whether a core and its memory are free."""
 
-import fcntl
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TypeVar
+
+from gpubuild.base import locks
 
 _Result = TypeVar("_Result")
 _POLL_SECONDS = 0.05
@@ -36,7 +37,7 @@ class Slots:
     def spare(self) -> Iterator[bool]:
         """Hold a slot if one is free now."""
         for number in range(self._count):
-            with unless_taken(self._folder / str(number)) as held:
+            with locks.unless_taken(self._folder / str(number)) as held:
                 if held:
                     yield True
                     return
@@ -79,16 +80,3 @@ class Slots:
         for other in others:
             other.result()
         return [results[index] for index in range(len(tasks))]
-
-
-@contextmanager
-def unless_taken(lock: Path) -> Iterator[bool]:
-    """Whether this block holds the lock. It never waits."""
-    with lock.open("ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            held = False
-        else:
-            held = True
-        yield held

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gpubuild.base.files import list_files
+from gpubuild.base.source_tree import list_files
 from gpubuild.building.binaries import Linkage
 from gpubuild.building.diagnosis.model import FailedLoad
 from gpubuild.building.plan import Plan

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gpubuild.base.files import list_files
+from gpubuild.base.source_tree import list_files
 from gpubuild.building.diagnosis import compiler_errors
 from gpubuild.machine.worktree import FOLDER_NAME
 

@@ -15,7 +15,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from gpubuild.base import cache
-from gpubuild.base.files import file_digest
+from gpubuild.base.files import file_digest, remove, write_atomically
 from gpubuild.guest.backend.observer import Observer
 from gpubuild.guest.backend.protocol import Observed
 from gpubuild.guest.compiles.options import LAUNCHER
@@ -44,7 +44,7 @@ class CMakeFolders:
 
     def _clear_unless_trusted(self, folder: Path, command: Sequence[str], cwd: str) -> None:
         if not self._token.exists():
-            cache.write_atomically(self._token, uuid.uuid4().hex)
+            write_atomically(self._token, uuid.uuid4().hex)
         token, mark = self._token.read_text(), folder / _MARK
         configures = "--build" not in command
         # CMake would keep an option that is no longer given, or that was set by hand since.
@@ -52,7 +52,7 @@ class CMakeFolders:
         marked = mark.read_text().split() if mark.is_file() else []
         untouched = marked[:1] == [token] and marked[2:] in ([], [file_digest(folder / _CACHE)])
         if untouched and (marked[1:2] == [options] or not configures):
-            cache.write_atomically(mark, " ".join(marked[:2]))
+            write_atomically(mark, " ".join(marked[:2]))
             return
         if (folder / _CACHE).exists():
             # Only what is surely CMake's goes, as the folder may hold the sources too.
@@ -63,9 +63,9 @@ class CMakeFolders:
                 file.with_name("CMakeFiles") for file in folder.rglob("cmake_install.cmake")
             ]
             for path in [folder / _CACHE, folder / "CMakeFiles", *generated] if configures else ():
-                cache.remove(path)
+                remove(path)
         if configures:
-            cache.write_atomically(mark, f"{token} {options}")
+            write_atomically(mark, f"{token} {options}")
 
     def _leave(self, folder: Path) -> None:
         with self._observer.looking_away(), suppress(OSError):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from gpubuild.base.files import NATIVE_SUFFIXES
+from gpubuild.base.source_tree import NATIVE_SUFFIXES
 
 # Their inputs are known from depfiles or from their arguments, or they read no sources.
 _UNDERSTOOD = re.compile(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from gpubuild.base import cache
+from gpubuild.base.files import write_atomically
 
 PROGRESS_PREFIX = "gpubuild: "
 
@@ -68,7 +69,7 @@ class Observed:
 
     def save(self, folder: Path) -> None:
         name = f"{time.monotonic_ns():020}-{os.getpid()}.json"
-        cache.write_atomically(folder / name, json.dumps(asdict(self)))
+        write_atomically(folder / name, json.dumps(asdict(self)))
 
     @classmethod
     def load(cls, folder: Path) -> "Observed":

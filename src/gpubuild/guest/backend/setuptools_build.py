@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gpubuild.base import cache
+from gpubuild.base.files import remove
 from gpubuild.guest.backend import ahead, commands
 from gpubuild.guest.backend.cmake_folders import CMakeFolders
 from gpubuild.guest.backend.observer import Observer
@@ -98,7 +99,7 @@ def _object_folder(extension: str, instructions: Instructions) -> Path:
     folder = Path(instructions.objects, "setuptools", extension)
     stamp = folder / f"variables-{key}"
     if not stamp.exists():
-        cache.remove(folder)
+        remove(folder)
         folder.mkdir(parents=True)
         stamp.touch()
     return folder

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from gpubuild.base.store import Store
+from gpubuild.base.cache import Store
 
 VARIABLE = "_GPUBUILD_COMPILE"
 LAUNCHER = "gpubuild-compile"

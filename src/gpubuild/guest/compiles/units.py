@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from gpubuild.base import cache, files
+from gpubuild.base.state import load_state, save_state
 
 _FORMAT = 1
 
@@ -45,7 +46,7 @@ class Unit:
         )
 
     def save(self, objects: Path) -> None:
-        cache.save_state(record_of(objects, self.output), _FORMAT, asdict(self))
+        save_state(record_of(objects, self.output), _FORMAT, asdict(self))
 
 
 def compiler_variables(environ: Mapping[str, str]) -> dict[str, str]:
@@ -68,7 +69,7 @@ def record_of(objects: Path, output: str) -> Path:
 
 
 def load_unit(record: Path) -> Unit | None:
-    state = cache.load_state(record, _FORMAT)
+    state = load_state(record, _FORMAT)
     return None if state is None else Unit(**state)
 
 

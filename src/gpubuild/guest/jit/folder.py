@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpubuild.base import cache, files
+from gpubuild.base.files import remove
+from gpubuild.base.state import load_state, save_state
 
 _FORMAT = 1
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
@@ -64,14 +66,14 @@ class JitFolder:
 
     def prepare(self) -> None:
         """Remove each output that is not known to be right, so that ninja makes it again."""
-        recorded = cache.load_state(self._record_file, _FORMAT) or {}
+        recorded = load_state(self._record_file, _FORMAT) or {}
         for output in self._outputs():
             signature, fields = recorded.get("outputs", {}).get(output, ("", None))
             inputs = fields and Inputs(**fields)
             if signature == self._signature(output) and inputs.are_unchanged(self._environ):
                 self._kept[output] = (signature, inputs)
             else:
-                cache.remove(self._folder / output)
+                remove(self._folder / output)
         self._ninja_file.write_text(self._safer_rules(), errors="surrogateescape")
         self._started_ns = self._ninja_file.stat().st_ctime_ns
 
@@ -89,7 +91,7 @@ class JitFolder:
                 outputs[output] = (signature, self._describe(read[output]))
         if remade:
             state = {name: (sig, vars(inputs)) for name, (sig, inputs) in outputs.items()}
-            cache.save_state(self._record_file, _FORMAT, {"outputs": state})
+            save_state(self._record_file, _FORMAT, {"outputs": state})
         return self._merged([inputs for _, inputs in outputs.values()])
 
     def _safer_rules(self) -> str:

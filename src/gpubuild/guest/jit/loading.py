@@ -4,7 +4,6 @@ This runs in the worktree's env, so it can import only the standard library.
 """
 
 import contextlib
-import fcntl
 import functools
 import glob
 import inspect
@@ -16,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from gpubuild.base import console
+from gpubuild.base import console, locks
 from gpubuild.guest.jit.folder import Inputs, JitFolder
 
 _LOCK_FILE = "gpubuild.lock"
@@ -91,19 +90,13 @@ class _Jit:
         if folder in held:
             yield folder
             return
-        folder.mkdir(parents=True, exist_ok=True)
-        with open(folder / _LOCK_FILE, "a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                console.say("wait", f"for another build in {folder}")
-                fcntl.flock(lock, fcntl.LOCK_EX)
-            held[folder] = lock.fileno()
+        with locks.locked(folder / _LOCK_FILE, f"another build in {folder}") as descriptor:
+            held[folder] = descriptor
             try:
                 yield folder
             finally:
                 del held[folder]
-                fcntl.flock(lock, fcntl.LOCK_UN)  # A compiler cache's server may have it open.
+                locks.unlock(descriptor)  # A compiler cache's server may have it open.
 
 
 class _Subprocess:

@@ -1,5 +1,6 @@
 """Gives each worker compiler caches and a port of its own. It works on Windows too."""
 
+import importlib.util
 import itertools
 import os
 import random
@@ -13,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from gpubuild.base import console
+from gpubuild.base import console, locks
 from gpubuild.base.errors import GpubuildError
 
 EPHEMERAL_RANGE_FILE = Path("/proc/sys/net/ipv4/ip_local_port_range")
@@ -115,15 +116,10 @@ def _take_slot(root: Path, held: ExitStack) -> Path:
 
 
 def _try_lock(path: Path, held: ExitStack) -> bool:
-    try:
-        import fcntl
-    except ImportError:
+    if not importlib.util.find_spec("fcntl"):
         return _try_lock_as_database(path, held)
     with ExitStack() as attempt:
-        file = attempt.enter_context(path.open("ab"))
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not attempt.enter_context(locks.unless_taken(path)):
             return False
         held.push(attempt.pop_all())
     return True

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpubuild.base import cache
+from gpubuild.base.state import load_state, save_state
 
 _FORMAT = 1
 _SELECTIONS_KEPT = 50
@@ -29,13 +29,13 @@ class History:
     @staticmethod
     def load(file: str | Path) -> "History":
         """It only steers the order of tests, so a damaged one is as good as none."""
-        state = cache.load_state(Path(file), _FORMAT) or {}
+        state = load_state(Path(file), _FORMAT) or {}
         seconds, worth = _numbers(state.get("seconds")), _numbers(state.get("worth"))
         return History(seconds, {key: int(workers) for key, workers in worth.items()})
 
     def save(self, file: Path) -> None:
         worth = dict(list(self.worth.items())[-_SELECTIONS_KEPT:])
-        cache.save_state(file, _FORMAT, {"seconds": self.seconds, "worth": worth})
+        save_state(file, _FORMAT, {"seconds": self.seconds, "worth": worth})
 
     def estimates(self, ids: Sequence[str]) -> list[float]:
         """A new test is taken to be like the others of its file, or else of the suite."""

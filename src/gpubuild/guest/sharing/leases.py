@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
 
-from gpubuild.base import cache, console
+from gpubuild.base import console, locks
 from gpubuild.base.errors import GpubuildError
 
 # Not under TMPDIR, which differs between users and between jobs.
@@ -158,7 +158,7 @@ def _lock_folder(path: Path) -> int:
         if is_new:
             os.fchmod(folder, 0o1777)
         deadline = time.monotonic() + FOLDER_TIMEOUT_SECONDS
-        while not cache.try_lock(folder):
+        while not locks.try_lock(folder):
             if time.monotonic() > deadline:
                 raise TimeoutError("another process keeps it locked")
             time.sleep(0.005)
@@ -179,7 +179,7 @@ def _lock_file(folder: int, name: str) -> int | None:
         os.fchmod(file, 0o444)  # Whatever the umask.
     locked = False
     try:
-        locked = cache.try_lock(file)
+        locked = locks.try_lock(file)
     finally:
         if not locked:
             os.close(file)
@@ -187,7 +187,5 @@ def _lock_file(folder: int, name: str) -> int | None:
 
 
 def _release(descriptor: int) -> None:
-    import fcntl
-
-    fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough if a forked child has a copy.
+    locks.unlock(descriptor)
     os.close(descriptor)

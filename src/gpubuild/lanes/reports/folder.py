@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gpubuild.base import cache
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import remove
+from gpubuild.base.state import load_state, save_state
 from gpubuild.lanes.model import work_folder
 from gpubuild.lanes.records import LaneRecord
 from gpubuild.lanes.reports.json_report import report_json
@@ -26,12 +27,12 @@ _COPIES = "junit-copies.json"
 def clear_reports(reports: Path) -> None:
     """Remove the last run's reports, so that a run that dies early leaves none to be believed."""
     for name in (_JUNIT, _JSON, _SUMMARY, _PAGE):
-        cache.remove(reports / name)
+        remove(reports / name)
 
 
 def junit_copies(reports: Path) -> list[Path]:
     """Where else the last run wrote its JUnit file, as pytest's --junitxml asked."""
-    state = cache.load_state(work_folder(reports) / _COPIES, 1)
+    state = load_state(work_folder(reports) / _COPIES, 1)
     return list(map(Path, state["paths"])) if state else []
 
 
@@ -53,7 +54,7 @@ def write_reports(
             _write_atomically(path, parts)
         copies = sorted({name for lane in lanes for name in lane.junit_paths})
         if copies:
-            cache.save_state(work_folder(reports) / _COPIES, 1, {"paths": copies})
+            save_state(work_folder(reports) / _COPIES, 1, {"paths": copies})
         for path in map(Path, copies):
             # In place: it may be a link or /dev/stdout.
             _write(path, junit_xml(run.session, lanes, verdict))

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpubuild.base import cache
+from gpubuild.base.files import remove, write_atomically
+from gpubuild.base.state import load_state, save_state
 from gpubuild.guest import startup
 from gpubuild.machine.host import installers
 from gpubuild.machine.host.discovery import HOST_LINK
@@ -47,7 +49,7 @@ class Overlay:
 
     def ensure(self, cache_dir: Path, environ: Mapping[str, str]) -> None:
         """Make the env, unless it is whole and was made here, for this host and this gpubuild."""
-        if cache.load_state(self._identity_file, _FORMAT) != self._identity() or not (
+        if load_state(self._identity_file, _FORMAT) != self._identity() or not (
             self.python.exists()
         ):
             self.remake(cache_dir, environ)
@@ -55,8 +57,8 @@ class Overlay:
     def remake(self, cache_dir: Path, environ: Mapping[str, str]) -> None:
         import ninja
 
-        cache.remove(self._identity_file)
-        cache.remove(self.folder)
+        remove(self._identity_file)
+        remove(self.folder)
         installers.make_empty_env(self.host.python, self.folder, cache_dir, environ)
         (self.folder / HOST_LINK).symlink_to(self.host.python)
         self.empty.mkdir()
@@ -68,7 +70,7 @@ class Overlay:
         (self.site_dir / _STARTUP_PTH).write_text(
             f"import {_STARTUP_MODULE}; {_STARTUP_MODULE}.start()\n"
         )
-        cache.save_state(self._identity_file, _FORMAT, self._identity())
+        save_state(self._identity_file, _FORMAT, self._identity())
 
     def claim(self, homes: Mapping[str, Path]) -> None:
         """Have these modules, and all below them, resolve at these paths and nowhere else."""
@@ -77,7 +79,7 @@ class Overlay:
             json.dumps(homes, default=str, sort_keys=True),
         )
         if not file.exists() or file.read_text() != text:
-            cache.write_atomically(file, text)
+            write_atomically(file, text)
 
     def activated(self, environ: Mapping[str, str]) -> dict[str, str]:
         """`environ` for commands in this env. The host's programs are found, but last."""

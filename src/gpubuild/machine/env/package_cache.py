@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from gpubuild.base import cache
+from gpubuild.base.cache import Store
 from gpubuild.base.files import file_digest, signature
-from gpubuild.base.store import Store
 from gpubuild.machine.env.overlay import Overlay
 from gpubuild.machine.env.scripts import SCRIPT_HEADER
 

@@ -10,8 +10,10 @@ from packaging.utils import canonicalize_name
 
 from gpubuild.base import cache, console
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.files import NATIVE_SUFFIXES, file_digest, list_files
+from gpubuild.base.files import file_digest, remove
 from gpubuild.base.settings.model import Settings
+from gpubuild.base.source_tree import NATIVE_SUFFIXES, list_files
+from gpubuild.base.state import load_state, save_state
 from gpubuild.machine.env.overlay import Overlay
 from gpubuild.machine.requirements import torch_tree
 from gpubuild.machine.requirements.installed import Installed
@@ -42,7 +44,7 @@ class Packages:
     def require(self, group: str, requirements: Requirements) -> None:
         """Meet `requirements`, along with those of the groups that came before."""
         self._groups[group] = requirements
-        state = cache.load_state(self._file, _FORMAT) or {}
+        state = load_state(self._file, _FORMAT) or {}
         asked = self._asked()
         # What is no longer asked for must go, or tests pass here and fail on a fresh machine.
         # A half-finished install cannot be trusted either.
@@ -81,8 +83,8 @@ class Packages:
             ]
             names = dict.fromkeys(map(_short_name, missing))
             console.say("env", f"installing {', '.join(names)}")
-            cache.save_state(self._file, _FORMAT, state | {"installing": True})
-            cache.remove(self._log)
+            save_state(self._file, _FORMAT, state | {"installing": True})
+            remove(self._log)
             # A pin that torch rules out has been dropped, with a warning.
             assumed |= {canonicalize_name(n.name) for n in torch_tree.torch_needs(host_packages)}
             self._install(requirements, owned, itself, assumed)
@@ -114,7 +116,12 @@ class Packages:
         situation = [asked, owned, self.installed().releases(without=itself)]
         options = {option for entry in entries for option in entry.options}
         package_cache.install_or_copy(
-            self._overlay, self._settings.store, situation, options, self._environ, install
+            self._overlay,
+            cache.Store(self._settings.cache_dir, self._settings.cache_bytes),
+            situation,
+            options,
+            self._environ,
+            install,
         )
 
     def _require_whole_locks(self, requirements: Requirements, assumed: frozenset[str]) -> None:
@@ -168,7 +175,7 @@ class Packages:
         return {str(folder): folder.stat().st_mtime_ns for folder in folders if folder.exists()}
 
     def _save(self, asked: dict[str, list[str]]) -> None:
-        cache.save_state(self._file, _FORMAT, {"asked": asked, "folders": self.folder_times()})
+        save_state(self._file, _FORMAT, {"asked": asked, "folders": self.folder_times()})
 
 
 def _short_name(entry: Wanted) -> str:

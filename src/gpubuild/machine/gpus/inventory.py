@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.machine import process
+from gpubuild.machine import process, process_table
 from gpubuild.machine.gpus.visibility import mask_entries, select_by_mask
 
 # A healthy driver that is not in persistence mode takes a few seconds a GPU to wake.
@@ -135,7 +135,10 @@ def _gpu(answer: Mapping[str, Any]) -> Gpu:
         answer["memory_bytes"],
         index=answer.get("index"),
         free_bytes=answer.get("free_bytes"),
-        users=tuple(User(*user) for user in answer.get("users", ())),
+        users=tuple(
+            User(pid, process_table.name(pid) or "unknown", used)
+            for pid, used in answer.get("users", ())
+        ),
         most_processes=answer.get("most_processes"),
     )
 

@@ -103,16 +103,8 @@ def _nvml_device(nvml: Any, handle: Any, capability: tuple[int, int]) -> Answer:
         "capability": capability,
         "memory_bytes": memory.total if memory else None,
         "free_bytes": memory.free if memory else None,
-        "users": [(one.pid, _process_name(one.pid), one.usedGpuMemory) for one in processes],
+        "users": [(one.pid, one.usedGpuMemory) for one in processes],
     }
-
-
-def _process_name(pid: int) -> str:
-    try:
-        with open(f"/proc/{pid}/comm", errors="replace") as name:
-            return name.read().strip()
-    except OSError:
-        return "unknown"  # Such as one outside this container.
 
 
 def ask_cuda() -> Answer:

@@ -11,6 +11,7 @@ from typing import Any
 from gpubuild.base import cache
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.model import Settings
+from gpubuild.base.state import load_state, save_state
 from gpubuild.guest.probes import host_facts
 from gpubuild.machine import process
 from gpubuild.machine.host.model import Host, Torch
@@ -137,10 +138,10 @@ def _describe(layout: dict[str, Any], cache_dir: Path, environ: Mapping[str, str
         )
     binaries = _binaries_digest(folder)
     saved = cache_dir / "probes" / f"{cache.digest(python, version, folder, binaries)}.json"
-    facts = cache.load_state(saved, _TORCH_FORMAT)
+    facts = load_state(saved, _TORCH_FORMAT)
     if facts is None:
         facts = _ask(python, "torch", environ, f"the torch of {python} cannot be imported")
-        cache.save_state(saved, _TORCH_FORMAT, facts)
+        save_state(saved, _TORCH_FORMAT, facts)
     return Host(
         python=python,
         python_version=version,

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from gpubuild.base import cache
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import write_atomically
 from gpubuild.base.redaction import without_secrets
 from gpubuild.machine import process
 
@@ -90,7 +90,7 @@ def run_pip(
         return process.logged([*PIP, *arguments], log, env=env, on_line=on_line)
     finally:
         if log.exists():  # CI keeps it, and pip hides a URL's password but not a token after `?`.
-            cache.write_atomically(log, without_secrets(log.read_text("utf-8", "replace")))
+            write_atomically(log, without_secrets(log.read_text("utf-8", "replace")))
 
 
 def pip_failure(message: str, finished: process.Finished, log: Path, fix: str) -> GpubuildError:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from gpubuild.base import bounded
+from gpubuild.base import input_files
 from gpubuild.base.errors import GpubuildError
 from gpubuild.machine.requirements.requirement_files import MAX_BYTES, Wanted
 
@@ -78,7 +78,7 @@ def lock_text(header: Header, pins: Iterable[Wanted]) -> str:
 def text_of(file: Path) -> str:
     """Enough to search a requirements file. Whoever parses it says why it cannot be read."""
     try:
-        text = bounded.read_text(file, "the file", MAX_BYTES) if os.path.isfile(file) else ""
+        text = input_files.read_text(file, "the file", MAX_BYTES) if os.path.isfile(file) else ""
     except GpubuildError:
         return ""
     return text.replace("\r", "\n").replace("\xa0", " ")

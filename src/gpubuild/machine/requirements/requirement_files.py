@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from gpubuild.base import bounded
+from gpubuild.base import input_files
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings import hints
 
@@ -134,7 +134,7 @@ class _Reader:
         self._files = self._characters = self._entries = 0
 
     def file(self, file: Path) -> Requirements:
-        text = bounded.read_text(file, "the requirements file", MAX_BYTES)
+        text = input_files.read_text(file, "the requirements file", MAX_BYTES)
         if (identity := os.path.realpath(file)) in self._open:
             raise GpubuildError(
                 f"{file} includes itself", fix="remove the -r or -c line that loops"
@@ -142,7 +142,7 @@ class _Reader:
         self._open.append(identity)
         self._files += 1
         self._characters += len(text)
-        self._require(len(self._open), bounded.MAX_DEPTH, "levels of included files")
+        self._require(len(self._open), input_files.MAX_DEPTH, "levels of included files")
         self._require(self._files, MAX_FILES, "included files")
         self._require(self._characters, MAX_BYTES, "characters")
         self._require(max(text.count("\n"), text.count("\r")), MAX_LINES, "lines in a file")

@@ -10,6 +10,7 @@ from typing import Any
 
 from gpubuild.base import cache
 from gpubuild.base.files import signature
+from gpubuild.base.state import load_state, save_state
 from gpubuild.machine import process
 from gpubuild.machine.host.model import Host
 from gpubuild.machine.toolchain.tools import ask
@@ -69,10 +70,10 @@ def inspect_nvcc(
     if version is None:
         return None
     saved = cache_dir / "probes" / f"nvcc-{cache.digest(file, signature(file), banner)}.json"
-    facts = cache.load_state(saved, _FORMAT)
+    facts = load_state(saved, _FORMAT)
     if facts is None or facts["binary"] != signature(Path(facts["root"], "bin", "nvcc")):
         facts = _ask_nvcc(file.resolve(), environ)
-        cache.save_state(saved, _FORMAT, facts)
+        save_state(saved, _FORMAT, facts)
     return Nvcc(Path(facts["root"]), version[1], origin, tuple(facts["architectures"]))
 
 

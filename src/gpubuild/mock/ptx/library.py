@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gpubuild.base import cache
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.state import load_state, save_state
 from gpubuild.mock.programs import identify_programs
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.fatbin import Image
@@ -61,7 +62,7 @@ class KernelLibraries:
         """The library for a kernel in one of the images. A repeat does not even decompress them."""
         hashes = [hashlib.sha256(image.payload).hexdigest() for image in images]
         alias = self._cache_dir / "kernel-aliases" / cache.digest(self._key, hashes, kernel)
-        known = cache.load_state(alias, _ALIAS_FORMAT)
+        known = load_state(alias, _ALIAS_FORMAT)
         if known and (library := self._cache_dir / str(known.get("library"))).is_file():
             self._support()  # In case only that part of the cache was removed.
             return library
@@ -72,7 +73,7 @@ class KernelLibraries:
             if (ptx := slice_with_call_targets(image.text(), kernel)) is not None:
                 library = self.from_ptx(ptx, kernel)
                 relative = library.relative_to(self._cache_dir)
-                cache.save_state(alias, _ALIAS_FORMAT, {"library": relative})
+                save_state(alias, _ALIAS_FORMAT, {"library": relative})
                 return library
         raise Unsupported(f"the extension's PTX for {images[0].target} has no kernel {kernel}")
 

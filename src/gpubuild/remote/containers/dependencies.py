@@ -16,8 +16,9 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from gpubuild.base import cache, console
+from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import write_atomically
 from gpubuild.machine import process
 from gpubuild.machine.host import installers
 
@@ -78,7 +79,7 @@ def add_dependencies(env: Path, python: ImagePython, environ: Mapping[str, str])
     site = next(env.glob("lib/*/site-packages"))
     own = metadata.distribution("gpubuild")
     description = own.read_text("METADATA") or own.read_text("PKG-INFO") or ""
-    cache.write_atomically(site / f"gpubuild-{own.version}.dist-info" / "METADATA", description)
+    write_atomically(site / f"gpubuild-{own.version}.dist-info" / "METADATA", description)
     # Not left to pip, which would judge the markers by this Python and not by the image's.
     wanted, added = list(map(Requirement, own.requires or ())), set()
     for need in wanted:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from gpubuild.base import cache, console
+from gpubuild.base import console, locks
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import remove, write_atomically
 from gpubuild.base.settings.loading import ENTRY_VARIABLE, IMAGE_VARIABLE, KEYS, variable_for
 from gpubuild.base.settings.model import Settings
 from gpubuild.guest.sharing import leases
@@ -58,9 +59,9 @@ def run_inside(
     python = image.own_python()
     with process.signals_as_interrupts(), ExitStack() as ending:
         folder = ending.enter_context(exchange_folder(root))
-        ending.enter_context(cache.locked(folder / TETHER, "nobody: the folder is new"))
+        ending.enter_context(locks.locked(folder / TETHER, "nobody: the folder is new"))
         orders = {"gpus": None if settings.gpu == "mock" else gpus.names, "umask": _umask()}
-        cache.write_atomically(folder / ORDERS, json.dumps(orders))
+        write_atomically(folder / ORDERS, json.dumps(orders))
         options = [
             *_volumes(image, root, cwd, gpus),
             *_variables(image, gpus),
@@ -90,7 +91,7 @@ def exchange_folder(root: Path) -> Iterator[Path]:
         yield folder
     finally:
         with suppress(OSError):
-            cache.remove(folder)
+            remove(folder)
 
 
 def _volumes(image: Image, root: Path, cwd: Path, gpus: Allotment) -> list[str]:

@@ -4,7 +4,6 @@ It checks the GPUs, runs the module, and leaves its status in the folder. An eng
 status does not tell whether gpubuild ran at all.
 """
 
-import fcntl
 import json
 import os
 import runpy
@@ -12,8 +11,9 @@ import sys
 import threading
 from pathlib import Path
 
-from gpubuild.base import cache
+from gpubuild.base import locks
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import write_atomically
 from gpubuild.remote.containers.entering import ORDERS, RECEIPT, TETHER
 from gpubuild.remote.containers.gpus import require_arrival
 
@@ -27,11 +27,11 @@ def main(folder: Path, module: str, arguments: list[str]) -> int:
             require_arrival(orders["gpus"], os.environ)
     except GpubuildError as error:
         refusal = {"message": error.message, "fix": error.fix, "details": error.details}
-        cache.write_atomically(folder / RECEIPT, json.dumps({"refusal": refusal}))
+        write_atomically(folder / RECEIPT, json.dumps({"refusal": refusal}))
         return 1
-    cache.write_atomically(folder / RECEIPT, "{}")
+    write_atomically(folder / RECEIPT, "{}")
     status = _status_of(module, arguments)
-    cache.write_atomically(folder / RECEIPT, json.dumps({"status": status}))
+    write_atomically(folder / RECEIPT, json.dumps({"status": status}))
     return status
 
 
@@ -40,12 +40,11 @@ def _end_with_the_caller(tether: Path) -> None:
     descriptor = os.open(tether, os.O_RDONLY)
 
     def wait() -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        locks.lock(descriptor, shared=True)
         os._exit(1)
 
-    try:  # If this succeeds, locks do not reach in here, as in some engines' virtual machines.
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
+    # If this succeeds, locks do not reach in here, as in some engines' virtual machines.
+    if not locks.try_lock(descriptor, shared=True):
         threading.Thread(target=wait, daemon=True).start()
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpubuild.base import cache, console
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import remove
 from gpubuild.base.settings.model import Settings
 from gpubuild.guest.probes import image_python
 from gpubuild.machine import process
@@ -99,7 +100,7 @@ class Image:
                 return
             failures.append((str(program), f"it is Python {python.version}"))
             for made in env.iterdir():
-                cache.remove(made)
+                remove(made)
         raise GpubuildError(
             f"{self.engine.name} could not run a Python, 3.10 or newer, in {self.settings.image}",
             details=failures,

@@ -12,8 +12,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from gpubuild.base import cache, console
+from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import write_atomically
 from gpubuild.base.settings.model import Settings
 from gpubuild.base.settings.services import Service
 from gpubuild.remote.containers.gpus import Allotment
@@ -87,7 +88,7 @@ class _Files:
         self._folder, self._service = folder, service
 
     def write(self, kind: str, content: object) -> None:
-        cache.write_atomically(self._folder / f"{self._service}.{kind}", json.dumps(content))
+        write_atomically(self._folder / f"{self._service}.{kind}", json.dumps(content))
 
     def read(self, kind: str) -> Any:
         try:

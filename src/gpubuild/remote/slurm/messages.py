@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gpubuild.base import cache
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import write_atomically
 from gpubuild.lanes.records import Place, Result
 
 _ENDED = ".ended"
@@ -84,7 +84,7 @@ class Account:
         ]
 
     def save(self, folder: Path, number: int, *, ended: bool = False) -> None:
-        cache.write_atomically(folder / f"{number}.json", json.dumps(asdict(self)))
+        write_atomically(folder / f"{number}.json", json.dumps(asdict(self)))
         if ended:
             (folder / f"{number}{_ENDED}").touch()
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from gpubuild.base import cache, console
 from gpubuild.base.errors import GpubuildError, build_failed_earlier
-from gpubuild.base.files import list_files, signature
+from gpubuild.base.files import remove, signature
 from gpubuild.base.settings.loading import variable_for
 from gpubuild.base.settings.model import Settings
+from gpubuild.base.source_tree import list_files
 from gpubuild.building.diagnosis.loads import load_failures_in_tests
 from gpubuild.building.result import Build
 from gpubuild.guest.protocol.events import Gpus
@@ -63,7 +64,7 @@ class Submitter:
                 run_name=ledger.unique_name("run"),
                 ran_on=handover.ran_on | {"pytest_args": pytest_args(here.settings, arguments)},
             )
-            cache.remove(work_folder(run.reports))
+            remove(work_folder(run.reports))
             run.work.mkdir(parents=True)
             shards = jobs.nodes_allocated(here.environ) or here.settings.slurm_shards
             request = replace(self._request(session, arguments), handover=handover, shards=shards)
@@ -116,7 +117,7 @@ class Submitter:
 
     def _built_in_job(self, session: str) -> Handover:
         logs = self._here.worktree.folder / "logs" / "slurm"
-        cache.remove(logs)
+        remove(logs)
         folder = logs / ledger.unique_name("build")
         folder.mkdir(parents=True)
         console.say("slurm", "building in a job")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpubuild.base import bounded
+from gpubuild.base import input_files
 from gpubuild.base.errors import GpubuildError
 
 # They differ between any two machines or runs, and explain nothing.
@@ -27,7 +27,7 @@ class Difference:
 def ran_on_of(file: Path) -> dict[str, Any]:
     from gpubuild.lanes.reports.json_report import FORMAT  # Slow to import.
 
-    report = bounded.read_json(file, "the report")
+    report = input_files.read_json(file, "the report")
     fix = "give the .gpubuild/reports/report.json of a test session"
     if not isinstance(report, dict) or type(report.get("format")) is not int:
         raise GpubuildError(f"{file} is not a report of gpubuild's", fix=fix)

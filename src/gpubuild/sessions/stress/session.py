@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gpubuild.base import cache, console
+from gpubuild.base import console, locks
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import remove, write_atomically
 from gpubuild.base.settings.loading import load_settings, unknown_variables
 from gpubuild.machine import process
 from gpubuild.machine.worktree import Worktree
@@ -32,7 +33,7 @@ def run_stress(
     _check_arms(options, root, environ)
     trials: list[Trial] = []
     interrupted = False
-    with cache.locked(folder.with_name(f"{folder.name}.lock"), "another stress in this worktree"):
+    with locks.locked(folder.with_name(f"{folder.name}.lock"), "another stress in this worktree"):
         _set_aside(folder)
         try:
             with process.signals_as_interrupts():
@@ -40,7 +41,7 @@ def run_stress(
         except KeyboardInterrupt:
             interrupted = True
         report = Report(options, trials)
-        cache.write_atomically(folder / _JSON, report.as_json())
+        write_atomically(folder / _JSON, report.as_json())
     console.say("stress", f"{report.table()}\nthe trials and {_JSON} are in {folder}")
     return (0 if report.passed else _INTERRUPTED if interrupted else 1), report.summary
 
@@ -60,7 +61,7 @@ def _check_arms(options: Options, root: Path, environ: Mapping[str, str]) -> Non
 def _set_aside(folder: Path) -> None:
     if folder.exists():
         previous = folder.with_name(f"{folder.name}-previous")
-        cache.remove(previous)
+        remove(previous)
         folder.rename(previous)
         console.say("stress", f"the last results have moved to {previous}")
 
@@ -71,7 +72,7 @@ def _run_trials(runner: Runner, trials: list[Trial]) -> None:
         trial = runner.run(number, arm)
         trials.append(trial)
         # After each trial, so that even a kill leaves what is known.
-        cache.write_atomically(runner.folder / _JSON, Report(runner.options, trials).as_json())
+        write_atomically(runner.folder / _JSON, Report(runner.options, trials).as_json())
         seen = trial.seen
         outcome = "could not test" if seen.outcome == "untested" else seen.outcome
         reason = f": {one_line(seen.reason)}" if seen.reason else ""

@@ -11,8 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gpubuild.base import bounded, cache, console
+from gpubuild.base import console, input_files
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.files import remove, write_atomically
 from gpubuild.base.settings.loading import root_above
 from gpubuild.machine import process
 from gpubuild.machine.worktree import Worktree
@@ -53,12 +54,12 @@ class Runner:
             "command": ["gpubuild", *words],
             "cwd": str(self._cwd),
         }
-        cache.write_atomically(folder / "settings.json", json.dumps(settings, indent=1) + "\n")
+        write_atomically(folder / "settings.json", json.dumps(settings, indent=1) + "\n")
         env, log = {**self.environ, **options.variables[arm]}, folder / LOG
         if options.timeout and not self._build(env, log):
             return Trial(number, arm, folder.name, 0.0, Seen("untested", "the build failed"))
         with self.worktree.locked():
-            cache.remove(self.worktree.reports)
+            remove(self.worktree.reports)
         began = time.monotonic()
         status = process.limited(
             [*_GPUBUILD, *words], log, env=env, cwd=self._cwd, seconds=options.timeout or None
@@ -85,7 +86,7 @@ class Runner:
                 return None
             shutil.copytree(reports, folder / "reports", symlinks=True, ignore=_special_files)
         try:
-            report = bounded.read_json(folder / "reports/report.json", "the report")
+            report = input_files.read_json(folder / "reports/report.json", "the report")
         except GpubuildError as error:
             if (folder / "reports/report.json").exists():
                 console.warn(error.message)

@@ -1,7 +1,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-from gpubuild.base.store import Store
+from gpubuild.base.cache import Store
 
 
 def holding(size, content=b"x"):

@@ -1,0 +1,45 @@
+"""Which files of a folder are its sources."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp")
+NATIVE_SUFFIXES = (
+    *HEADER_SUFFIXES,
+    *(".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip", ".S", ".s", ".ptx"),
+    *(".rs", ".pyx", ".pxd", ".pxi", ".cmake"),
+)
+
+_SKIPPED_ANYWHERE = ("__pycache__", "node_modules")
+_SKIPPED_AT_TOP = ("build", "dist")
+_NOT_SOURCE_MARKERS = frozenset(
+    ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt", "meson-private")
+)
+
+
+def list_files(folder: Path) -> tuple[str, ...]:
+    """Every file, tracked or not, outside hidden folders, envs and other tools' build folders."""
+    return tuple(sorted(_walk(str(folder), "")))
+
+
+def _walk(folder: str, prefix: str) -> Iterator[str]:
+    try:
+        with os.scandir(folder) as listing:
+            entries = list(listing)
+    except OSError:
+        return
+    if prefix and any(entry.name in _NOT_SOURCE_MARKERS for entry in entries):
+        return
+    for entry in entries:
+        name = entry.name
+        if not entry.is_dir(follow_symlinks=False):
+            if not name.startswith(".#"):  # An editor's lock.
+                yield prefix + name
+        elif not (
+            (name.startswith(".") and name != ".cargo")
+            or name.endswith(".egg-info")
+            or name in _SKIPPED_ANYWHERE
+            or prefix + name in _SKIPPED_AT_TOP
+        ):
+            yield from _walk(entry.path, f"{prefix}{name}/")

@@ -1,0 +1,65 @@
+"""Looking at the machine's processes.
+
+psutil is imported on first use, since a build with nothing to do looks at none.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    pid: int
+    parent: int
+    is_marked: bool
+
+
+def pids() -> set[int]:
+    import psutil
+
+    return set(psutil.pids())
+
+
+def entries(marks: Collection[str]) -> Iterator[Entry]:
+    """Every process. It is marked if it started with a variable that is named in `marks`."""
+    import psutil
+
+    for pid in psutil.pids():
+        try:
+            found = psutil.Process(pid)
+            parent = found.ppid()
+        except (psutil.Error, OSError):  # It has gone, or is hidden from this user.
+            continue
+        is_marked = False
+        with suppress(psutil.Error, OSError):  # A zombie, or another user's.
+            is_marked = bool(marks) and not found.environ().keys().isdisjoint(marks)
+        yield Entry(pid, parent, is_marked)
+
+
+def is_alive(pid: int) -> bool:
+    import psutil
+
+    try:
+        found = psutil.Process(pid)
+        # It shows as a zombie once its first thread has gone, while others still hold its files.
+        has_ended = found.status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
+        return not has_ended or found.num_threads() > 1
+    except psutil.Error:
+        return False
+
+
+def name(pid: int) -> str | None:
+    """None for one that cannot be seen, such as one outside this container."""
+    import psutil
+
+    try:
+        return psutil.Process(pid).name()
+    except psutil.Error:
+        return None
+
+
+def start_time(pid: int) -> float:
+    """Seconds from the boot to its start, which tell apart two processes that had the same pid."""
+    import psutil
+
+    return round(psutil.Process(pid).create_time() - psutil.boot_time(), 2)
