@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from gpubuild.base import console
 from gpubuild.base.settings.model import Settings
-from gpubuild.building import inputs
-from gpubuild.building.install import install_product
-from gpubuild.building.plan import Plan, make_plan
-from gpubuild.building.record import Record
+from gpubuild.building.installing.install import install_product
+from gpubuild.building.planning.plan import Plan, make_plan
 from gpubuild.building.result import Build, Tools
-from gpubuild.building.verify import OnMock, verify
+from gpubuild.building.staleness import inputs
+from gpubuild.building.staleness.record import Record
+from gpubuild.building.verifying.verify import OnMock, verify
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.host.model import Host
 from gpubuild.machine.worktree import Worktree
@@ -63,15 +63,15 @@ def _why_stale(plan: Plan, last: Record) -> str | None:
 
 def _update(plan: Plan, reason: str) -> Record:
     # Imported late, to keep them off the path of a build with nothing to do.
-    from gpubuild.building import product_cache
+    from gpubuild.building.caching import product_cache
 
     if record := product_cache.restore(plan):
         console.say("build", f"{reason}: taken from the cache")
         return record
 
-    from gpubuild.building.compile import compile_project
-    from gpubuild.building.objects import discard_untrusted
-    from gpubuild.building.replay import Recipe, replay
+    from gpubuild.building.backends.compile import compile_project
+    from gpubuild.building.backends.objects import discard_untrusted
+    from gpubuild.building.backends.replay import Recipe, replay
 
     plan.check()
     # The object files may be from another build than the last, if that came from the cache.

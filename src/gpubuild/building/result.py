@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from gpubuild.building.archs import ArchList
-from gpubuild.building.plan import Plan
+from gpubuild.building.planning.archs import ArchList
+from gpubuild.building.planning.plan import Plan
 
 
 class Tools(NamedTuple):

@@ -18,7 +18,7 @@ from gpubuild.base.redaction import (
 )
 from gpubuild.base.settings.loading import IMAGE_VARIABLE
 from gpubuild.base.settings.model import Settings
-from gpubuild.building.archs import ArchList
+from gpubuild.building.planning.archs import ArchList
 from gpubuild.building.result import Build, Tools
 from gpubuild.lanes.machines import test_environ
 from gpubuild.machine import process

@@ -55,7 +55,7 @@ def run_session(here: Situation, session: str, arguments: Sequence[str]) -> Verd
     with testing(here):
         built, machine, mock = built_for(here, session, build_here)
         if machine.gpus == "real":
-            from gpubuild.building.device_code import require_code_for_gpus
+            from gpubuild.building.verifying.device_code import require_code_for_gpus
 
             require_code_for_gpus(built.build)
         run = describe_run(here, session, arguments, built, machine.gpus)

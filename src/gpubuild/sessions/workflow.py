@@ -141,7 +141,7 @@ class Invocation:
 
     def clean(self, _: Sequence[str]) -> Outcome:
         """Remove what gpubuild made in this worktree. The shared cache stays."""
-        from gpubuild.building.outputs import Outputs
+        from gpubuild.building.staleness.outputs import Outputs
 
         with self._here.worktree.locked():
             Outputs(self._here.worktree).remove()

@@ -8,7 +8,7 @@ import pytest
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.loading import KEYS, load_settings, variable_for
-from gpubuild.building.project import read_project
+from gpubuild.building.sources.project import read_project
 from support.toml_values import SERVICE_KEYS, VALUES, service_with
 
 HEADER = "[tool.gpubuild]\n"

@@ -12,12 +12,12 @@ import ninja
 import pytest
 
 from gpubuild.base.settings.loading import load_settings
-from gpubuild.building.archs import parse_archs
 from gpubuild.building.diagnosis import memory
 from gpubuild.building.diagnosis.builds import build_failure
 from gpubuild.building.diagnosis.loads import load_failure
-from gpubuild.building.plan import make_plan
-from gpubuild.building.project import read_project
+from gpubuild.building.planning.archs import parse_archs
+from gpubuild.building.planning.plan import make_plan
+from gpubuild.building.sources.project import read_project
 from gpubuild.machine.host.discovery import find_host
 from gpubuild.machine.limits import GIB, Limits
 from gpubuild.machine.process import Finished

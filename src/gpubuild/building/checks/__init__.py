@@ -7,8 +7,8 @@ from gpubuild.base.settings.model import Settings
 from gpubuild.building.checks import archs, compiler, driver, host, project, rust, toolkit
 from gpubuild.building.checks.finding import Finding, Level, attempt
 from gpubuild.building.checks.subject import Subject
-from gpubuild.building.project import Project
-from gpubuild.building.toolchain import Toolchain
+from gpubuild.building.planning.toolchain import Toolchain
+from gpubuild.building.sources.project import Project
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.host.model import Host
 from gpubuild.machine.toolchain.tools import briefly

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpubuild.building.archs import Arch, Capability, parse_archs
-from gpubuild.building.build_files import text_of
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.subject import CUDA_EXTENSION, Subject, release
+from gpubuild.building.planning.archs import Arch, Capability, parse_archs
+from gpubuild.building.sources.build_files import text_of
 
 _HARD_CODED = r"(?:arch[= ](?:compute|sm)|code=(?:compute|sm))_(\d{2,3})[af]?\b"
 _OWN_ARCHS = r"\bm?arch|ARCH_LIST"

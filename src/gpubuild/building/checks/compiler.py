@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpubuild.building.build_files import text_of
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.subject import Subject
+from gpubuild.building.sources.build_files import text_of
 from gpubuild.machine.toolchain.compilers import cxx_command, version_of
 from gpubuild.machine.toolchain.tools import ask
 

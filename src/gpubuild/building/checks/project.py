@@ -13,7 +13,7 @@ from gpubuild.base.source_tree import HEADER_SUFFIXES
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.search_paths import holds
 from gpubuild.building.checks.subject import Subject
-from gpubuild.building.submodules import Submodule, absent_submodules
+from gpubuild.building.sources.submodules import Submodule, absent_submodules
 
 _LIBRARY = re.compile(r"lib[^/]*\.(so(\.[\d.]+)?|a)")
 # As a command, and not as the advice in an error message.

@@ -7,10 +7,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpubuild.building.build_files import text_of
 from gpubuild.building.checks.finding import Finding, Level
 from gpubuild.building.checks.project import has_libclang
 from gpubuild.building.checks.subject import Subject, release
+from gpubuild.building.sources.build_files import text_of
 from gpubuild.machine.toolchain.compilers import GETTING_LIBCLANG, QUIET_RUSTUP, missing_cargo
 from gpubuild.machine.toolchain.tools import ask
 

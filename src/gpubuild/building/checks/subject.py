@@ -7,12 +7,12 @@ from functools import cached_property
 
 from gpubuild.base.settings.model import Settings
 from gpubuild.base.source_tree import HEADER_SUFFIXES
-from gpubuild.building.archs import ArchList
-from gpubuild.building.build_files import lines_in, own_build_files, text_of
 from gpubuild.building.checks.branches import is_reached
 from gpubuild.building.checks.finding import Level
 from gpubuild.building.checks.search_paths import SearchPaths
-from gpubuild.building.project import Project
+from gpubuild.building.planning.archs import ArchList
+from gpubuild.building.sources.build_files import lines_in, own_build_files, text_of
+from gpubuild.building.sources.project import Project
 from gpubuild.machine.gpus.inventory import Gpu, driver_cuda
 from gpubuild.machine.host.model import Host, Toolkit
 

@@ -7,7 +7,7 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.building.diagnosis import flags, headers, isolation, libraries, memory, rust
 from gpubuild.building.diagnosis.excerpts import compiler_errors, first_error, raised_at
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild, first_explanation
-from gpubuild.building.plan import Plan
+from gpubuild.building.planning.plan import Plan
 from gpubuild.machine import process
 
 _NO_SPACE = re.compile(

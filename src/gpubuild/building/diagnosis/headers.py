@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
-from gpubuild.building.plan import Plan
-from gpubuild.building.submodules import absent_submodules
+from gpubuild.building.planning.plan import Plan
+from gpubuild.building.sources.submodules import absent_submodules
 from gpubuild.machine.toolchain.cuda_packages import packages_with
 
 _MISSING = re.compile(

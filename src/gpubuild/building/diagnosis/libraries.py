@@ -9,7 +9,7 @@ from gpubuild.building.binaries import read_linkage
 from gpubuild.building.diagnosis import search_path
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild, FailedLoad, Row
 from gpubuild.building.diagnosis.torch_builds import host_row, is_below, package_of
-from gpubuild.building.plan import Plan
+from gpubuild.building.planning.plan import Plan
 
 NOT_FOUND = re.compile(r"Error: ([^\s:]+): cannot open shared object file: No such file")
 TOO_OLD = re.compile(r"Error: (/.+?): version `([^']+)' not found \(required by (.+)\)")

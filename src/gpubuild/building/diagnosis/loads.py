@@ -10,7 +10,7 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.building.diagnosis import libraries, symbols
 from gpubuild.building.diagnosis.model import Explanation, FailedLoad, first_explanation
 from gpubuild.building.diagnosis.torch_builds import host_row, package_of
-from gpubuild.building.plan import Plan
+from gpubuild.building.planning.plan import Plan
 from gpubuild.building.result import Build
 
 # A package that hides its library's failure to load trips over the missing operators instead.

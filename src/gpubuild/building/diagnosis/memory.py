@@ -6,7 +6,7 @@ import signal
 from gpubuild.building.diagnosis.excerpts import compiler_errors
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
 from gpubuild.building.diagnosis.origins import lines_with
-from gpubuild.building.toolchain import COMPILER_BYTES
+from gpubuild.building.planning.toolchain import COMPILER_BYTES
 from gpubuild.machine import process
 from gpubuild.machine.limits import GIB, read_limits
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from gpubuild.building.plan import Plan
+from gpubuild.building.planning.plan import Plan
 
 Row = tuple[str, str]
 

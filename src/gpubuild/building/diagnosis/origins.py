@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from gpubuild.building.build_files import lines_matching
 from gpubuild.building.diagnosis.model import Row
-from gpubuild.building.plan import Plan
+from gpubuild.building.planning.plan import Plan
+from gpubuild.building.sources.build_files import lines_matching
 
 _MOST_LINES = 4
 _LONGEST_LINE = 160

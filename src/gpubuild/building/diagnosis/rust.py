@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild, Row
 from gpubuild.building.diagnosis.origins import users_environ
-from gpubuild.building.plan import Plan
+from gpubuild.building.planning.plan import Plan
 from gpubuild.machine.toolchain.compilers import GETTING_LIBCLANG
 
 _LIBCLANG_FOLDERS = ("lib", "lib/python*/site-packages/clang/native")

@@ -8,7 +8,7 @@ from pathlib import Path
 from gpubuild.base.source_tree import list_files
 from gpubuild.building.binaries import Linkage
 from gpubuild.building.diagnosis.model import FailedLoad
-from gpubuild.building.plan import Plan
+from gpubuild.building.planning.plan import Plan
 
 
 def host_folders(plan: Plan) -> list[Path]:

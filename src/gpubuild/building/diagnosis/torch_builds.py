@@ -11,8 +11,8 @@ from pathlib import Path
 from gpubuild.building.binaries import Linkage, search_bytes
 from gpubuild.building.diagnosis.model import Row
 from gpubuild.building.diagnosis.origins import lines_with, origins
-from gpubuild.building.outputs import untracked
-from gpubuild.building.plan import Plan
+from gpubuild.building.planning.plan import Plan
+from gpubuild.building.staleness.outputs import untracked
 from gpubuild.guest.compiles.units import load_units
 
 _TORCH_HEADER = r"/include/(?:c10|ATen|torch/csrc)/"

@@ -11,7 +11,7 @@ from pathlib import Path
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.model import Settings
-from gpubuild.building.archs import parse_archs
+from gpubuild.building.planning.archs import parse_archs
 from gpubuild.building.result import Build
 from gpubuild.guest.protocol.lanes import SCRIPTS
 from gpubuild.lanes.lanes import Lanes

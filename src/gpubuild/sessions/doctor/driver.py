@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.building.archs import Arch
 from gpubuild.building.checks.finding import Finding, Level, attempt
 from gpubuild.building.checks.subject import Subject
+from gpubuild.building.planning.archs import Arch
 from gpubuild.machine import process
 from gpubuild.machine.gpus import inventory
 from gpubuild.machine.gpus.inventory import Gpu

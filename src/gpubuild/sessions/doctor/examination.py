@@ -12,13 +12,13 @@ from typing import Any, TypeVar
 from gpubuild.base import console
 from gpubuild.base.settings.loading import load_settings
 from gpubuild.base.settings.model import Settings
-from gpubuild.building import toolchain
 from gpubuild.building.checks import examine
 from gpubuild.building.checks.finding import Finding, Level, attempt
 from gpubuild.building.checks.subject import Subject
-from gpubuild.building.plan import require_usable_paths
-from gpubuild.building.project import Project, read_project
+from gpubuild.building.planning import toolchain
+from gpubuild.building.planning.plan import require_usable_paths
 from gpubuild.building.result import Tools
+from gpubuild.building.sources.project import Project, read_project
 from gpubuild.lanes.provenance import machine_facts
 from gpubuild.machine.env.overlay import Overlay
 from gpubuild.machine.gpus.inventory import Gpu

@@ -1,0 +1,156 @@
+"""Repeating a build's compile and link commands after an edit, without running setup.py."""
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from gpubuild.base.files import remove
+from gpubuild.base.state import load_state, save_state
+from gpubuild.building.backends.launching import launcher_environ
+from gpubuild.building.backends.progress import Progress
+from gpubuild.building.diagnosis.builds import build_failure
+from gpubuild.building.planning.plan import Plan
+from gpubuild.building.staleness import dependencies
+from gpubuild.building.staleness.inputs import MISSING, Inputs, changed_keys
+from gpubuild.building.staleness.outputs import Outputs
+from gpubuild.building.staleness.record import Record
+from gpubuild.guest.backend.protocol import Link
+from gpubuild.guest.compiles import units
+from gpubuild.guest.compiles.options import LAUNCHER
+from gpubuild.machine import process
+
+_FORMAT = 1
+_FILE = "recipe.json"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    links: dict[str, Link]
+    """Library -> the command whose output it was, byte for byte."""
+    compiles: dict[str, str]
+    """Object -> the shell command that makes it."""
+    compiled_only: list[str]
+    """The input keys that only compilers read."""
+    read_by_others: list[str]
+
+    def covers(self, changed: Iterable[str], now: Inputs) -> bool:
+        """Whether setup.py would give these same commands again."""
+        edits = set(changed) - {f"file:{library}" for library in self.links}
+        return edits <= set(self.compiled_only) and all(now[key] != MISSING for key in edits)
+
+    def save(self, objects: Path) -> None:
+        save_state(objects / _FILE, _FORMAT, asdict(self))
+
+    @classmethod
+    def load(cls, objects: Path) -> "Recipe | None":
+        state = load_state(objects / _FILE, _FORMAT)
+        return None if state is None else cls(**state)
+
+    @staticmethod
+    def forget(objects: Path) -> None:
+        remove(objects / _FILE)
+
+
+def write_recipe(plan: Plan, record: Record, links: list[Link], read_by_others: set[str]) -> None:
+    """Leave a recipe, if each link's output became a library just as it was."""
+    assert record.product is not None
+    if not links or record.scope != "sources":
+        return
+    libraries = {record.inputs[f"file:{file}"]: file for file in record.product.libraries}
+    if len(libraries) < len(record.product.libraries):
+        return  # Two are alike, so there is no telling which link made which.
+    compiles, compiled = {}, set()
+    for link in links:
+        if link["digest"] not in libraries or link["path"] != plan.toolchain.environ["PATH"]:
+            return
+        for output in link["objects"]:
+            unit = units.load_unit(units.record_of(plan.objects, output))
+            if unit is None:
+                return
+            compiles[output] = _in_shell([LAUNCHER, *unit.command], unit.cwd, unit.variables)
+            compiled |= unit.inputs
+    if any("\n" in text for text in [*compiles.values(), *(" ".join(k["command"]) for k in links)]):
+        return  # ninja has no way to write a line break.
+    if not all(map(os.path.exists, compiled)):
+        return  # setup.py generates a file in a temporary folder.
+    by_library = {libraries[link["digest"]]: link for link in links}
+    only = dependencies.file_keys(plan, compiled) - read_by_others
+    Recipe(by_library, compiles, sorted(only), sorted(read_by_others)).save(plan.objects)
+
+
+def replay(plan: Plan, recipe: Recipe, built: Record, now: Inputs) -> Record:
+    root, log = plan.worktree.root, plan.worktree.log("build")
+    stale, relink = _work_to_do(plan, recipe, set(changed_keys(built.inputs, now)))
+    Outputs(plan.worktree).add(recipe.links)
+    for library in relink:
+        remove(root / library)
+    folder = plan.objects / "replay"
+    started = dependencies.fresh_folder(folder)
+    (folder / "build.ninja").write_text(
+        _ninja_file(recipe, stale, relink, root, folder), errors="surrogateescape"
+    )
+    remove(log)
+    with Progress(plan).shown() as progress:
+        finished = process.logged(
+            ["ninja", f"-j{plan.toolchain.jobs}"],
+            log,
+            env=launcher_environ(plan, editing=True),
+            cwd=folder,
+            on_line=progress.on_line,
+        )
+        if not finished.ok:
+            raise build_failure("the build", finished, log, plan)
+
+    compiled = dependencies.file_keys(plan, dependencies.unit_inputs(plan.objects, recipe.compiles))
+    keys = (built.inputs.keys() - set(recipe.compiled_only)) | plan.standing_keys(built.scope)
+    inputs = plan.reader.read(keys | compiled)
+    inputs |= {key: now[key] for key in keys if not key.startswith("file:")}
+    inputs |= dependencies.unsettled(plan, inputs, now, set(relink), started, built.scope)
+    only = sorted(compiled - set(recipe.read_by_others))
+    Recipe(recipe.links, recipe.compiles, only, recipe.read_by_others).save(plan.objects)
+    return Record(inputs, built.scope, built.product)
+
+
+def _work_to_do(plan: Plan, recipe: Recipe, changed: set[str]) -> tuple[set[str], list[str]]:
+    """The objects to compile, and the libraries to link."""
+    edited = {str(plan.worktree.root / key.removeprefix("file:")) for key in changed}
+    stale, affected = set(), set()
+    for output in recipe.compiles:
+        unit = units.load_unit(units.record_of(plan.objects, output))
+        if unit is None or not unit.is_current():
+            stale.add(output)
+        elif not edited.isdisjoint(unit.files):  # Compiled by a run that then failed.
+            affected.add(output)
+    relink = [
+        library
+        for library, link in recipe.links.items()
+        if f"file:{library}" in changed or not (stale | affected).isdisjoint(link["objects"])
+    ]
+    return stale, relink
+
+
+def _ninja_file(
+    recipe: Recipe, stale: set[str], relink: list[str], root: Path, folder: Path
+) -> str:
+    """No step makes the file that it is named after, so ninja runs them all."""
+    names = {output: f"compile{number}" for number, output in enumerate(sorted(stale))}
+    steps = [(name, "", recipe.compiles[output]) for output, name in names.items()]
+    for number, library in enumerate(relink):
+        link, draft = recipe.links[library], str(folder / f"{number}-{os.path.basename(library)}")
+        command = [draft if word == link["output"] else word for word in link["command"]]
+        move = shlex.join(["mv", "-f", draft, str(root / library)])
+        needs = " ".join(names[output] for output in link["objects"] if output in stale)
+        shell = f"{_in_shell(command, link['cwd'], link['variables'])} && {move}"
+        steps.append((f"link{number}", needs, shell))
+    rules = (
+        f"build {name}: run {needs}\n  run = {c.replace('$', '$$')}\n" for name, needs, c in steps
+    )
+    return "rule run\n  command = $run\n" + "".join(rules)
+
+
+def _in_shell(command: list[str], cwd: str, variables: Mapping[str, str]) -> str:
+    unset = [f"-u{name}" for name in units.COMPILER_VARIABLES if name not in variables]
+    assigned = [f"{name}={value}" for name, value in variables.items()]
+    return f"cd {shlex.quote(cwd)} && {shlex.join(['env', *unset, *assigned, *command])}"

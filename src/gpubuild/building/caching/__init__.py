@@ -1,0 +1,1 @@
+"""Sharing finished builds among worktrees."""

@@ -1,0 +1,58 @@
+"""Whether a finished build would be right in another worktree."""
+
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpubuild.building.binaries import loaded_parts
+from gpubuild.building.planning.plan import Plan
+from gpubuild.building.staleness.inputs import NEIGHBOURHOOD, PLACE, ROOT, Inputs
+from gpubuild.building.staleness.record import Product
+
+
+def without_needless_ties(plan: Plan, inputs: Inputs, product: Product) -> Inputs:
+    """`inputs`, less those about where the worktree is, if the build does not depend on that."""
+    root = plan.worktree.root
+    tools = b"|".join(re.escape(os.fsencode(folder)) for folder in plan.tool_folders)
+    parent = re.escape(os.fsencode(f"{root.parent}/"))
+    # An rpath to ../lib, say.
+    neighbour = re.compile(b"(?=%s)(?!%s)" % (parent, tools))
+    names_neighbour = False
+    for part in _contents(root, product):
+        if os.fsencode(root) in part:
+            return inputs
+        names_neighbour |= os.fsencode(root.parent) in part and bool(neighbour.search(part))
+    if _has_macro_with_path(root / product.commands):
+        return inputs
+    needless = {PLACE} if names_neighbour or _reaches_out(plan, inputs) else {PLACE, NEIGHBOURHOOD}
+    return {key: value for key, value in inputs.items() if key not in needless}
+
+
+def _reaches_out(plan: Plan, inputs: Inputs) -> bool:
+    """Whether an input may have been found by `..`, which leads elsewhere from another checkout."""
+    same_top = os.path.join(*plan.worktree.root.parts[:2], "")
+    for key in inputs:
+        kind, _, name = key.partition(":")
+        if kind == "git" and same_top in name:
+            return True
+        is_tool = name.startswith(plan.tool_folders) or "/include/python3" in name
+        if f"{name}/".startswith(same_top) and not is_tool:
+            return True
+    return False
+
+
+def _has_macro_with_path(commands: Path) -> bool:
+    """Device code is compressed, so a path that a macro put there would not be found in it."""
+    words = commands.read_text().split('", "')
+    return any(word.startswith("-D") and ROOT in word for word in words)
+
+
+def _contents(root: Path, product: Product) -> Iterator[bytes]:
+    with zipfile.ZipFile(root / product.wheel) as wheel:
+        for member in wheel.namelist():
+            yield from loaded_parts(wheel.read(member))
+    for name in product.files:
+        if name != product.commands:
+            yield from loaded_parts((root / name).read_bytes())

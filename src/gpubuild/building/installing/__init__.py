@@ -1,0 +1,1 @@
+"""Giving the env the project's requirements, and then the built project."""

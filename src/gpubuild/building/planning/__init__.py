@@ -1,0 +1,1 @@
+"""Deciding how to build: where, for which archs and with which variables."""

@@ -1,0 +1,1 @@
+"""Reading the project: its description, its files and what its build files say."""

@@ -1,0 +1,1 @@
+"""What a build used and made, and whether that still holds."""

@@ -1,0 +1,54 @@
+"""What is remembered about a build. Paths are relative to the worktree where they lie inside it."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from gpubuild.base.state import load_state, save_state
+from gpubuild.building.staleness.inputs import Inputs, Scope
+
+_FORMAT = 3
+
+
+@dataclass(frozen=True)
+class Product:
+    """What a finished build made. Each of its files is also among the record's inputs."""
+
+    name: str
+    requires: list[str]
+    backend_requires: list[str]
+    homes: dict[str, str]
+    """Package or module name -> its folder, or its file with no suffix."""
+    libraries: dict[str, str]
+    """File -> its dotted name, for each native library in the project's packages."""
+    wheel: str
+    """What goes into the env: the metadata, and whatever is not used in place."""
+    commands: str
+    programs: list[str]
+    placed: list[str]
+    """Libraries and other results that lie among the sources."""
+    generated: list[str]
+    """What the project's own code wrote. These are the project's, and are never removed."""
+    left_out: list[str]
+
+    @property
+    def files(self) -> list[str]:
+        return [self.wheel, self.commands, *self.programs, *self.placed, *self.generated]
+
+
+@dataclass(frozen=True)
+class Record:
+    inputs: Inputs = field(default_factory=dict)
+    scope: Scope = "sources"
+    product: Product | None = None
+    """None for a build that failed or was killed."""
+
+    def save(self, file: Path) -> None:
+        product = self.product and asdict(self.product)
+        state = {"inputs": self.inputs, "scope": self.scope, "product": product}
+        save_state(file, _FORMAT, state)
+
+    @classmethod
+    def load(cls, file: Path) -> "Record":
+        state = load_state(file, _FORMAT) or {}
+        product = state.pop("product", None)
+        return cls(**state, product=product and Product(**product))

@@ -1,0 +1,1 @@
+"""Checking that what was built loads, and suits the GPUs here."""
