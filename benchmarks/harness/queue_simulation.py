@@ -14,14 +14,15 @@ from unittest.mock import patch
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.guest.protocol import events
-from gpubuild.guest.protocol.lanes import SUITE
+from gpubuild.guest.protocol.lane_names import SUITE
 from gpubuild.guest.sharing.batches import batch_names, gathered, longest_first
 from gpubuild.guest.sharing.claims import Claims
-from gpubuild.lanes import passes
-from gpubuild.lanes.accounting import account_for
-from gpubuild.lanes.records import LaneRecord
-from gpubuild.lanes.reports.folder import Reported, write_reports
-from gpubuild.lanes.verdict import judge
+from gpubuild.lanes.judging import passes
+from gpubuild.lanes.judging.accounting import account_for
+from gpubuild.lanes.judging.records import LaneRecord
+from gpubuild.lanes.judging.verdict import judge
+from gpubuild.lanes.model import Invocation
+from gpubuild.lanes.reports.folder import write_reports
 
 _TESTS_A_FILE = 100
 _SPAWN = get_context("spawn")
@@ -117,7 +118,7 @@ def _merge(folder: Path, tests: int) -> tuple[float, float]:
     lane = LaneRecord(SUITE, "mock", ("H100",))
     account_for(lane, list(passes.read_passes(passes.pass_folders(folder / SUITE))))
     verdict = judge([lane], in_ci=False)
-    write_reports(folder / "reports", Reported("test_gpu", folder, folder, {}), [lane], verdict)
+    write_reports(folder / "reports", Invocation("test_gpu", folder, folder, {}), [lane], verdict)
     seconds = time.process_time() - began
     if not verdict.passed or len(lane.tests) != tests:
         raise RuntimeError(f"{tests} tests were merged into: {verdict.summary}")

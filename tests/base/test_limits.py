@@ -10,7 +10,7 @@ from gpubuild.base import input_files
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.loading import load_settings
 from gpubuild.base.state import load_state, save_state
-from gpubuild.guest.sharing.history import History
+from gpubuild.guest.sharing.durations import Durations
 from gpubuild.machine.requirements.requirement_files import read_file
 from gpubuild.mock.ptx import fatbin, slicer
 from gpubuild.mock.ptx.__main__ import main as translator
@@ -74,7 +74,7 @@ def test_json_at_the_limit_and_with_a_bom(tmp_path):
 
 def test_absurd_durations_are_dropped(tmp_path):
     save_state(tmp_path / "a", 1, {"seconds": {"a": 10**400, "b": 1e308, "c": 2}})
-    assert History.load(tmp_path / "a").estimates(["a"]) == [pytest.approx(2, abs=0.01)]
+    assert Durations.load(tmp_path / "a").estimates(["a"]) == [pytest.approx(2, abs=0.01)]
 
 
 @pytest.mark.parametrize(

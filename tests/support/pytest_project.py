@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpubuild.base.settings.model import Settings
 from gpubuild.lanes.lanes import run_tests
-from gpubuild.lanes.model import Machine, TestRun
+from gpubuild.lanes.model import Conditions, Invocation, RunFolders, TestRun
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.limits import GIB, Limits
 
@@ -87,7 +87,7 @@ class PytestProject:
             )
             (self.root / f"{name}.py").write_text(text, encoding="utf-8")
 
-    def machine(self, gpus, devices=None, **variables):
+    def conditions(self, gpus, devices=None, **variables):
         environ = {name: value for name, value in os.environ.items() if "PYTEST" not in name}
         environ = {name: value for name, value in environ.items() if "NUM_THREADS" not in name}
         environ["PYTHONPATH"] = str(self.stand_ins)
@@ -96,11 +96,11 @@ class PytestProject:
         cards = () if gpus == "none" else self.cards
         devices = devices or ("cpu", "cuda:0")[: 1 + bool(cards)]
         names = tuple(card.name for card in cards)
-        return Machine(gpus, names, {**environ, **variables}, cards, devices)
+        return Conditions(gpus, names, {**environ, **variables}, cards, devices)
 
     def make_mock(self):
         self.mocks_made += 1
-        return self.machine("mock")
+        return self.conditions("mock")
 
     def have_gpus(self, *free_gib):
         """Each project has GPUs of its own, so that concurrent tests share no lease."""
@@ -129,10 +129,11 @@ class PytestProject:
         elif workers != "auto":
             variables.setdefault("PYTEST_XDIST_AUTO_NUM_WORKERS", str(workers))
         session = session or ("test" if gpus == "none" else "test_gpu")
-        python, made = Path(sys.executable), self.reports.parent
-        run = TestRun(session, self.settings, python, made, args, self.limits, in_ci, self.root)
+        python, folders = Path(sys.executable), RunFolders(self.reports.parent)
+        run = TestRun(session, self.settings, python, folders, args, self.limits, in_ci)
+        invocation = Invocation(session, self.root, self.root)
         checks = None if gpus == "none" else checks or self.make_mock
-        verdict = run_tests(run, self.machine(gpus, devices, **variables), checks)
+        verdict = run_tests(run, invocation, self.conditions(gpus, devices, **variables), checks)
         assert self.report["passed"] == verdict.passed == junit_is_green(self.junit)
         return verdict
 

@@ -8,9 +8,9 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.loading import ENTRY_VARIABLE, extending, variable_for
 from gpubuild.base.settings.model import Settings
 from gpubuild.guest.protocol.devices import read_devices
-from gpubuild.guest.protocol.events import Gpus
+from gpubuild.guest.protocol.events import GpuKind
 from gpubuild.guest.protocol.seeds import HASH_SEED, seeded
-from gpubuild.lanes.model import Machine
+from gpubuild.lanes.model import Conditions
 from gpubuild.machine.gpus.inventory import visible_gpus
 from gpubuild.machine.gpus.real import real_gpus
 from gpubuild.machine.gpus.visibility import MASKS, with_gpus_hidden
@@ -74,24 +74,26 @@ def devices_for(session: str, settings: Settings, gpu_count: int) -> tuple[str, 
     return devices
 
 
-def without_gpus(built: Built) -> Machine:
-    return Machine("none", (), with_gpus_hidden(built.test_environ()), devices=("cpu",))
+def without_gpus(built: Built) -> Conditions:
+    return Conditions("none", (), with_gpus_hidden(built.test_environ()), devices=("cpu",))
 
 
-def real(built: Built, devices: tuple[str, ...]) -> Machine:
+def real(built: Built, devices: tuple[str, ...]) -> Conditions:
     # Asked again, as the free memory may have changed during the build.
     cards = real_gpus(built.host, built.environ, in_order=True)
-    return Machine("real", tuple(card.name for card in cards), built.test_environ(), cards, devices)
+    return Conditions(
+        "real", tuple(card.name for card in cards), built.test_environ(), cards, devices
+    )
 
 
-def mock(built: Built, mocking: Mocking, devices: tuple[str, ...]) -> Machine:
+def mock(built: Built, mocking: Mocking, devices: tuple[str, ...]) -> Conditions:
     environ = mocking.environ(built.test_environ(), built.library_paths())
     cards = visible_gpus(environ | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})  # The mock's only order.
     # Provoking a missing device guard takes a second GPU.
-    return Machine("mock", mocking.visible_gpus, environ, cards, devices, not mocking.strict)
+    return Conditions("mock", mocking.visible_gpus, environ, cards, devices, not mocking.strict)
 
 
-def for_checks(built: Built, mocking: Mocking) -> Machine:
+def for_checks(built: Built, mocking: Mocking) -> Conditions:
     """The mock may have fewer GPUs than the machine, which test.devices was written for."""
     present = ["cpu", *(f"cuda:{index}" for index in range(len(mocking.visible_gpus)))]
     devices = [device for device in read_devices(built.settings.devices) if device in present]
@@ -99,7 +101,7 @@ def for_checks(built: Built, mocking: Mocking) -> Machine:
 
 
 def to_repeat(
-    session: str, gpus: Gpus, environ: Mapping[str, str], seed: int | None = None
+    session: str, gpus: GpuKind, environ: Mapping[str, str], seed: int | None = None
 ) -> dict[str, str]:
     names = [*map(variable_for, _SETTINGS_TO_REPEAT), HASH_SEED, ENTRY_VARIABLE]
     variables = {name: environ[name] for name in names if environ.get(name)}

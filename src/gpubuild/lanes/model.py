@@ -5,19 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpubuild.base.settings.model import Settings
-from gpubuild.guest.protocol.events import Gpus
-from gpubuild.guest.sharing.history import History
+from gpubuild.guest.protocol.events import GpuKind
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.limits import Limits
 from gpubuild.mock.checks import Checks
-from gpubuild.mock.kernel_census import Launches
 
 
 @dataclass(frozen=True)
-class Machine:
-    """The GPUs that tests get, and the whole environment that gives them."""
+class Conditions:
+    """The GPUs that a lane gets, and the whole environment that gives them."""
 
-    gpus: Gpus
+    gpus: GpuKind
     gpu_names: tuple[str, ...]
     environ: Mapping[str, str]
     cards: Sequence[Gpu] = ()
@@ -39,7 +37,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Share:
+class Shard:
     """This process is one of several, on other machines too, that share a run's tests."""
 
     name: str
@@ -52,57 +50,66 @@ class Share:
 
 
 @dataclass(frozen=True)
+class RunFolders:
+    root: Path
+    """The worktree's .gpubuild."""
+    run_name: str = ""
+    """For a work folder of its own, if the Slurm jobs of an earlier run could still be writing."""
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def work(self) -> Path:
+        return work_folder(self.reports) / self.run_name
+
+    def lane(self, name: str) -> Path:
+        return self.work / name
+
+    def caches(self, gpus: GpuKind) -> Path:
+        return self.root / "caches" / gpus
+
+    def durations(self, session: str, gpus: GpuKind) -> Path:
+        return self.root / "durations" / f"{session}-{gpus}.json"
+
+
+@dataclass(frozen=True)
 class TestRun:
     __test__ = False  # Or pytest would collect it wherever it is imported.
 
     session: str
     settings: Settings
     python: Path
-    folder: Path
-    """The worktree's, for reports, caches and durations."""
-    typed_args: tuple[str, ...]
+    folders: RunFolders
+    arguments: tuple[str, ...]
+    """Those of the command line."""
     limits: Limits
     in_ci: bool
-    called_from: Path
-    variables: Mapping[str, str] = field(default_factory=dict)
-    """The caller's variables that a command needs to repeat the run."""
     mock_checks: Checks | None = None
-    launches: Launches = field(default_factory=Launches)
-    ran_on: Mapping[str, object] = field(default_factory=dict)
-    """Plain JSON, from `provenance`."""
-    run_name: str = ""
-    """For a folder of its own, if the jobs of an earlier run could still be writing."""
-    share: Share | None = None
-    _worth: dict[Gpus, Mapping[str, int]] = field(default_factory=dict, init=False, compare=False)
-
-    @property
-    def reports(self) -> Path:
-        return self.folder / "reports"
+    shard: Shard | None = None
 
     @property
     def pytest_args(self) -> tuple[str, ...]:
-        return (*self.settings.test_args, *self.typed_args)
-
-    @property
-    def work(self) -> Path:
-        return work_folder(self.reports) / self.run_name
+        return (*self.settings.test_args, *self.arguments)
 
     @property
     def prefix(self) -> str:
         """Sets this process's files apart from those of other shards."""
-        return f"{self.share.name}-" if self.share else ""
+        return f"{self.shard.name}-" if self.shard else ""
 
-    def lane_folder(self, lane: str) -> Path:
-        return self.work / lane
 
-    def history_file(self, gpus: Gpus) -> Path:
-        return self.folder / "durations" / f"{self.session}-{gpus}.json"
+@dataclass(frozen=True)
+class Invocation:
+    """How and where a run was started. Only the reports need it."""
 
-    def workers_worth(self, gpus: Gpus) -> Mapping[str, int]:
-        """By selection. Read once, as the file also holds every test's duration."""
-        if gpus not in self._worth:
-            self._worth[gpus] = History.load(self.history_file(gpus)).worth
-        return self._worth[gpus]
+    session: str
+    project: Path
+    called_from: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Those that a command needs to repeat the run, such as GPUBUILD_GPU=mock."""
+    ran_on: Mapping[str, object] = field(default_factory=dict)
+    """Plain JSON, for report.json."""
 
 
 def work_folder(reports: Path) -> Path:

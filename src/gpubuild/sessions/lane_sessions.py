@@ -12,14 +12,14 @@ from gpubuild.base import console
 from gpubuild.base.settings.loading import in_ci
 from gpubuild.base.settings.model import Settings
 from gpubuild.building.result import Build
-from gpubuild.guest.protocol.events import Gpus
+from gpubuild.guest.protocol.events import GpuKind
 from gpubuild.lanes import machines
+from gpubuild.lanes.judging.verdict import Verdict
 from gpubuild.lanes.lanes import run_tests
-from gpubuild.lanes.model import Machine, TestRun
+from gpubuild.lanes.model import Conditions, Invocation, RunFolders, TestRun
 from gpubuild.lanes.provenance import provenance
 from gpubuild.lanes.reports.folder import clear_reports
-from gpubuild.lanes.scripts import files_to_run_alone, script_commands
-from gpubuild.lanes.verdict import Verdict
+from gpubuild.lanes.set_apart import files_to_run_alone, script_commands
 from gpubuild.machine import process
 from gpubuild.machine.host.model import Host
 from gpubuild.machine.limits import read_limits
@@ -58,14 +58,15 @@ def run_session(here: Situation, session: str, arguments: Sequence[str]) -> Verd
             from gpubuild.building.verifying.device_code import require_code_for_gpus
 
             require_code_for_gpus(built.build)
-        run = describe_run(here, session, arguments, built, machine.gpus)
+        run = describe_run(here, session, arguments, built)
         cards = machine.cards if machine.gpus == "real" else ()
         ran_on = provenance(built.build, built.settings, here.host, here.environ, arguments, cards)
-        verdict = run_tests(replace(run, ran_on=ran_on), machine, mock)
+        invocation = describe_invocation(here, session, machine.gpus, ran_on)
+        verdict = run_tests(run, invocation, machine, mock)
         if not verdict.passed:
             from gpubuild.building.diagnosis.loads import load_failures_in_tests
 
-            for error in load_failures_in_tests(built.build, run.reports / "junit.xml"):
+            for error in load_failures_in_tests(built.build, run.folders.reports / "junit.xml"):
                 console.show_error(error)
         return verdict
 
@@ -82,7 +83,7 @@ def testing(here: Situation) -> Iterator[None]:
 
 def built_for(
     here: Situation, session: str, build: Callable[[Settings], _Build]
-) -> tuple[_Build, Machine, Callable[[], Machine] | None]:
+) -> tuple[_Build, Conditions, Callable[[], Conditions] | None]:
     """The build, the session's GPUs, and how to get the mock for its checks."""
     settings = settings_for(session, here.settings)
     if session == "test":
@@ -107,7 +108,7 @@ def built_for(
 
 
 def describe_run(
-    here: Situation, session: str, arguments: Sequence[str], built: machines.Products, gpus: Gpus
+    here: Situation, session: str, arguments: Sequence[str], built: machines.Products
 ) -> TestRun:
     settings = here.settings
     checks = checks_for(settings, built.library_paths(), strict=session == "test_mock")
@@ -115,14 +116,19 @@ def describe_run(
         session=session,
         settings=settings,
         python=built.python,
-        folder=here.worktree.folder,
-        typed_args=tuple(_seen_from(settings.project, here.called_from, w) for w in arguments),
+        folders=RunFolders(here.worktree.folder),
+        arguments=tuple(_seen_from(settings.project, here.called_from, w) for w in arguments),
         limits=read_limits(here.environ),
         in_ci=in_ci(here.environ),
-        called_from=here.called_from,
-        variables=machines.to_repeat(session, gpus, here.environ, settings.seed),
         mock_checks=None if session == "test" else checks,
     )
+
+
+def describe_invocation(
+    here: Situation, session: str, gpus: GpuKind, ran_on: Mapping[str, object]
+) -> Invocation:
+    variables = machines.to_repeat(session, gpus, here.environ, here.settings.seed)
+    return Invocation(session, here.settings.project, here.called_from, variables, ran_on)
 
 
 def _seen_from(project: Path, called_from: Path, argument: str) -> str:

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from gpubuild.guest.sharing.history import History
+from gpubuild.guest.sharing.durations import Durations
 from gpubuild.machine.limits import GIB, Limits, read_limits
 
 
@@ -101,7 +101,7 @@ def test_an_explicit_count_and_the_users_threads_are_kept(project):
 def test_durations_decide_the_next_run(project):
     project.write(test_it=MANY.format(count=3))
     history = project.reports.parent / "durations" / "test-none.json"
-    History({f"test_it.py::test_it[{n}]": 600 for n in range(2)}).save(history)
+    Durations({f"test_it.py::test_it[{n}]": 600 for n in range(2)}).save(history)
     for _ in range(2):
         assert project.run(workers="auto").passed
     assert [workers for workers, _ in project.notes()] == ["2"] * 3 + [None] * 3

@@ -8,7 +8,7 @@ import pytest
 
 from gpubuild.guest.sharing.batches import batch_names, gathered, longest_first
 from gpubuild.guest.sharing.dispatch import Dispatcher
-from gpubuild.guest.sharing.history import file_of
+from gpubuild.guest.sharing.durations import file_of
 
 SEEDS = range(150)
 

@@ -12,10 +12,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.lanes.records import LaneRecord, Place, Result
-from gpubuild.lanes.reports.folder import Reported, terminal_table, write_reports
+from gpubuild.lanes.judging.records import LaneRecord, Place, Result
+from gpubuild.lanes.judging.verdict import Verdict
+from gpubuild.lanes.model import Invocation
+from gpubuild.lanes.reports.folder import write_reports
+from gpubuild.lanes.reports.totals import terminal_table
 from gpubuild.lanes.text import printable
-from gpubuild.lanes.verdict import Verdict
 
 MARKUP = [
     *(
@@ -56,7 +58,9 @@ def write(folder, text):
         LaneRecord("scripts", "mock", (), [result("failed")]),
     ]
     verdict = Verdict(False, text(), (GpubuildError(text(), fix=text()),), (text(),))
-    write_reports(folder, Reported("test_multi_gpu", folder, folder, {"A": text()}), lanes, verdict)
+    write_reports(
+        folder, Invocation("test_multi_gpu", folder, folder, {"A": text()}), lanes, verdict
+    )
     return lanes
 
 

@@ -6,11 +6,13 @@ import pytest
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.guest.mock.findings import Finding
-from gpubuild.lanes.records import LaneRecord, Place, Result
-from gpubuild.lanes.reports.folder import Reported, clear_reports, terminal_table, write_reports
+from gpubuild.lanes.judging.records import LaneRecord, Place, Result
+from gpubuild.lanes.judging.verdict import Verdict, judge
+from gpubuild.lanes.model import Invocation
+from gpubuild.lanes.reports.folder import clear_reports, write_reports
 from gpubuild.lanes.reports.junit import junit_names
 from gpubuild.lanes.reports.mock_report import mock_report
-from gpubuild.lanes.verdict import Verdict, judge
+from gpubuild.lanes.reports.totals import terminal_table
 
 AWKWARD = '<b>&"]]> é \x00 \x1b[31mred\x1b[0m \udc80\n````\n# heading'
 
@@ -18,7 +20,7 @@ AWKWARD = '<b>&"]]> é \x00 \x1b[31mred\x1b[0m \udc80\n````\n# heading'
 def write(folder, *results, **fields):
     lanes = [LaneRecord("suite", "mock", ("H100",), list(results), **fields)]
     write_reports(
-        folder, Reported("test_gpu", folder, folder, {}), lanes, judge(lanes, in_ci=False)
+        folder, Invocation("test_gpu", folder, folder, {}), lanes, judge(lanes, in_ci=False)
     )
 
 
@@ -163,14 +165,16 @@ def test_opted_out_files_and_the_slowest_tests_are_shown(tmp_path):
 @pytest.mark.parametrize("gpus", ["real", "mock"])
 def test_only_the_lanes_on_the_mock_are_called_mock(tmp_path, name, gpus):
     lanes = [LaneRecord("suite", "real", ("H100",)), LaneRecord("checks", gpus, ())]
-    write_reports(tmp_path, Reported("test_gpu", tmp_path, tmp_path, {}), lanes, Verdict(True, ""))
+    write_reports(
+        tmp_path, Invocation("test_gpu", tmp_path, tmp_path, {}), lanes, Verdict(True, "")
+    )
     text = (tmp_path / name).read_text()
     assert text.count("mock ones") == text.count("mock ones in: checks.") == (gpus == "mock")
 
 
 def test_a_run_that_failed_before_any_lane_is_red(tmp_path):
     verdict = Verdict(False, "FAILED", (GpubuildError("the service died", fix="read its log"),))
-    write_reports(tmp_path, Reported("test", tmp_path, tmp_path, {}), [], verdict)
+    write_reports(tmp_path, Invocation("test", tmp_path, tmp_path, {}), [], verdict)
     assert ET.parse(tmp_path / "junit.xml").getroot().get("errors") == "1"
     assert all("the service died" in path.read_text() for path in tmp_path.iterdir())
 
@@ -217,7 +221,7 @@ def test_a_mock_fault_is_told_once_and_its_tests_still_get_commands(tmp_path):
     hit = [Result(f"t.py::hit{n}", "failed", str(fault)) for n in range(30)]
     other = Result("t.py::other", "failed", "assert 1 == 2")
     lanes = [LaneRecord("suite", "mock", (), [*hit, other], findings=[(r.id, fault) for r in hit])]
-    run = Reported("test_mock", tmp_path, tmp_path, {})
+    run = Invocation("test_mock", tmp_path, tmp_path, {})
     write_reports(tmp_path, run, lanes, judge(lanes, in_ci=False), mock_report(lanes, (), None))
     summary = (tmp_path / "summary.md").read_text()
     assert summary.count("wrote past the end") == summary.count("assert 1 == 2") == 1

@@ -7,16 +7,17 @@ from pathlib import Path
 
 import pytest
 
+from gpubuild.lanes.judging.records import LaneRecord, Place, Result
 from gpubuild.lanes.machines import to_repeat
-from gpubuild.lanes.records import LaneRecord, Place, Result
-from gpubuild.lanes.reports.reproduce import Reported, reproducing_command
+from gpubuild.lanes.model import Invocation
+from gpubuild.lanes.reports.reproduce import reproducing_command
 from gpubuild.machine.host.matrix import entries_of
 
 STAND_IN = """gpubuild() { printf '%s\\0' "$GPUBUILD_GPU" "$GPUBUILD_TEST_DEVICES" "$@"; }; """
 
 
 def pasted(node_id, project, *, here=None, lane="suite", rootdir="", session="test", **variables):
-    run = Reported(session, project, here or project, variables)
+    run = Invocation(session, project, here or project, variables)
     record = LaneRecord(lane, "none", (), rootdir=str(rootdir))
     command = reproducing_command(
         run, record, Result(node_id, "failed", place=Place(device="cuda:2"))

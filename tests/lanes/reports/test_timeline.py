@@ -3,11 +3,11 @@ import re
 
 import pytest
 
-from gpubuild.lanes.records import LaneRecord, Place, Result
+from gpubuild.lanes.judging.records import LaneRecord, Place, Result
+from gpubuild.lanes.judging.verdict import Verdict
+from gpubuild.lanes.model import Invocation
 from gpubuild.lanes.reports.page import report_html
-from gpubuild.lanes.reports.reproduce import Reported
 from gpubuild.lanes.reports.timeline import lay_out
-from gpubuild.lanes.verdict import Verdict
 
 
 def suite(*results):
@@ -60,7 +60,7 @@ def test_a_failures_bar_has_a_mark_and_leads_to_its_details(tmp_path):
         Result("t.py::slow", "passed", seconds=1000, started=0),
         Result("t.py::instant", "failed", details="the traceback", started=1000),
     )
-    run = Reported("test", tmp_path, tmp_path, {})
+    run = Invocation("test", tmp_path, tmp_path, {})
     page = "".join(report_html(run, lanes, Verdict(False, ""), None))
     anchor, bar = re.search(r'<a class="failed" href="#(.*?)">(.*?)</a>', page, re.DOTALL).groups()
     assert "<title>t.py::instant" in bar

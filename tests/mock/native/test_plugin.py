@@ -4,7 +4,7 @@ import pytest
 
 from gpubuild.base.settings.model import Settings
 from gpubuild.lanes.lanes import run_tests
-from gpubuild.lanes.model import Machine, TestRun
+from gpubuild.lanes.model import Conditions, Invocation, RunFolders, TestRun
 from gpubuild.machine.limits import GIB, Limits
 
 FILES = ["outcomes.py", "faults_at_import.py", "stops_at_import.py", "innocent.py"]
@@ -85,9 +85,8 @@ def test_a_fault_outside_any_test_fails_the_run_and_is_shown(
     (tmp_path / file).write_text(f"import sys\nfrom cuda_calls import overrun\n{code}")
     (tmp_path / "test_it.py").write_text("import cuda_calls\ndef test_it(): cuda_calls.floats(1)")
     settings, limits = Settings(tmp_path, tmp_path / "cache", "mock"), Limits(1, 8 * GIB)
-    run = TestRun(
-        "test_gpu", settings, env_python, tmp_path, ("-n", workers), limits, False, tmp_path
-    )
-    verdict = run_tests(run, Machine("mock", ("h100",), environ_for()), None)
+    folders, invocation = RunFolders(tmp_path), Invocation("test_gpu", tmp_path, tmp_path)
+    run = TestRun("test_gpu", settings, env_python, folders, ("-n", workers), limits, False)
+    verdict = run_tests(run, invocation, Conditions("mock", ("h100",), environ_for()), None)
     assert not verdict.passed
     assert "mock CUDA: out-of-bounds: kernel demo::fill" in "".join(capfd.readouterr())

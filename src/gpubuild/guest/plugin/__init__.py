@@ -17,7 +17,7 @@ from gpubuild.guest.plugin.isolation import Isolator
 from gpubuild.guest.plugin.recording.activity import mock_is_requested
 from gpubuild.guest.plugin.seeding import Seeding
 from gpubuild.guest.plugin.selection import is_check
-from gpubuild.guest.protocol.lanes import CHECKS
+from gpubuild.guest.protocol.lane_names import CHECKS
 from gpubuild.guest.protocol.orders import Orders
 
 pytest_plugins = ["gpubuild.guest.plugin.mock.outcomes"] if mock_is_requested(os.environ) else []
@@ -45,7 +45,7 @@ def pytest_load_initial_conftests(
         early_config.pluginmanager.register(Isolator(_ENVIRON, None))
         yield
         return
-    from gpubuild.guest.plugin.session import join_session
+    from gpubuild.guest.plugin.assembly import join_session
 
     early_config.pluginmanager.register(Seeding())
     orders = early_config.stash[_ORDERS] = Orders.load(Path(file))

@@ -12,7 +12,7 @@ class FileSelector:
     def __init__(self, orders: Orders, parser: pytest.Parser) -> None:
         self._only = Path(orders.only_file).resolve() if orders.only_file else None
         self._without = {Path(name).resolve() for name in orders.without_files}
-        self._typed_args = orders.typed_args
+        self._arguments = orders.arguments
         self._parser = parser
 
     @pytest.hookimpl(tryfirst=True)
@@ -36,7 +36,7 @@ class FileSelector:
         if self._only is None:
             return [word for word in args if paths[word] not in self._without]
         # A path in addopts or test.args says where the suite is, and rules out no other file.
-        typed = self._parser.parse_known_args(self._typed_args).file_or_dir
+        typed = self._parser.parse_known_args(self._arguments).file_or_dir
         if typed and not any(path in self._only.parents for path in paths.values()):
             # What is not a path may be a module, under --pyargs.
             return [word for word in args if paths[word] == self._only or not paths[word].exists()]

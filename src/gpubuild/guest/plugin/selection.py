@@ -9,10 +9,10 @@ import pytest
 from gpubuild.guest.plugin import variants
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.protocol import events
-from gpubuild.guest.protocol.lanes import ALONE, CHECKS, SUITE, lane_with_gpus
+from gpubuild.guest.protocol.lane_names import ALONE, CHECKS, SUITE, lane_with_gpus
 from gpubuild.guest.protocol.orders import Orders
 from gpubuild.guest.sharing.batches import batch_names
-from gpubuild.guest.sharing.history import History, file_of
+from gpubuild.guest.sharing.durations import Durations, file_of
 
 COLLECTED = pytest.StashKey[events.Collected]()
 _SELECTING_OPTIONS = ("file_or_dir", "keyword", "markexpr", "deselect", "lf", "stepwise")
@@ -111,13 +111,13 @@ class LaneSelector:
         # Sorted, so that shards agree even if a plugin shuffles the tests.
         items = sorted(items, key=lambda item: item.nodeid)
         ids, groups = [item.nodeid for item in items], [_group(self._dist, item) for item in items]
-        seconds = History.load(self._orders.history).estimates(ids)
+        seconds = Durations.load(self._orders.durations).estimates(ids)
         names = batch_names(ids, groups, seconds, self._orders.shards)
         self._batches = dict(zip(items, names, strict=True))
 
     def _picked_by_hand(self) -> bool:
         """Only the command line counts: addopts and test.args are part of a project's usual run."""
-        typed = self._parser.parse_known_args(self._orders.typed_args)
+        typed = self._parser.parse_known_args(self._orders.arguments)
         return any(getattr(typed, option, None) for option in _SELECTING_OPTIONS)
 
 

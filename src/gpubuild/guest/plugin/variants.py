@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pytest
 
 from gpubuild.guest.protocol.devices import device_named
-from gpubuild.guest.sharing.history import file_of
+from gpubuild.guest.sharing.durations import file_of
 
 OPT_OUT = "no_multi_gpu"
 _FIXTURE = "shard_device"

@@ -9,7 +9,7 @@ from json import dumps  # Bound now, because a test may patch the json module.
 from pathlib import Path
 from typing import Literal, get_args
 
-Gpus = Literal["real", "mock", "none"]
+GpuKind = Literal["real", "mock", "none"]
 Outcome = Literal[
     "passed", "flaky", "failed", "error", "not_run", "needs_real_gpu", "skipped", "xfailed"
 ]

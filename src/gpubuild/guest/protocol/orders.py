@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict
 
-from gpubuild.guest.protocol.events import Gpus
+from gpubuild.guest.protocol.events import GpuKind
 
 FILE_NAME = "orders.json"
 
@@ -21,12 +21,12 @@ class Seating(TypedDict):
 @dataclass(frozen=True)
 class Orders:
     lane: str
-    gpus: Gpus
+    gpus: GpuKind
     gpu_count: int = 0
     """How many the run has, for tests that ask for several."""
     device: str = ""
     """The GPUs that the process starts with, for the reports."""
-    typed_args: list[str] = field(default_factory=list)
+    arguments: list[str] = field(default_factory=list)
     """The command line's part of pytest's arguments."""
     replaces_broken: bool = False
     """A process whose CUDA context is broken makes way for a fresh one."""
@@ -50,7 +50,7 @@ class Orders:
     """By UUID. The first worker needs none: it has the one that the process starts with."""
     leases: str = ""
     caches: str = ""
-    history: str = ""
+    durations: str = ""
 
     shard: str = ""
     shards: int = 1

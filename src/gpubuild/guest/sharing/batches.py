@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from gpubuild.guest.sharing.history import file_of
+from gpubuild.guest.sharing.durations import file_of
 
 # More would balance better, and set a module's fixtures up more often.
 _BATCHES_A_TAKER = 16

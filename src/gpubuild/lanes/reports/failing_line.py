@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from gpubuild.guest.protocol.lanes import SCRIPTS
-from gpubuild.lanes.records import LaneRecord, Result
+from gpubuild.guest.protocol.lane_names import SCRIPTS
+from gpubuild.lanes.judging.records import LaneRecord, Result
 
 _FRAMES = (
     re.compile(

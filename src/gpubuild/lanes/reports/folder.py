@@ -7,18 +7,14 @@ from pathlib import Path
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.files import remove
 from gpubuild.base.state import load_state, save_state
-from gpubuild.lanes.model import work_folder
-from gpubuild.lanes.records import LaneRecord
+from gpubuild.lanes.judging.records import LaneRecord
+from gpubuild.lanes.judging.verdict import Verdict
+from gpubuild.lanes.model import Invocation, work_folder
 from gpubuild.lanes.reports.json_report import report_json
 from gpubuild.lanes.reports.junit import junit_xml
 from gpubuild.lanes.reports.markdown import summary_markdown
 from gpubuild.lanes.reports.mock_report import MockReport
 from gpubuild.lanes.reports.page import report_html
-from gpubuild.lanes.reports.reproduce import Reported
-from gpubuild.lanes.reports.totals import terminal_table
-from gpubuild.lanes.verdict import Verdict
-
-__all__ = ["Reported", "clear_reports", "junit_copies", "terminal_table", "write_reports"]
 
 _JUNIT, _JSON, _SUMMARY, _PAGE = "junit.xml", "report.json", "summary.md", "report.html"
 _COPIES = "junit-copies.json"
@@ -38,16 +34,16 @@ def junit_copies(reports: Path) -> list[Path]:
 
 def write_reports(
     reports: Path,
-    run: Reported,
+    invocation: Invocation,
     lanes: Sequence[LaneRecord],
     verdict: Verdict,
     found: MockReport | None = None,
 ) -> None:
     files = {
-        reports / _JUNIT: junit_xml(run.session, lanes, verdict),
-        reports / _JSON: report_json(run, lanes, verdict, found),
-        reports / _SUMMARY: summary_markdown(run, lanes, verdict, found),
-        reports / _PAGE: report_html(run, lanes, verdict, found),
+        reports / _JUNIT: junit_xml(invocation.session, lanes, verdict),
+        reports / _JSON: report_json(invocation, lanes, verdict, found),
+        reports / _SUMMARY: summary_markdown(invocation, lanes, verdict, found),
+        reports / _PAGE: report_html(invocation, lanes, verdict, found),
     }
     try:
         for path, parts in files.items():
@@ -57,7 +53,7 @@ def write_reports(
             save_state(work_folder(reports) / _COPIES, 1, {"paths": copies})
         for path in map(Path, copies):
             # In place: it may be a link or /dev/stdout.
-            _write(path, junit_xml(run.session, lanes, verdict))
+            _write(path, junit_xml(invocation.session, lanes, verdict))
     except OSError as error:
         raise GpubuildError(
             f"cannot write the report {path}: {error.strerror}",

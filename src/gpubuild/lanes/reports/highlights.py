@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Collection, Sequence
 
 from gpubuild.guest.protocol.events import Cause, Outcome
-from gpubuild.lanes.records import FAILING, LaneRecord, Result
-from gpubuild.lanes.verdict import OUTCOME_WORDS
+from gpubuild.lanes.judging.records import FAILING, LaneRecord, Result
+from gpubuild.lanes.judging.verdict import OUTCOME_WORDS
 
 Entry = tuple[LaneRecord, Result]
 

@@ -3,26 +3,28 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpubuild.lanes.records import FAILING, LaneRecord, Result
+from gpubuild.lanes.judging.records import FAILING, LaneRecord, Result
+from gpubuild.lanes.judging.verdict import Verdict
+from gpubuild.lanes.model import Invocation
 from gpubuild.lanes.reports.failing_line import failing_line
 from gpubuild.lanes.reports.mock_report import MockReport
-from gpubuild.lanes.reports.reproduce import Reported, reproducing_command
-from gpubuild.lanes.verdict import Verdict
+from gpubuild.lanes.reports.reproduce import reproducing_command
 
 FORMAT = 1
 
 
 def report_json(
-    run: Reported, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
+    invocation: Invocation, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
 ) -> Iterator[str]:
     about_run = {
         "format": FORMAT,
-        "session": run.session,
+        "session": invocation.session,
         "passed": verdict.passed,
         "summary": verdict.summary,
         "problems": [problem.message for problem in verdict.problems],
     }
-    yield f'{{{_members(about_run)},\n "ran_on": {json.dumps(dict(run.ran_on))},\n "lanes": ['
+    ran_on = json.dumps(dict(invocation.ran_on))
+    yield f'{{{_members(about_run)},\n "ran_on": {ran_on},\n "lanes": ['
     for lane_number, lane in enumerate(lanes):
         about_lane = {
             "name": lane.name,
@@ -32,7 +34,7 @@ def report_json(
         }
         yield f'{"," * bool(lane_number)}\n  {{{_members(about_lane)}, "tests": ['
         for number, result in enumerate(lane.results):
-            yield f"{',' * bool(number)}\n   {json.dumps(_test(run, lane, result))}"
+            yield f"{',' * bool(number)}\n   {json.dumps(_test(invocation, lane, result))}"
         yield "\n  ]}"
     yield f'\n ],\n "mock": {json.dumps(found and found.as_json())}}}\n'
 
@@ -42,7 +44,7 @@ def _members(fields: Mapping[str, object]) -> str:
     return json.dumps(fields)[1:-1]
 
 
-def _test(run: Reported, lane: LaneRecord, result: Result) -> dict[str, object]:
+def _test(invocation: Invocation, lane: LaneRecord, result: Result) -> dict[str, object]:
     test: dict[str, object] = {
         "id": result.id,
         "outcome": result.outcome,
@@ -57,6 +59,6 @@ def _test(run: Reported, lane: LaneRecord, result: Result) -> dict[str, object]:
         "attempts": len(result.earlier) + (result.outcome != "not_run" or bool(result.started)),
     }
     if result.outcome in FAILING:
-        test["reproduce"] = reproducing_command(run, lane, result)
-        test["file"], test["line"] = failing_line(run.project, lane, result)
+        test["reproduce"] = reproducing_command(invocation, lane, result)
+        test["file"], test["line"] = failing_line(invocation.project, lane, result)
     return test

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 from gpubuild.guest.protocol.events import Outcome
-from gpubuild.guest.protocol.lanes import SCRIPTS
-from gpubuild.lanes.records import PASSING, LaneRecord, Result
+from gpubuild.guest.protocol.lane_names import SCRIPTS
+from gpubuild.lanes.judging.records import PASSING, LaneRecord, Result
+from gpubuild.lanes.judging.verdict import Verdict, describe_gpus
 from gpubuild.lanes.text import printable, shortened
-from gpubuild.lanes.verdict import Verdict, describe_gpus
 
 _TAGS: dict[Outcome, str] = {"failed": "failure", "error": "error", "not_run": "error"}
 _LONGEST_TEXT = 1_000_000  # Readers built on libxml2 refuse a file with 10 MB in one place.

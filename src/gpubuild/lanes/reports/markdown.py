@@ -6,14 +6,15 @@ What a project wrote goes only in code blocks, where a forge makes no links, men
 import re
 from collections.abc import Iterator, Sequence
 
-from gpubuild.lanes.records import LaneRecord
+from gpubuild.lanes.judging.records import LaneRecord
+from gpubuild.lanes.judging.verdict import Verdict
+from gpubuild.lanes.model import Invocation
 from gpubuild.lanes.reports import highlights
 from gpubuild.lanes.reports.highlights import duration, what_happened, where
 from gpubuild.lanes.reports.mock_report import MockReport
-from gpubuild.lanes.reports.reproduce import Reported, reproducing_command
+from gpubuild.lanes.reports.reproduce import reproducing_command
 from gpubuild.lanes.reports.totals import Table, totals_table
 from gpubuild.lanes.text import brief, printable, shortened
-from gpubuild.lanes.verdict import Verdict
 
 _MOST_DESCRIBED = 20
 _MOST_LISTED = 100
@@ -22,15 +23,15 @@ _LONGEST_PROBLEM = 10_000
 
 
 def summary_markdown(
-    run: Reported, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
+    invocation: Invocation, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
 ) -> Iterator[str]:
-    yield f"# {run.session} {'passed' if verdict.passed else 'failed'}\n"
-    for block in _blocks(run, lanes, verdict, found):
+    yield f"# {invocation.session} {'passed' if verdict.passed else 'failed'}\n"
+    for block in _blocks(invocation, lanes, verdict, found):
         yield f"\n{block}\n"
 
 
 def _blocks(
-    run: Reported, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
+    invocation: Invocation, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
 ) -> Iterator[str]:
     if notice := highlights.mock_notice(lanes):
         yield f"**{notice}** Kernels ran on the CPU."
@@ -42,7 +43,7 @@ def _blocks(
         for note in notes[:_MOST_DESCRIBED]:
             yield verbatim(shortened(str(note), _LONGEST_PROBLEM))
         yield from _rest(len(notes) - _MOST_DESCRIBED)
-    yield from _failures(run, lanes, found)
+    yield from _failures(invocation, lanes, found)
     yield from _listing("Flaky", list(_flaky(lanes)))
     for _, title, entries in found.sections() if found else ():
         yield from (f"## {title}", verbatim("\n".join(entries)))
@@ -66,7 +67,7 @@ def _cell(text: str) -> str:
 
 
 def _failures(
-    run: Reported, lanes: Sequence[LaneRecord], found: MockReport | None
+    invocation: Invocation, lanes: Sequence[LaneRecord], found: MockReport | None
 ) -> Iterator[str]:
     explained = {test for fault in found.faults for test in fault.tests} if found else set()
     # One fault can fail hundreds of tests, which must not crowd out the other failures.
@@ -82,10 +83,10 @@ def _failures(
             shortened(message, _LONGEST_MESSAGE),
         ]
         yield verbatim("\n".join(filter(None, lines)))
-        yield verbatim(reproducing_command(run, lane, result), "sh")
+        yield verbatim(reproducing_command(invocation, lane, result), "sh")
     if others := failures[_MOST_DESCRIBED:_MOST_LISTED]:
         yield f"To reproduce the next {len(others)}:"
-        yield verbatim("\n".join(reproducing_command(run, *entry) for entry in others), "sh")
+        yield verbatim("\n".join(reproducing_command(invocation, *entry) for entry in others), "sh")
     yield from _rest(len(failures) - _MOST_LISTED)
 
 

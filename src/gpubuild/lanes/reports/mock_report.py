@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 
 from gpubuild.guest.mock.findings import NEEDS_REAL_GPU, Finding
-from gpubuild.lanes.records import LaneRecord
+from gpubuild.lanes.judging.records import LaneRecord
 from gpubuild.mock.kernel_census import KernelUse
 
 _TESTS_NAMED = 3

@@ -4,17 +4,18 @@ import base64
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpubuild.lanes.records import LaneRecord, Result
+from gpubuild.lanes.judging.records import LaneRecord, Result
+from gpubuild.lanes.judging.verdict import Verdict
+from gpubuild.lanes.model import Invocation
 from gpubuild.lanes.reports import highlights
 from gpubuild.lanes.reports.highlights import Entry, duration, what_happened, where
 from gpubuild.lanes.reports.mock_report import MockReport
 from gpubuild.lanes.reports.page_style import STYLE
 from gpubuild.lanes.reports.page_timeline import timeline_html
-from gpubuild.lanes.reports.reproduce import Reported, reproducing_command
+from gpubuild.lanes.reports.reproduce import reproducing_command
 from gpubuild.lanes.reports.timeline import lay_out
 from gpubuild.lanes.reports.totals import Table, totals_table
 from gpubuild.lanes.text import brief, html_text, shortened
-from gpubuild.lanes.verdict import Verdict
 
 _MOST_LISTED = 200
 _OPEN_AT_FIRST = 3
@@ -22,13 +23,13 @@ _LONGEST_TEXT = 20_000
 
 
 def report_html(
-    run: Reported, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
+    invocation: Invocation, lanes: Sequence[LaneRecord], verdict: Verdict, found: MockReport | None
 ) -> Iterator[str]:
     failures, flaky = highlights.failures(lanes), highlights.having(lanes, ["flaky"])
     listed = failures[:_MOST_LISTED] + flaky[:_MOST_LISTED]
     anchors = {id(result): f"test-{number}" for number, (_, result) in enumerate(listed, start=1)}
 
-    yield from _opening(run, lanes, verdict)
+    yield from _opening(invocation, lanes, verdict)
     if verdict.problems or verdict.warnings:
         yield "<h2>Problems</h2>" if verdict.problems else "<h2>Warnings</h2>"
         yield from (_verbatim(str(note)) for note in (*verdict.problems, *verdict.warnings))
@@ -37,8 +38,8 @@ def report_html(
     if timeline := lay_out(lanes):
         yield "<h2>Timeline</h2>"
         yield from timeline_html(timeline, anchors)
-    yield from _tests("Failures", "failed", run, failures, anchors)
-    yield from _tests("Flaky", "flaky", run, flaky, anchors)
+    yield from _tests("Failures", "failed", invocation, failures, anchors)
+    yield from _tests("Flaky", "flaky", invocation, flaky, anchors)
     for _, title, entries in found.sections() if found else ():
         yield f"<h2>{title}</h2>" + "".join(map(_verbatim, entries))
     if reasons := [[brief(file), brief(why)] for file, why in highlights.opted_out(lanes)]:
@@ -51,9 +52,11 @@ def report_html(
     yield "</main></body></html>\n"
 
 
-def _opening(run: Reported, lanes: Sequence[LaneRecord], verdict: Verdict) -> Iterator[str]:
+def _opening(
+    invocation: Invocation, lanes: Sequence[LaneRecord], verdict: Verdict
+) -> Iterator[str]:
     outcome = "passed" if verdict.passed else "failed"
-    title = html_text(f"{run.session} {outcome}")
+    title = html_text(f"{invocation.session} {outcome}")
     on_mock = " on mock GPUs" * (bool(lanes) and lanes[0].gpus == "mock")
     digest = base64.b64encode(hashlib.sha256(STYLE.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
@@ -87,7 +90,11 @@ def _table(table: Table) -> str:
 
 
 def _tests(
-    title: str, kind: str, run: Reported, entries: Sequence[Entry], anchors: Mapping[int, str]
+    title: str,
+    kind: str,
+    invocation: Invocation,
+    entries: Sequence[Entry],
+    anchors: Mapping[int, str],
 ) -> Iterator[str]:
     if entries:
         yield f"<h2>{title} <small>{len(entries)}</small></h2>\n"
@@ -101,7 +108,7 @@ def _tests(
             f"<span>{html_text(brief(first_line))}</span></summary>"
             # A browser opens the details when a link leads inside them.
             f'<div id="{anchors[id(result)]}"><h3>To reproduce</h3>'
-            f'<pre class="command">{html_text(reproducing_command(run, lane, result))}</pre>'
+            f'<pre class="command">{html_text(reproducing_command(invocation, lane, result))}</pre>'
         )
         for count, attempt in enumerate((*result.earlier, result), start=1):
             yield _attempt(lane, attempt, f"Attempt {count}: " * bool(result.earlier))

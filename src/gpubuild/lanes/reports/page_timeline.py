@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from gpubuild.guest.protocol.events import Outcome
+from gpubuild.lanes.judging.verdict import OUTCOME_WORDS
 from gpubuild.lanes.reports.highlights import duration, what_happened
 from gpubuild.lanes.reports.timeline import Bar, Kind, Row, Timeline
 from gpubuild.lanes.text import brief, html_text
-from gpubuild.lanes.verdict import OUTCOME_WORDS
 
 _MARKS: dict[Kind, str] = {"failed": "\u2715", "flaky": "\u25b2"}
 _LEGEND: dict[Kind, str] = {

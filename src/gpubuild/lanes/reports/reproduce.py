@@ -3,38 +3,24 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
 
 from gpubuild.base.settings.loading import ENTRY_VARIABLE, variable_for
-from gpubuild.guest.protocol.lanes import SCRIPTS
-from gpubuild.lanes.records import LaneRecord, Result
+from gpubuild.guest.protocol.lane_names import SCRIPTS
+from gpubuild.lanes.judging.records import LaneRecord, Result
+from gpubuild.lanes.model import Invocation
 
 # What xdist's `--dist loadgroup` adds to an id, and pytest then cannot find.
 _GROUP = re.compile(r"@[^\[\]]*\Z")
 _LONGEST_NAME = 2000
 
 
-@dataclass(frozen=True)
-class Reported:
-    """The run that the reports are about."""
-
-    session: str
-    project: Path
-    called_from: Path
-    variables: Mapping[str, str]
-    """Those that a command needs to repeat the run, such as GPUBUILD_GPU=mock."""
-    ran_on: Mapping[str, object] = field(default_factory=dict)
-
-
-def reproducing_command(run: Reported, lane: LaneRecord, result: Result) -> str:
-    """One line for a shell in `run.called_from`."""
-    variables = dict(run.variables)
+def reproducing_command(invocation: Invocation, lane: LaneRecord, result: Result) -> str:
+    """One line for a shell in `invocation.called_from`."""
+    variables = dict(invocation.variables)
     if lane.name == SCRIPTS:
-        session, arguments = "run", _script(run, result.id)
+        session, arguments = "run", _script(invocation, result.id)
     else:
-        session, arguments = run.session, _test(run, lane, result.id)
+        session, arguments = invocation.session, _test(invocation, lane, result.id)
         if session == "test_multi_gpu" and result.place.device:
             variables[variable_for("test.devices")] = result.place.device
     if entry := variables.pop(ENTRY_VARIABLE, None):
@@ -44,7 +30,7 @@ def reproducing_command(run: Reported, lane: LaneRecord, result: Result) -> str:
     return " ".join(words)
 
 
-def _test(run: Reported, lane: LaneRecord, node_id: str) -> list[str]:
+def _test(invocation: Invocation, lane: LaneRecord, node_id: str) -> list[str]:
     file, separator, names = node_id.partition("::")
     if not file:
         return []
@@ -52,10 +38,10 @@ def _test(run: Reported, lane: LaneRecord, node_id: str) -> list[str]:
     if "\0" in names or len(names) > _LONGEST_NAME:
         # No argument can hold that, so take all of the function's variants.
         names = names.partition("[")[0]
-    path = os.path.normpath(os.path.join(lane.rootdir or run.project, file))
-    relative = os.path.relpath(path, run.called_from)
+    path = os.path.normpath(os.path.join(lane.rootdir or invocation.project, file))
+    relative = os.path.relpath(path, invocation.called_from)
     # A session looks in the project first, where the same words may name another file.
-    in_project = os.path.normpath(run.project / relative)
+    in_project = os.path.normpath(invocation.project / relative)
     if in_project == path or not os.path.exists(in_project):
         # pytest takes a leading - for an option, and @ for a file of arguments.
         is_plain = relative[0] not in "-@" and ("/" in relative or relative.endswith(".py"))
@@ -63,18 +49,18 @@ def _test(run: Reported, lane: LaneRecord, node_id: str) -> list[str]:
     return [path + separator + names]
 
 
-def _script(run: Reported, entry: str) -> list[str]:
+def _script(invocation: Invocation, entry: str) -> list[str]:
     try:
         script, *arguments = shlex.split(entry)
     except ValueError:
         script, arguments = entry, []
     is_python = script.endswith(".py")
-    is_local = not is_python and "/" not in script and os.path.isfile(run.project / script)
+    is_local = not is_python and "/" not in script and os.path.isfile(invocation.project / script)
     command = [*["python"] * is_python, "./" * (is_local or script[:1] == "-") + script, *arguments]
-    if run.project == run.called_from:
+    if invocation.project == invocation.called_from:
         return command
     # Scripts run in the project's folder, but `run` stays where it is called.
-    return ["env", "-C", os.path.relpath(run.project, run.called_from), *command]
+    return ["env", "-C", os.path.relpath(invocation.project, invocation.called_from), *command]
 
 
 def _quoted(word: str) -> str:

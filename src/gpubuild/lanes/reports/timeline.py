@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gpubuild.guest.protocol.events import Outcome
-from gpubuild.lanes.records import FAILING, PASSING, LaneRecord, Place, Result
+from gpubuild.lanes.judging.records import FAILING, PASSING, LaneRecord, Place, Result
 from gpubuild.lanes.reports.totals import natural_order
 
 Kind = Literal["passed", "skipped", "flaky", "failed"]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gpubuild.guest.protocol.events import Outcome
-from gpubuild.lanes.records import LaneRecord
+from gpubuild.lanes.judging.records import LaneRecord
+from gpubuild.lanes.judging.verdict import OUTCOME_WORDS
 from gpubuild.lanes.text import brief
-from gpubuild.lanes.verdict import OUTCOME_WORDS
 
 _MOST_TERMINAL_ROWS = 12
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.guest.protocol.events import Gpus
-from gpubuild.guest.protocol.lanes import CHECKS, SCRIPTS, SUITE
-from gpubuild.lanes.accounting import account_for
+from gpubuild.guest.protocol.events import GpuKind
+from gpubuild.guest.protocol.lane_names import CHECKS, SCRIPTS, SUITE
+from gpubuild.lanes.judging.accounting import account_for
+from gpubuild.lanes.judging.passes import Pass, pass_folders, read_passes
+from gpubuild.lanes.judging.records import LaneRecord
 from gpubuild.lanes.model import TestRun
-from gpubuild.lanes.passes import Pass, pass_folders, read_passes
-from gpubuild.lanes.records import LaneRecord
 from gpubuild.lanes.text import printable
 from gpubuild.machine import process
 from gpubuild.remote.slurm.commands import JobState
@@ -38,15 +38,15 @@ class Merged:
         }
 
 
-def merge(run: TestRun, ends: Mapping[int, JobState], expected_gpus: Gpus) -> Merged:
-    accounts = {number: Account.load(run.work, number) for number in ends}
-    ended = ended_in(run.work).intersection(ends)
-    dead = {str(number): state for number, state in dead_among(ends, run.work).items()}
+def merge(run: TestRun, ends: Mapping[int, JobState], expected_gpus: GpuKind) -> Merged:
+    accounts = {number: Account.load(run.folders.work, number) for number in ends}
+    ended = ended_in(run.folders.work).intersection(ends)
+    dead = {str(number): state for number, state in dead_among(ends, run.folders.work).items()}
     names = dict.fromkeys([SUITE, *(name for one in accounts.values() for name in one.lanes)])
     records = []
     for name in sorted(names, key=lambda name: (name != SUITE, name == CHECKS)):
         record = _record(name, list(accounts.values()), expected_gpus)
-        passes = read_passes(pass_folders(run.lane_folder(name)))
+        passes = read_passes(pass_folders(run.folders.lane(name)))
         account_for(record, [_knowing_the_end(one, dead) for one in passes])
         if name == SCRIPTS:
             record.tests = [result for one in accounts.values() for result in one.script_results()]
@@ -57,7 +57,7 @@ def merge(run: TestRun, ends: Mapping[int, JobState], expected_gpus: Gpus) -> Me
     wanted = {name for one in accounts.values() for name in one.wanted}
     missing = any(result.outcome == "not_run" for record in records for result in record.tests)
     failures = [
-        job_failure(run.work, number, state)
+        job_failure(run.folders.work, number, state)
         for number, state in ends.items()
         if not state.was_taken_away
         and not accounts[number].problems
@@ -88,10 +88,10 @@ def job_failure(folder: Path, number: int, state: JobState) -> GpubuildError:
     )
 
 
-def _record(name: str, accounts: list[Account], expected_gpus: Gpus) -> LaneRecord:
+def _record(name: str, accounts: list[Account], expected_gpus: GpuKind) -> LaneRecord:
     told = [account.lanes[name] for account in accounts if name in account.lanes]
     kinds = {each["gpus"] for each in told} or {expected_gpus}
-    gpus: Gpus = "mock" if "mock" in kinds else kinds.pop()  # Never more than the least did.
+    gpus: GpuKind = "mock" if "mock" in kinds else kinds.pop()  # Never more than the least did.
     cards: Counter[str] = Counter()
     for each in told:
         cards |= Counter(each["gpu_names"])

@@ -8,7 +8,7 @@ from typing import Any
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.files import write_atomically
-from gpubuild.lanes.records import Place, Result
+from gpubuild.lanes.judging.records import Place, Result
 
 _ENDED = ".ended"
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from gpubuild.base import console
+from gpubuild.base.tail import Tail
 from gpubuild.guest.protocol import events
-from gpubuild.lanes.records import FAILING
-from gpubuild.lanes.tail import Tail
+from gpubuild.lanes.judging.records import FAILING
 from gpubuild.lanes.text import printable
 
 _READ_SECONDS, _SAY_SECONDS = 2.0, 10.0

@@ -13,10 +13,10 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.model import Settings
 from gpubuild.building.planning.archs import parse_archs
 from gpubuild.building.result import Build
-from gpubuild.guest.protocol.lanes import SCRIPTS
+from gpubuild.guest.protocol.lane_names import SCRIPTS
 from gpubuild.lanes.lanes import Lanes
 from gpubuild.lanes.machines import test_environ
-from gpubuild.lanes.model import Machine, Share
+from gpubuild.lanes.model import Conditions, Shard
 from gpubuild.lanes.provenance import gpu_facts, provenance
 from gpubuild.machine import process
 from gpubuild.machine.gpus.visibility import mask_entries
@@ -117,11 +117,11 @@ def _test(here: Situation, request: Request, file: Path, number: int, account: A
     here.mask_is_a_grant = True
     handed_over = partial(_HandedOver, request.handover, here.host, here.environ)
     built, machine, mock = built_for(here, request.session, handed_over)
-    run = describe_run(here, request.session, request.arguments, built, machine.gpus)
+    run = describe_run(here, request.session, request.arguments, built)
     _require_code_for(machine, request.handover)
     account.gpus = gpu_facts(here.host, machine.cards if machine.gpus == "real" else ())
     queue = file.with_suffix(".queue")
-    share = Share(str(number), request.shards, queue, request.done, request.finished)
+    share = Shard(str(number), request.shards, queue, request.done, request.finished)
 
     def save(lanes: Lanes) -> None:
         for record in lanes.records:
@@ -131,9 +131,10 @@ def _test(here: Situation, request: Request, file: Path, number: int, account: A
         account.wanted, account.finished = lanes.wanted, lanes.finished
         account.save(file.parent, number)
 
-    lanes = Lanes(replace(run, run_name=file.parent.name, share=share), machine, mock, save)
+    folders = replace(run.folders, run_name=file.parent.name)
+    lanes = Lanes(replace(run, folders=folders, shard=share), machine, mock, save)
     lanes.run_all()
-    for trouble in lanes.troubles:
+    for trouble in lanes.problems:
         account.add_problem(trouble)
 
 
@@ -146,7 +147,7 @@ def _fit_mock_to_grant(here: Situation) -> None:
         here.environ[_MASK] = ",".join(map(str, range(len(entries))))
 
 
-def _require_code_for(machine: Machine, handover: Handover) -> None:
+def _require_code_for(machine: Conditions, handover: Handover) -> None:
     built = parse_archs(handover.archs, "the build")
     for card in machine.cards if built and machine.gpus == "real" else ():
         assert built is not None

@@ -13,13 +13,13 @@ from gpubuild.base.settings.model import Settings
 from gpubuild.base.source_tree import list_files
 from gpubuild.building.diagnosis.loads import load_failures_in_tests
 from gpubuild.building.result import Build
-from gpubuild.guest.protocol.events import Gpus
+from gpubuild.guest.protocol.events import GpuKind
 from gpubuild.lanes.conclusion import conclude
-from gpubuild.lanes.jobs import show_failure
-from gpubuild.lanes.model import TestRun, work_folder
+from gpubuild.lanes.judging.records import FAILING
+from gpubuild.lanes.judging.verdict import Verdict
+from gpubuild.lanes.model import Invocation, TestRun, work_folder
 from gpubuild.lanes.provenance import pytest_args
-from gpubuild.lanes.records import FAILING
-from gpubuild.lanes.verdict import Verdict
+from gpubuild.lanes.running.assignments import show_failure
 from gpubuild.machine import process
 from gpubuild.remote import ledger
 from gpubuild.remote.leftovers import end_leftovers
@@ -30,7 +30,7 @@ from gpubuild.remote.slurm.messages import Account, Handover, Request
 from gpubuild.remote.slurm.progress import LogRelay, TestProgress
 from gpubuild.remote.slurm.shard import hand_over
 from gpubuild.remote.slurm.waiting import UNNEEDED, wait_for
-from gpubuild.sessions.lane_sessions import describe_run, testing
+from gpubuild.sessions.lane_sessions import describe_invocation, describe_run, testing
 from gpubuild.sessions.session_settings import settings_for
 from gpubuild.sessions.situation import Situation
 
@@ -59,18 +59,17 @@ class Submitter:
             _require_enough_gpus(session, here)
             handover = self._built(session)
             gpus = _expected_gpus(session, settings_for(session, here.settings))
-            run = replace(
-                describe_run(here, session, arguments, handover, gpus),
-                run_name=ledger.unique_name("run"),
-                ran_on=handover.ran_on | {"pytest_args": pytest_args(here.settings, arguments)},
-            )
-            remove(work_folder(run.reports))
-            run.work.mkdir(parents=True)
+            run = describe_run(here, session, arguments, handover)
+            run = replace(run, folders=replace(run.folders, run_name=ledger.unique_name("run")))
+            ran_on = handover.ran_on | {"pytest_args": pytest_args(here.settings, arguments)}
+            invocation = describe_invocation(here, session, gpus, ran_on)
+            remove(work_folder(run.folders.reports))
+            run.folders.work.mkdir(parents=True)
             shards = jobs.nodes_allocated(here.environ) or here.settings.slurm_shards
             request = replace(self._request(session, arguments), handover=handover, shards=shards)
-            verdict = _Rounds(self, run, request, gpus).run_all()
+            verdict = _Rounds(self, run, invocation, request, gpus).run_all()
             if self._build and not verdict.passed:
-                for error in load_failures_in_tests(self._build, run.reports / "junit.xml"):
+                for error in load_failures_in_tests(self._build, run.folders.reports / "junit.xml"):
                     console.show_error(error)
             return verdict
 
@@ -134,13 +133,21 @@ class Submitter:
 class _Rounds:
     """Submits shards, and then more for what those that died have left."""
 
-    def __init__(self, submitter: Submitter, run: TestRun, request: Request, gpus: Gpus) -> None:
+    def __init__(
+        self,
+        submitter: Submitter,
+        run: TestRun,
+        invocation: Invocation,
+        request: Request,
+        gpus: GpuKind,
+    ) -> None:
         self._submitter = submitter
         self._run = run
+        self._invocation = invocation
         self._request = request
         self._gpus = gpus
         self._ends: dict[int, JobState] = {}
-        self._progress = TestProgress(run.work)
+        self._progress = TestProgress(run.folders.work)
 
     def run_all(self) -> Verdict:
         try:
@@ -158,9 +165,13 @@ class _Rounds:
             numbers = range(len(self._ends) + 1, len(self._ends) + 1 + count)
             # That is how they end if this process is interrupted.
             self._ends |= dict.fromkeys(numbers, JobState("CANCELLED"))
-            ends = self._submitter.run_jobs(request, numbers, self._run.work, self._progress)
+            ends = self._submitter.run_jobs(
+                request, numbers, self._run.folders.work, self._progress
+            )
             self._ends |= ends
-            dead = {n: e for n, e in dead_among(ends, self._run.work).items() if e != UNNEEDED}
+            dead = {
+                n: e for n, e in dead_among(ends, self._run.folders.work).items() if e != UNNEEDED
+            }
             for number, end in dead.items():
                 console.warn(f"shard {number} {end}")
             merged = self._merge()
@@ -168,7 +179,7 @@ class _Rounds:
                 break
             if why_not := self._why_not_again(merged, request, list(ends.values()), requeues_left):
                 number, end = next(iter(dead.items()))
-                failure = job_failure(self._run.work, number, end)
+                failure = job_failure(self._run.folders.work, number, end)
                 merged.records[0].problems.append(
                     GpubuildError(
                         f"{failure.message}, and its tests were not requeued: {why_not}",
@@ -207,18 +218,19 @@ class _Rounds:
         suite.problems += merged.job_failures
         results = [result for record in merged.records for result in record.results]
         if not merged.is_complete and not any(record.problems for record in merged.records):
-            fix = f"see the jobs' logs in {self._run.work}"
+            fix = f"see the jobs' logs in {self._run.folders.work}"
             suite.problems.append(
                 GpubuildError("the jobs did not run every lane to its end", fix=fix)
             )
         failures = [r for r in results if r.outcome in FAILING and r.outcome != "not_run"]
         for result in failures[:_FAILURES_SHOWN]:
             show_failure(result)
-        console.say("slurm", f"the jobs' logs are in {self._run.work}")
-        run, accounts = self._run, (Account.load(self._run.work, number) for number in self._ends)
+        console.say("slurm", f"the jobs' logs are in {self._run.folders.work}")
+        invocation = self._invocation
+        accounts = (Account.load(self._run.folders.work, number) for number in self._ends)
         if gpus := next((account.gpus for account in accounts if account.gpus), None):
-            run = replace(run, ran_on={**run.ran_on, "gpus": gpus})
-        return conclude(run, merged.records, has_checks=run.session != "test")
+            invocation = replace(invocation, ran_on={**invocation.ran_on, "gpus": gpus})
+        return conclude(self._run, invocation, merged.records)
 
 
 def _state_of(settings: Settings) -> str:
@@ -228,7 +240,7 @@ def _state_of(settings: Settings) -> str:
     return cache.digest(settings.gpu, [(name, signature(folder / name)) for name in names])
 
 
-def _expected_gpus(session: str, settings: Settings) -> Gpus:
+def _expected_gpus(session: str, settings: Settings) -> GpuKind:
     if session == "test":
         return "none"
     return "mock" if settings.gpu == "mock" else "real"

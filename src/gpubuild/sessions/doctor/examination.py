@@ -122,7 +122,7 @@ def _host_at_hand(settings: Settings, environ: Mapping[str, str]) -> Host | None
 
 def _project(found: Examination, here: Situation, settings: Settings) -> Project:
     if settings.alone or settings.scripts:
-        from gpubuild.lanes.scripts import files_to_run_alone, script_commands  # Slow to import.
+        from gpubuild.lanes.set_apart import files_to_run_alone, script_commands  # Slow to import.
 
         for check in (files_to_run_alone, script_commands):
             found.step("settings", check, settings)

@@ -23,7 +23,7 @@ def used_gpu(report: pytest.TestReport) -> bool:
 
 
 class ActivityWatcher:
-    def __init__(self, stream: EventStream, gpus: events.Gpus) -> None:
+    def __init__(self, stream: EventStream, gpus: events.GpuKind) -> None:
         self._stream = stream
         self._gpus = gpus
         self._count: Callable[[], int] = _mock_activity if gpus == "mock" else _torch_allocations

@@ -11,7 +11,7 @@ from gpubuild.guest.protocol import events
 from gpubuild.guest.protocol.orders import Orders
 from gpubuild.guest.sharing.batches import gathered, longest_first
 from gpubuild.guest.sharing.claims import Claims
-from gpubuild.guest.sharing.history import History
+from gpubuild.guest.sharing.durations import Durations
 
 
 class RecordedClaims(Claims):
@@ -34,7 +34,7 @@ class Puller:
         if COLLECTED not in session.stash or session.config.option.collectonly:
             return None
         collected, items = session.stash[COLLECTED], session.items
-        seconds = History.load(self._orders.history).estimates(collected.ids)
+        seconds = Durations.load(self._orders.durations).estimates(collected.ids)
         waiting = deque(longest_first(gathered(collected.batches, [""] * len(items), seconds)))
         claims = RecordedClaims(self._stream, self._orders)
         while waiting:

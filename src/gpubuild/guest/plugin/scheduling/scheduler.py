@@ -16,7 +16,7 @@ from gpubuild.guest.protocol import events
 from gpubuild.guest.protocol.orders import Orders
 from gpubuild.guest.sharing.batches import batch_names, gathered, longest_first
 from gpubuild.guest.sharing.dispatch import Dispatcher
-from gpubuild.guest.sharing.history import History
+from gpubuild.guest.sharing.durations import Durations
 
 # A worker starts a test only once it holds the next. Quick tests are sent in larger lots.
 _HELD, _HELD_IF_QUICK, _QUICK_SECONDS = 2, 12, 0.005
@@ -159,7 +159,7 @@ class Scheduler:
 
     def _plan(self) -> Dispatcher:
         ids, orders = self.collection, self._orders
-        self._seconds = History.load(orders.history).estimates(ids)
+        self._seconds = Durations.load(orders.durations).estimates(ids)
         collections = (e for stream in events.read_streams(self._stream.folder) for e in stream)
         known = next(
             (

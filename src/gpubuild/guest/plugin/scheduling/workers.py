@@ -14,7 +14,7 @@ from gpubuild.base import console
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.protocol import events
 from gpubuild.guest.protocol.orders import Orders
-from gpubuild.guest.sharing.history import History
+from gpubuild.guest.sharing.durations import Durations
 from gpubuild.guest.sharing.leases import Leases
 
 WORKER_DEVICE = "_GPUBUILD_WORKER_DEVICE"
@@ -74,7 +74,7 @@ class Workforce:
             return None
         ids = [item.nodeid for item in session.items]
         startup = time.monotonic() - self._born
-        worth = History.load(orders.history).workers_worth(ids, startup, orders.shards)
+        worth = Durations.load(orders.durations).workers_worth(ids, startup, orders.shards)
         if worth < 2 or orders.most_workers < 2:
             small = f"{len(ids)} test{' is' if len(ids) == 1 else 's are'} worth no more"
             console.say("workers", f"1: {small if orders.most_workers > 1 else orders.limit}")

@@ -23,7 +23,7 @@ from gpubuild.guest.plugin.scheduling.starting import Starter
 from gpubuild.guest.plugin.scheduling.workers import WORKER_DEVICE, Workforce, default_to_auto
 from gpubuild.guest.plugin.selection import LaneSelector
 from gpubuild.guest.protocol import events
-from gpubuild.guest.protocol.lanes import SUITE
+from gpubuild.guest.protocol.lane_names import SUITE
 from gpubuild.guest.protocol.orders import Orders
 
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from gpubuild.base import console
+from gpubuild.base.tail import Tail
 from gpubuild.guest.protocol import events
-from gpubuild.lanes.tail import Tail
 from gpubuild.lanes.text import printable
 from gpubuild.machine import process, process_table, reaper
 

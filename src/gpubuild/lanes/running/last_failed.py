@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gpubuild.base.files import write_atomically
 from gpubuild.guest.protocol import events
-from gpubuild.lanes.passes import Pass
-from gpubuild.lanes.records import FAILING
+from gpubuild.lanes.judging.passes import Pass
+from gpubuild.lanes.judging.records import FAILING
 
 
 def complete_last_failed(passes: Sequence[Pass]) -> None:

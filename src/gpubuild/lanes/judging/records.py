@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.guest.mock.findings import Finding
-from gpubuild.guest.protocol.events import Cause, Gpus, Outcome
+from gpubuild.guest.protocol.events import Cause, GpuKind, Outcome
 
 FAILING: tuple[Outcome, ...] = ("failed", "error", "not_run")
 PASSING: tuple[Outcome, ...] = ("passed", "flaky")
@@ -47,8 +47,8 @@ class LaneRecord:
     """All that is known of a lane. `problems` fail the run, whatever the results are."""
 
     name: str
-    """One of those in guest/protocol/lanes.py."""
-    gpus: Gpus
+    """One of those in guest/protocol/lane_names.py."""
+    gpus: GpuKind
     gpu_names: tuple[str, ...]
     tests: list[Result] = field(default_factory=list)
     uncollected: list[Result] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Runs pytest as often as it takes to give each of a job's tests a result."""
+"""Runs pytest as often as it takes to give each of an assignment's tests a result."""
 
 import signal
 import sys
@@ -12,14 +12,14 @@ from gpubuild.base import console
 from gpubuild.base.files import remove
 from gpubuild.guest.protocol import events
 from gpubuild.guest.protocol.orders import Orders
-from gpubuild.guest.sharing.history import file_of
-from gpubuild.lanes import passes
-from gpubuild.lanes.accounting import account_for
-from gpubuild.lanes.last_failed import complete_last_failed
-from gpubuild.lanes.passes import Pass
-from gpubuild.lanes.records import FAILING, LaneRecord, Result
+from gpubuild.guest.sharing.durations import file_of
+from gpubuild.lanes.judging import passes
+from gpubuild.lanes.judging.accounting import account_for
+from gpubuild.lanes.judging.passes import Pass
+from gpubuild.lanes.judging.records import FAILING, LaneRecord, Result
+from gpubuild.lanes.running.last_failed import complete_last_failed
+from gpubuild.lanes.running.watchdog import Watchdog
 from gpubuild.lanes.text import printable
-from gpubuild.lanes.watchdog import Watchdog
 from gpubuild.machine import process
 
 _POLL_SECONDS, _LOOK_SECONDS = 0.01, 0.1
@@ -28,7 +28,7 @@ _MOST_SHOWN = 20
 
 
 @dataclass(frozen=True)
-class Job:
+class Assignment:
     """Tests that run in one environment: a lane, or a shard or a file of one."""
 
     name: str
@@ -46,15 +46,15 @@ class Job:
 
 
 @dataclass
-class JobRunner:
+class AssignmentRunner:
     """The results are left in the lane's folder, where they outlive an interruption."""
 
-    job: Job
+    assignment: Assignment
     interrupted: threading.Event = field(default_factory=threading.Event)
     _passes: list[Pass] = field(default_factory=list)
 
     def run(self) -> None:
-        orders, left_before = self.job.orders, sys.maxsize
+        orders, left_before = self.assignment.orders, sys.maxsize
         while True:
             last = self._run_pass(orders)
             if outgrown := last.all_of(events.Outgrown):
@@ -71,10 +71,10 @@ class JobRunner:
             if not (0 < left < left_before and self._should_go_on(last, record)):
                 break
             left_before = left
-            orders = replace(orders, done=[*self.job.orders.done, *done])
+            orders = replace(orders, done=[*self.assignment.orders.done, *done])
             self._say("test", "going on with the rest in a fresh process")
         complete_last_failed(self._passes)
-        if self.job.retries and not any(one.stops for one in self._passes):
+        if self.assignment.retries and not any(one.stops for one in self._passes):
             self._retry(record)
 
     def _should_go_on(self, last: Pass, record: LaneRecord) -> bool:
@@ -99,26 +99,26 @@ class JobRunner:
             return
         for node in failed:
             file = Path(record.rootdir, file_of(node))
-            alone = replace(self.job.orders, only_test=node, serial=True, queue="", done=[])
+            alone = replace(self.assignment.orders, only_test=node, serial=True, queue="", done=[])
             alone = replace(alone, only_file=str(file)) if file.is_file() else alone
-            for attempt in range(1, self.job.retries + 1):
-                self._say("retry", f"{node}, alone ({attempt} of {self.job.retries})")
+            for attempt in range(1, self.assignment.retries + 1):
+                self._say("retry", f"{node}, alone ({attempt} of {self.assignment.retries})")
                 if any(r.outcome == "passed" for r in self._run_pass(alone).results):
                     break
 
     def _run_pass(self, orders: Orders) -> Pass:
-        job, folder = self.job, self._folder(len(self._passes))
+        assignment, folder = self.assignment, self._folder(len(self._passes))
         passes.note(folder, shard=orders.shard, is_retry=bool(orders.only_test))
         # An option reaches xdist's workers but, unlike a variable, not a pytest that a test starts.
         command: process.Command = [
-            *(job.python, "-m", "pytest", "-p", "gpubuild.plugin"),
+            *(assignment.python, "-m", "pytest", "-p", "gpubuild.plugin"),
             f"--gpubuild-orders={orders.save(folder)}",
-            *job.pytest_args,
+            *assignment.pytest_args,
         ]
-        watchdog, status = Watchdog(folder, job.timeout, job.on_claim), None
+        watchdog, status = Watchdog(folder, assignment.timeout, assignment.on_claim), None
         try:
             with process.running(
-                command, env=job.environ, cwd=job.project, output=job.log
+                command, env=assignment.environ, cwd=assignment.project, output=assignment.log
             ) as child:
                 status = self._watch(child.poll, watchdog)
         finally:
@@ -146,17 +146,17 @@ class JobRunner:
     def _show_what_pytest_did_not(self, one: Pass) -> None:
         fatal = [result for result in one.results if result.cause in ("crash", "timeout")]
         # pytest shows failures as it ends.
-        silent = self.job.log or any(result.place.worker == events.MAIN for result in fatal)
+        silent = self.assignment.log or any(result.place.worker == events.MAIN for result in fatal)
         failures = [result for result in one.results if result.outcome in FAILING]
         for result in (failures if silent else fatal)[:_MOST_SHOWN]:
             show_failure(result)
 
     def _say(self, label: str, text: str) -> None:
-        shard = self.job.orders.shard
+        shard = self.assignment.orders.shard
         console.say(label, printable(f"{shard}: {text}" if shard else text))
 
     def _folder(self, number: int) -> Path:
-        return self.job.lane_folder.absolute() / f"{self.job.name}.{number:05}"
+        return self.assignment.lane_folder.absolute() / f"{self.assignment.name}.{number:05}"
 
 
 def show_failure(result: Result) -> None:
@@ -164,13 +164,15 @@ def show_failure(result: Result) -> None:
     console.say("failed", printable("\n".join(filter(None, parts))))
 
 
-def run_side_by_side(jobs: Sequence[Job]) -> None:
+def run_side_by_side(assignments: Sequence[Assignment]) -> None:
     from concurrent.futures import ThreadPoolExecutor, as_completed
 
     interrupted = threading.Event()
-    with ThreadPoolExecutor(len(jobs)) as pool:
+    with ThreadPoolExecutor(len(assignments)) as pool:
         try:
-            for ended in as_completed([pool.submit(JobRunner(j, interrupted).run) for j in jobs]):
+            for ended in as_completed(
+                [pool.submit(AssignmentRunner(j, interrupted).run) for j in assignments]
+            ):
                 ended.result()
         finally:
             interrupted.set()

@@ -7,9 +7,9 @@ from dataclasses import replace
 from gpubuild.base.errors import GpubuildError
 from gpubuild.guest.mock.findings import Finding
 from gpubuild.guest.protocol import events
-from gpubuild.lanes.passes import Pass
-from gpubuild.lanes.records import FAILING, LaneRecord, Place, Result
-from gpubuild.lanes.results import (
+from gpubuild.lanes.judging.passes import Pass
+from gpubuild.lanes.judging.records import FAILING, LaneRecord, Place, Result
+from gpubuild.lanes.judging.results import (
     all_of,
     death_outside_tests,
     in_flight,

@@ -21,17 +21,17 @@ def file_of(node_id: str) -> str:
 
 
 @dataclass
-class History:
+class Durations:
     seconds: dict[str, float] = field(default_factory=dict)
     worth: dict[str, int] = field(default_factory=dict)
     """Workers, by the digest of a lane and its arguments. The latest is last."""
 
     @staticmethod
-    def load(file: str | Path) -> "History":
+    def load(file: str | Path) -> "Durations":
         """It only steers the order of tests, so a damaged one is as good as none."""
         state = load_state(Path(file), _FORMAT) or {}
         seconds, worth = _numbers(state.get("seconds")), _numbers(state.get("worth"))
-        return History(seconds, {key: int(workers) for key, workers in worth.items()})
+        return Durations(seconds, {key: int(workers) for key, workers in worth.items()})
 
     def save(self, file: Path) -> None:
         worth = dict(list(self.worth.items())[-_SELECTIONS_KEPT:])

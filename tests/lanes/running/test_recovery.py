@@ -97,7 +97,7 @@ def test_after(): assert children_are_gone()
     ids=["import", "exit"],
 )
 def test_a_hang_outside_tests_ends_the_run(project, monkeypatch, source, place):
-    monkeypatch.setattr("gpubuild.lanes.watchdog.LEAST_PATIENCE_SECONDS", 4)
+    monkeypatch.setattr("gpubuild.lanes.running.watchdog.LEAST_PATIENCE_SECONDS", 4)
     project.set(timeout=1)
     project.write(test_it=source)
     verdict = project.run()

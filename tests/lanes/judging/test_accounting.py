@@ -1,12 +1,12 @@
-"""Cases that are awkward to provoke in a real pytest. tests/plugin has the rest."""
+"""Cases that are awkward to provoke in a real pytest. The other files here have the rest."""
 
 import pytest
 
 from gpubuild.guest.protocol import events
-from gpubuild.lanes.accounting import account_for
-from gpubuild.lanes.passes import Pass
-from gpubuild.lanes.records import LaneRecord, Result
-from gpubuild.lanes.verdict import judge, reconciled
+from gpubuild.lanes.judging.accounting import account_for
+from gpubuild.lanes.judging.passes import Pass
+from gpubuild.lanes.judging.records import LaneRecord, Result
+from gpubuild.lanes.judging.verdict import judge, reconciled
 
 
 def passing(node):

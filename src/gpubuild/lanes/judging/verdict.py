@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.guest.protocol.events import Outcome
-from gpubuild.guest.protocol.lanes import ALONE, CHECKS, SCRIPTS, SUITE
-from gpubuild.lanes.records import FAILING, PASSING, LaneRecord, Result
+from gpubuild.guest.protocol.lane_names import ALONE, CHECKS, SCRIPTS, SUITE
+from gpubuild.lanes.judging.records import FAILING, PASSING, LaneRecord, Result
 
 OUTCOME_WORDS: dict[Outcome, str] = {
     "failed": "failed",

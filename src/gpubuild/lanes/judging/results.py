@@ -11,7 +11,7 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.guest.mock.findings import Finding, left_in
 from gpubuild.guest.protocol import events
 from gpubuild.guest.protocol.events import Event, Outcome
-from gpubuild.lanes.records import FAILING, Place, Result
+from gpubuild.lanes.judging.records import FAILING, Place, Result
 from gpubuild.machine import process
 
 _WORST_FIRST: tuple[Outcome, ...] = (*FAILING, "needs_real_gpu", "skipped", "xfailed", "passed")

@@ -10,8 +10,8 @@ from typing import TypeVar
 from gpubuild.base.files import write_atomically
 from gpubuild.guest.protocol import events
 from gpubuild.guest.protocol.events import Event
-from gpubuild.lanes.records import Result
-from gpubuild.lanes.results import all_of, has_vanished, results_in, was_cut_off
+from gpubuild.lanes.judging.records import Result
+from gpubuild.lanes.judging.results import all_of, has_vanished, results_in, was_cut_off
 
 _NOTES = "pass.json"
 _Kind = TypeVar("_Kind")
