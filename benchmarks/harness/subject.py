@@ -9,8 +9,7 @@ from typing import Literal
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.source_tree import list_files
-from gpubuild.mock.ptx.errors import Malformed
-from gpubuild.mock.ptx.fatbin import read_images
+from gpubuild.machine.gpus.fatbin import DamagedFatbin, read_fatbin
 
 Kind = Literal["cpp", "kernel"]
 
@@ -116,8 +115,8 @@ def _marks(library: Path) -> Iterator[tuple[str, int]]:
     yield from (("cpp", int(number)) for number in _CPP_MARK.findall(content))
     for start in _FATBIN.finditer(content):
         try:
-            images = read_images(library, start.start())
-        except Malformed:  # Other data that begins as a fatbin does.
+            images = read_fatbin(library, start.start()).images
+        except DamagedFatbin:  # Other data that begins as a fatbin does.
             continue
-        for image in images:
-            yield from (("kernel", int(number)) for number in _KERNEL_MARK.findall(image.text()))
+        for ptx in (image.content() for image in images if image.target.is_ptx):
+            yield from (("kernel", int(number)) for number in _KERNEL_MARK.findall(ptx))

@@ -12,7 +12,7 @@ from gpubuild.base.settings.loading import load_settings
 from gpubuild.base.state import load_state, save_state
 from gpubuild.guest.sharing.durations import Durations
 from gpubuild.machine.requirements.requirement_files import read_file
-from gpubuild.mock.ptx import fatbin, slicer
+from gpubuild.mock.ptx import slicer
 from gpubuild.mock.ptx.__main__ import main as translator
 from gpubuild.mock.ptx.errors import Malformed
 from gpubuild.mock.ptx.parser import parse
@@ -143,23 +143,25 @@ def container(entry_bytes):
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, entry_bytes)
 
 
+def entry(stored_bytes, text_bytes):
+    return struct.pack("<H2xIQI8xI8xQ8xQ", 1, 64, stored_bytes, 8, 90, 0x8000, text_bytes)
+
+
 def claiming(text_bytes):
-    entry = struct.pack("<H2xIQI8xI8xQ8xQ", 1, 64, 8, 8, 90, 0x8000, text_bytes) + bytes(8)
-    return lambda path: path.write_bytes(container(len(entry)) + entry)
+    return lambda path: path.write_bytes(container(64 + 8) + entry(8, text_bytes) + bytes(8))
 
 
 @pytest.mark.parametrize(
     ("content", "limit"),
-    [(sparse(3 << 30, container((2 << 30) + 1)), "2,048"), (claiming((1 << 30) + 1), "1,024")],
+    [
+        (sparse(3 << 30, container(64 + (2 << 30)) + entry(2 << 30, 0)), "2,048"),
+        (claiming((1 << 30) + 1), "1,024"),
+    ],
 )
 def test_a_fatbin_fails_the_translator_and_is_not_skipped(tmp_path, capsys, content, limit):
     words = [f"--fatbin={put(tmp_path / 'a', content)}", "--variable=v", "--arch=90"]
     assert translator([*words, f"--cache-dir={tmp_path}", "--compiler=g++"]) == 1
     assert f"the mock's limit is {limit} MiB" in capsys.readouterr().err
-
-
-def test_a_section_that_ends_in_the_magic_number():
-    assert list(fatbin.offsets_in(container(0) + container(0)[:6])) == [0]
 
 
 def test_a_kernel_counts_with_what_it_uses_and_without_the_rest(monkeypatch):

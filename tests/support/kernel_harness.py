@@ -6,7 +6,7 @@ from ctypes import CFUNCTYPE, POINTER, c_char, c_char_p, c_int, c_uint32, c_uint
 
 import numpy as np
 
-from gpubuild.mock.ptx import fatbin
+from gpubuild.mock.ptx.images import ptx_for
 
 MULTIPROCESSORS = 4
 
@@ -172,7 +172,7 @@ class Module:
     """The kernels of a fatbin, by name."""
 
     def __init__(self, file, libraries):
-        self._images = fatbin.best_for(fatbin.read_images(file, 0), 100)
+        self._images = ptx_for(100, file)
         self._libraries = libraries
 
     def __getitem__(self, name):

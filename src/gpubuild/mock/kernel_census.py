@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpubuild.guest.mock.kernel_names import demangled, plain_name
-from gpubuild.mock.ptx import fatbin
+from gpubuild.machine.gpus.fatbin import fatbins_in
+from gpubuild.mock.ptx.images import ptx_text
 
 _ENTRY = re.compile(rb"\.entry\s+([\w$]+)\s*\(")
 # Their headers put kernels into whatever includes them.
@@ -60,22 +61,9 @@ def take_census(project_paths: Iterable[Path], launches: Launches) -> list[Kerne
 
 
 def _kernels_in(library: Path) -> Iterator[str]:
-    for offset in _containers_in(library):
-        images = fatbin.read_images(library, offset)
-        newest = max((image.arch for image in images), default=0)
+    for fatbin in fatbins_in(library):
+        images = [image for image in fatbin.images if image.target.is_ptx]
+        newest = max((image.target.capability for image in images), default=None)
         for image in images:
-            if image.arch == newest:
-                yield from (name.decode() for name in _ENTRY.findall(image.text()))
-
-
-def _containers_in(library: Path) -> Iterator[int]:
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    with library.open("rb") as stream:
-        try:
-            section = ELFFile(stream).get_section_by_name(".nv_fatbin")
-        except ELFError:
-            return
-        if section:
-            yield from (section["sh_offset"] + at for at in fatbin.offsets_in(section.data()))
+            if image.target.capability == newest:
+                yield from (name.decode() for name in _ENTRY.findall(ptx_text(image)))

@@ -227,11 +227,12 @@ def test_a_standard_older_than_torch_needs(scene):
 
 
 def test_a_gcc_too_new_for_nvcc(scene):
-    scene.write({"bin/g++-13": ""})
+    scene.write({"bin/g++-13": "#!/bin/sh\necho 'g++ (GCC) 13.1.0'", "bin/gcc-13": ""})
+    (scene.folder / "bin/g++-13").chmod(0o755)
     scene.set_variables(PATH=f"{scene.folder}/bin:{scene.plan.toolchain.environ['PATH']}")
     said = scene.run("nvcc -Xcompiler -U__GNUC__,-D__GNUC__=99 -c empty.cu")
     assert "works with gcc up to" in said
-    assert "CXX=g++-1" in said
+    assert f"CXX={scene.folder}/bin/g++-13" in said
     assert "allow-unsupported" not in said
 
 

@@ -67,6 +67,6 @@ def test_a_card_that_is_newer_than_nvcc():
     ],
 )
 def test_the_cards_that_an_arch_serves(arch, served):
-    (parsed,) = parse_archs(arch, "").archs
+    parsed = parse_archs(arch, "")
     cards = [(8, 0), (8, 6), (8, 9), (10, 0), (10, 3), (12, 0)]
     assert [card for card in cards if parsed.serves(card)] == served

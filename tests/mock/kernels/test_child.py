@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpubuild.mock.ptx import fatbin
+from gpubuild.machine.gpus.fatbin import read_fatbin
+from gpubuild.mock.ptx.images import ptx_for, ptx_text
 from support.kernel_harness import load_kernel
 
 KERNEL = 'extern "C" __global__ void arch(int* out) { *out = __CUDA_ARCH__; }\n'
@@ -121,14 +122,14 @@ def test_errors_are_not_blamed_on_the_missing_gpu(child, two_targets, options, m
 
 
 def test_targets_with_a_suffix_are_told_apart(build):
-    images = fatbin.read_images(build(*gencode("90a", "100f")), 0)
-    assert sorted(image.target for image in images) == ["compute_100f", "compute_90a"]
+    images = read_fatbin(build(*gencode("90a", "100f"))).images
+    assert sorted(str(image.target) for image in images) == ["compute_100f", "compute_90a"]
 
 
 @pytest.mark.parametrize("mode", ["none", "speed", "size"])
 def test_every_compression_mode(build, mode):
-    (image,) = fatbin.read_images(build(*gencode(90), f"--compress-mode={mode}"), 0)
-    assert b".entry arch(" in image.text()
+    (image,) = ptx_for(90, build(*gencode(90), f"--compress-mode={mode}"))
+    assert b".entry arch(" in ptx_text(image)
 
 
 def test_the_compiler_keeps_its_wrapper_and_options(child, two_targets, compiler):

@@ -65,7 +65,7 @@ def test_ptx_from_an_nvcc_newer_than_the_driver_covers_nothing(with_gpus):
     with_gpus.environ["TORCH_CUDA_ARCH_LIST"] = "8.0+PTX"
     assert with_gpus.findings(STAND_IN_CUDA=13020) == []
     said = with_gpus.finding(STAND_IN_CUDA=13000)
-    assert "the driver, for CUDA 13.0, cannot read PTX from nvcc 13.2.7" in said
+    assert "the driver, for CUDA 13.0, cannot compile PTX from nvcc 13.2.7" in said
     assert said.endswith("add 9.0 to `build.archs`, or use an older toolkit or a newer driver")
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pyproject_hooks
 
-from gpubuild.building.planning.archs import Capability
 from gpubuild.building.planning.plan import Plan
 from gpubuild.guest.backend.protocol import Instructions
+from gpubuild.machine.gpus.targets import Capability
 from gpubuild.mock.profiles import PROFILES
 
 

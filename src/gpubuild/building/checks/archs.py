@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpubuild.building.checks.finding import Finding, Level
-from gpubuild.building.checks.subject import CUDA_EXTENSION, Subject, release
-from gpubuild.building.planning.archs import Arch, Capability, parse_archs
+from gpubuild.building.checks.subject import CUDA_EXTENSION, Subject
+from gpubuild.building.planning.archs import Arch, parse_archs
 from gpubuild.building.sources.build_files import text_of
+from gpubuild.machine.gpus.targets import Capability, why_ptx_is_too_new
 
 _HARD_CODED = r"(?:arch[= ](?:compute|sm)|code=(?:compute|sm))_(\d{2,3})[af]?\b"
 _OWN_ARCHS = r"\bm?arch|ARCH_LIST"
@@ -53,21 +54,18 @@ def _hard_coded(subject: Subject) -> Iterator[Finding]:
 
 
 def _cards_left_out(subject: Subject) -> Iterator[Finding]:
-    archs, toolkit, driver = subject.archs, subject.toolkit, subject.driver_cuda
+    archs, toolkit = subject.archs, subject.toolkit
     if not (archs and toolkit):
         return
-    reads_our_ptx = driver is None or driver >= release(toolkit.version)
+    too_new = why_ptx_is_too_new(toolkit.version, subject.driver_cuda)
     for card, name in _cards(subject).items():
-        if any(arch.serves(card, with_ptx=reads_our_ptx) for arch in archs.archs):
+        if archs.serves(card, with_ptx=not too_new):
             continue
-        fix, details = (
-            f"add {Arch(card)} to `build.archs`",
-            [("archs", f"{archs} ({archs.origin})")],
-        )
-        if driver and any(arch.serves(card) for arch in archs.archs):
+        fix = f"add {Arch(card)} to `build.archs`"
+        details = [("archs", f"{archs} ({archs.origin})")]
+        if too_new and archs.serves(card):
             fix += ", or use an older toolkit or a newer driver"
-            why = "the driver, for CUDA {}.{}, cannot read PTX from nvcc {}"
-            details.append(("PTX", why.format(*driver, toolkit.version)))
+            details.append(("PTX", too_new))
         yield Finding(
             subject.level_for_tests, f"no code will be built for the {name}", fix, details
         )
@@ -78,7 +76,7 @@ def _cards_that_torch_lacks(subject: Subject) -> Iterator[Finding]:
     own = re.sub(r"compute_(\w+)", r"\1+PTX", torch.archs) if subject.gpus else ""
     if archs := parse_archs(own, "torch"):
         for card, name in _cards(subject).items():
-            if not any(arch.serves(card) for arch in archs.archs):
+            if not archs.serves(card):
                 yield Finding(
                     subject.level_for_tests,
                     f"torch {torch.version} has no kernels of its own for the {name}",

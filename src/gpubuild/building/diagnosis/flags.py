@@ -1,11 +1,11 @@
 """An arch, a C++ standard or a host compiler that the tools will not take."""
 
 import re
-import shutil
 
 from gpubuild.building.compiler import gencodes
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
 from gpubuild.building.diagnosis.origins import lines_with, origins, variables_with
+from gpubuild.machine.toolchain.cxx import first_release_with, how_to_get_gcc, standards_before
 
 _REJECTED = re.compile(
     r"^(?:nvcc|ptxas) fatal *: (?:Unsupported gpu architecture|Value) '(?:sm|compute)_(\d+[af]?)'"
@@ -13,8 +13,6 @@ _REJECTED = re.compile(
     re.MULTILINE,
 )
 _NEEDS_STANDARD = re.compile(r"error:? \"?(?:You need )?C\+\+(\d\d) (?:or later|to compile)")
-_STANDARDS = {11: "11|0x", 14: "14|1y", 17: "17|1z", 20: "20|2a", 23: "23|2b"}
-_OLDEST_GCC = 7
 
 
 def rejected_arch(failure: FailedBuild) -> Explanation | None:
@@ -76,7 +74,7 @@ def old_standard(failure: FailedBuild) -> Explanation | None:
     if said is None:
         return None
     plan, needed = failure.plan, int(said[1])
-    older = "|".join(names for year, names in _STANDARDS.items() if year < needed)
+    older = "|".join(standards_before(needed))
     is_torch = re.search(r"ATen|PyTorch", failure.headline)
     who = f"torch {plan.host.torch.version}" if is_torch else "that header"
     if places := origins(plan, rf"((c|gnu)\+\+|_STANDARD\W+|_std_)({older})\b"):
@@ -99,15 +97,7 @@ def new_host_compiler(failure: FailedBuild) -> Explanation | None:
     if said is None:
         return None
     toolchain, newest = failure.plan.toolchain, int(said[1])
-    path = toolchain.environ["PATH"]
-    usable = (n for n in range(newest, _OLDEST_GCC, -1) if shutil.which(f"g++-{n}", path=path))
-    if version := next(usable, None):
-        fix = f"set CC=gcc-{version} CXX=g++-{version} NVCC_CCBIN=g++-{version}"
-    else:
-        fix = (
-            f"install g++ {newest} (with no root: `conda install -c conda-forge gxx={newest}`), "
-            "and name it in CC, CXX and NVCC_CCBIN"
-        )
+    fix = how_to_get_gcc(toolchain.environ, oldest=first_release_with(17, "gcc"), newest=newest)
     nvcc = f"nvcc {toolchain.cuda.toolkit.version}" if toolchain.cuda else "this nvcc"
     return Explanation(
         f"{nvcc} works with gcc up to {newest}, and was given a newer one",

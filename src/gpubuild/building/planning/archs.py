@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gpubuild.base.errors import GpubuildError
-
-Capability = tuple[int, int]
+from gpubuild.machine.gpus.targets import Capability, Target, best_target
 
 _FAMILIES = {
     "maxwell": "5.0;5.2+PTX",
@@ -40,15 +39,8 @@ class Arch:
     def for_cmake(self) -> str:
         return f"{self.number}{self.variant}" + ("" if self.ptx else "-real")
 
-    def runs_on(self, card: Capability) -> bool:
-        """Whether this arch's PTX can be compiled for `card`."""
-        return self.capability == card if self.variant else self.capability <= card
-
-    def serves(self, card: Capability, *, with_ptx: bool = True) -> bool:
-        """Whether its cubin runs on `card`, or else its PTX, which a driver may be too old for."""
-        if self.variant == "a" or self.capability > card:
-            return self.capability == card
-        return self.capability[0] == card[0] or (self.ptx and with_ptx and not self.variant)
+    def target(self, *, is_ptx: bool) -> Target:
+        return Target(is_ptx, self.capability, self.variant)
 
     def __str__(self) -> str:
         return "{}.{}".format(*self.capability) + self.variant + "+PTX" * self.ptx
@@ -58,6 +50,10 @@ class Arch:
 class ArchList:
     archs: tuple[Arch, ...]
     origin: str
+
+    def serves(self, card: Capability, *, with_ptx: bool = True) -> bool:
+        """Whether machine code runs on `card`, or else PTX, which a driver may be too old for."""
+        return any(arch.target(is_ptx=arch.ptx and with_ptx).runs_on(card) for arch in self.archs)
 
     def __str__(self) -> str:
         return ";".join(map(str, self.archs))
@@ -114,5 +110,6 @@ def _for_cards(cards: Sequence[Capability], origin: str) -> ArchList:
 
 
 def _with_ptx(archs: tuple[Arch, ...], cards: Sequence[Capability]) -> tuple[Arch, ...]:
-    best = {max((arch for arch in archs if arch.runs_on(card)), default=None) for card in cards}
-    return tuple(dict.fromkeys(replace(a, ptx=True) if a in best else a for a in archs))
+    best = {best_target((arch.target(is_ptx=True) for arch in archs), card) for card in cards}
+    marked = (replace(a, ptx=True) if a.target(is_ptx=True) in best else a for a in archs)
+    return tuple(dict.fromkeys(marked))

@@ -11,7 +11,6 @@ from pathlib import Path
 from gpubuild.base import cache, console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.model import Settings
-from gpubuild.building.planning.archs import Capability
 from gpubuild.building.planning.toolchain import Toolchain, choose_toolchain, cuda_variables
 from gpubuild.building.sources.project import Project, read_project
 from gpubuild.building.sources.surroundings import with_surroundings
@@ -21,6 +20,7 @@ from gpubuild.machine.env.overlay import Overlay
 from gpubuild.machine.env.packages import Packages
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.gpus.rocm import what_decides_archs
+from gpubuild.machine.gpus.targets import Capability
 from gpubuild.machine.host.model import Host
 from gpubuild.machine.requirements import declared
 from gpubuild.machine.requirements.requirement_files import Requirements

@@ -10,9 +10,10 @@ from pathlib import Path
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.model import Settings
-from gpubuild.building.planning.archs import ArchList, Capability, choose_archs, parse_archs
+from gpubuild.building.planning.archs import ArchList, choose_archs, parse_archs
 from gpubuild.building.sources.project import Project
 from gpubuild.machine.env.overlay import Overlay
+from gpubuild.machine.gpus.targets import Capability
 from gpubuild.machine.host.model import Host, Toolkit
 from gpubuild.machine.limits import GIB, Limits, read_limits
 from gpubuild.machine.toolchain import compilers

@@ -1,7 +1,6 @@
 """Whether the device code in the built libraries runs on the GPUs that are here."""
 
-import mmap
-import struct
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
@@ -9,36 +8,17 @@ from pathlib import Path
 
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
-from gpubuild.building.binaries import section_range
 from gpubuild.building.diagnosis.origins import origins
-from gpubuild.building.planning.archs import Arch, Capability
+from gpubuild.building.planning.archs import Capability
 from gpubuild.building.planning.plan import Plan
 from gpubuild.building.result import Build
 from gpubuild.building.staleness.record import Record
+from gpubuild.machine.gpus.fatbin import DamagedFatbin, Image, fatbins_in
 from gpubuild.machine.gpus.inventory import driver_cuda
 from gpubuild.machine.gpus.real import real_gpus
+from gpubuild.machine.gpus.targets import Capability, Target, why_ptx_is_too_new
 
-_MAGIC = (0xBA55ED50).to_bytes(4, "little")
-_CONTAINER = struct.Struct("<6xHQ")  # header size, size of the entries
-_ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # kind, header size, payload size, arch, flags
-_PTX, _CUBIN = 1, 2
-_COMPRESSED = 0x2000 | 0x8000
-_VARIANTS = {0x100000: "a", 0x200000: "f"}
 _ARCH_FLAGS = r"gencode|generate-code|-arch\b|CUDA_ARCHITECTURES|TORCH_CUDA_ARCH_LIST\W*=[^=]"
-
-
-@dataclass(frozen=True, order=True)
-class Target:
-    is_ptx: bool
-    capability: Capability
-    variant: str = ""
-
-    def runs_on(self, card: Capability) -> bool:
-        return Arch(self.capability, self.variant, self.is_ptx).serves(card)
-
-    def __str__(self) -> str:
-        kind = "compute" if self.is_ptx else "sm"
-        return "{}_{}{}{}".format(kind, *self.capability, self.variant)
 
 
 @dataclass(frozen=True)
@@ -54,30 +34,17 @@ class _Gap:
 
 def embedded_targets(library: Path) -> list[frozenset[Target]]:
     """The targets of each CUDA source in `library`."""
-    section = section_range(library, ".nv_fatbin")
-    if not section:
+    try:
+        with_code = [fatbin for fatbin in fatbins_in(library) if any(map(_has_code, fatbin.images))]
+    except DamagedFatbin as error:  # Or in a format that is newer than gpubuild.
+        console.warn(f"cannot tell which GPUs {library.name} runs on: {error.message}")
         return []
-    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        sources, position, end = [], section.start, min(section.stop, len(data))
-        while 0 <= (position := data.find(_MAGIC, position, end)) <= end - _CONTAINER.size:
-            header_bytes, entry_bytes = _CONTAINER.unpack_from(data, position)
-            start = position + max(header_bytes, _CONTAINER.size)
-            position = min(start + entry_bytes, end)
-            sources.append(_targets(data, start, position))
-    return list(filter(None, sources))
+    return [frozenset(image.target for image in fatbin.images) for fatbin in with_code]
 
 
-def _targets(data: mmap.mmap, position: int, end: int) -> frozenset[Target]:
-    """Empty if there is no code: as a linker, nvcc adds an empty cubin for its default arch."""
-    targets, may_hold_code = set(), data.find(b".text.", position, end) >= 0
-    while position + _ENTRY.size <= end:
-        kind, header_bytes, stored, arch, flags = _ENTRY.unpack_from(data, position)
-        if kind in (_PTX, _CUBIN):
-            variant = next((name for bit, name in _VARIANTS.items() if flags & bit), "")
-            targets.add(Target(kind == _PTX, divmod(arch, 10), variant))
-            may_hold_code |= kind == _PTX or bool(flags & _COMPRESSED)
-        position += max(header_bytes, _ENTRY.size) + stored
-    return frozenset(targets if may_hold_code else ())
+def _has_code(image: Image) -> bool:
+    """As a linker, nvcc adds an empty cubin for its default arch."""
+    return image.target.is_ptx or bool(image.compression or re.search(rb"\.text\.", image.stored))
 
 
 def warn_of_missing_code(plan: Plan, libraries: Mapping[str, str]) -> None:
@@ -119,15 +86,8 @@ def _gaps(plan: Plan, libraries: Mapping[str, str]) -> Iterator[_Gap]:
 
 
 def _ptx_too_new(plan: Plan) -> str | None:
-    """Why the driver cannot compile this nvcc's PTX. A shared major does not help with PTX."""
     cuda = plan.toolchain.cuda
-    driver = cuda and driver_cuda(plan.environ)
-    if cuda and driver and driver < tuple(map(int, cuda.toolkit.version.split(".")[:2])):
-        return (
-            f"the driver, for CUDA {driver[0]}.{driver[1]}, "
-            f"cannot compile PTX from nvcc {cuda.toolkit.version}"
-        )
-    return None
+    return why_ptx_is_too_new(cuda.toolkit.version, driver_cuda(plan.environ)) if cuda else None
 
 
 def _no_code(
@@ -136,8 +96,7 @@ def _no_code(
     cuda, wanted, dotted = plan.toolchain.cuda, Target(False, card), "{}.{}".format(*card)
     details = [("built", f"{file}: {_listed(targets)}") for file, targets in held.items()]
     details += [("missing", str(wanted)), *([("why", too_new)] if too_new else [])]
-    asked = cuda.archs.archs if cuda else ()
-    if cuda and not any(arch.serves(card, with_ptx=False) for arch in asked):
+    if cuda and not cuda.archs.serves(card, with_ptx=False):
         details.append(("archs", f"{cuda.archs} (from {cuda.archs.origin})"))
         fix = f"add {dotted} to those archs"
     else:

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
-from gpubuild.mock.ptx import fatbin
 from gpubuild.mock.ptx.errors import Unsupported
+from gpubuild.mock.ptx.images import ptx_for
 from gpubuild.mock.ptx.library import KernelLibraries
 
 _NEEDS_A_REAL_GPU = 3
@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--compiler", type=shlex.split, required=True, help="a command, as in CXX")
     options = parser.parse_args(arguments)
     try:
-        images = fatbin.best_for(fatbin.read_images(options.fatbin, options.offset), options.arch)
+        images = ptx_for(options.arch, options.fatbin, options.offset)
         if options.variable:
             # Imported late: a kernel that is in the cache needs no parser.
             from gpubuild.mock.ptx.initial_values import describe_variable

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from gpubuild.machine.gpus.fatbin import Image
 from gpubuild.mock.ptx import cpp
 from gpubuild.mock.ptx.errors import Unsupported
-from gpubuild.mock.ptx.fatbin import Image
+from gpubuild.mock.ptx.images import ptx_text
 from gpubuild.mock.ptx.parser import parse
 from gpubuild.mock.ptx.program import function_address
 from gpubuild.mock.ptx.slicer import slice_kernel
@@ -19,7 +20,7 @@ def describe_variable(images: Sequence[Image], name: str) -> str:
     them: its offset, the name and size of the variable that it points into, and how far in.
     """
     for image in images:
-        if (ptx := slice_kernel(image.text(), name)) is not None:
+        if (ptx := slice_kernel(ptx_text(image), name)) is not None:
             module = parse(ptx)
             if name in module.variables and not module.variables[name].extern:
                 return _describe(module, name)

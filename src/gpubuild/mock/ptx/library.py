@@ -12,9 +12,11 @@ from pathlib import Path
 from gpubuild.base import cache
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.state import load_state, save_state
+from gpubuild.machine.gpus import targets
+from gpubuild.machine.gpus.fatbin import Image
 from gpubuild.mock.programs import identify_programs
 from gpubuild.mock.ptx.errors import Unsupported
-from gpubuild.mock.ptx.fatbin import Image
+from gpubuild.mock.ptx.images import ptx_text
 from gpubuild.mock.ptx.source_files import with_paths, without_paths, without_private_names
 
 _TRANSLATOR = Path(__file__).parent
@@ -56,11 +58,12 @@ class KernelLibraries:
         toolchain = (programs, platform.machine(), self._command[1:])
         native = [*_SUPPORT_SOURCES.glob("*.*"), _SUPPORT_SOURCES.parent / "kernel_abi.h"]
         self._support_key = cache.digest(toolchain, _hash_files(native))
-        self._key = cache.digest(self._support_key, _hash_files(list(_TRANSLATOR.rglob("*.py"))))
+        translator = [*_TRANSLATOR.rglob("*.py"), Path(targets.__file__)]
+        self._key = cache.digest(self._support_key, _hash_files(translator))
 
     def from_images(self, images: Sequence[Image], kernel: str) -> Path:
         """The library for a kernel in one of the images. A repeat does not even decompress them."""
-        hashes = [hashlib.sha256(image.payload).hexdigest() for image in images]
+        hashes = [hashlib.sha256(image.stored).hexdigest() for image in images]
         alias = self._cache_dir / "kernel-aliases" / cache.digest(self._key, hashes, kernel)
         known = load_state(alias, _ALIAS_FORMAT)
         if known and (library := self._cache_dir / str(known.get("library"))).is_file():
@@ -70,7 +73,7 @@ class KernelLibraries:
         from gpubuild.mock.ptx.call_targets import slice_with_call_targets
 
         for image in images:
-            if (ptx := slice_with_call_targets(image.text(), kernel)) is not None:
+            if (ptx := slice_with_call_targets(ptx_text(image), kernel)) is not None:
                 library = self.from_ptx(ptx, kernel)
                 relative = library.relative_to(self._cache_dir)
                 save_state(alias, _ALIAS_FORMAT, {"library": relative})

@@ -152,7 +152,7 @@ def _require_code_for(machine: Conditions, handover: Handover) -> None:
     for card in machine.cards if built and machine.gpus == "real" else ():
         assert built is not None
         major, minor = card.capability
-        if not any(arch.serves(card.capability) for arch in built.archs):
+        if not built.serves(card.capability):
             raise GpubuildError(
                 f"the build is for {built}, and this job's {card.name} is {major}.{minor}",
                 fix=f"add {major}.{minor} to build.archs, or name a type of GPU in slurm.gres",
