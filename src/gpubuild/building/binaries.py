@@ -97,14 +97,6 @@ def defined_symbols(file: Path, part: str) -> list[str]:
     return []
 
 
-def section_range(file: Path, name: str) -> range:
-    """Where a section lies in the file. Empty if there is none."""
-    with _sections(file) as sections, suppress(KeyError):
-        start = sections[name]["sh_offset"]
-        return range(start, start + sections[name]["sh_size"])
-    return range(0)
-
-
 def search_bytes(file: Path, pattern: bytes) -> bytes | None:
     """The first group of the first match, in a file of any size."""
     with (

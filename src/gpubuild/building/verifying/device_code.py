@@ -9,7 +9,6 @@ from pathlib import Path
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.building.diagnosis.origins import origins
-from gpubuild.building.planning.archs import Capability
 from gpubuild.building.planning.plan import Plan
 from gpubuild.building.result import Build
 from gpubuild.building.staleness.record import Record
