@@ -22,7 +22,7 @@ from gpubuild.lanes.judging.accounting import account_for
 from gpubuild.lanes.judging.records import LaneRecord
 from gpubuild.lanes.judging.verdict import judge
 from gpubuild.lanes.model import Invocation
-from gpubuild.lanes.reports.folder import write_reports
+from gpubuild.lanes.reports.writing import write_reports
 
 _TESTS_A_FILE = 100
 _SPAWN = get_context("spawn")

@@ -1,8 +1,15 @@
-"""Follows a file that another process appends to."""
+"""Reads the end of a file that another process appends to."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+
+def last_bytes(file: Path, most: int) -> bytes:
+    with file.open("rb") as source:
+        source.seek(max(0, source.seek(0, os.SEEK_END) - most))
+        return source.read(most)
 
 
 @dataclass

@@ -12,10 +12,10 @@ from gpubuild.guest.sharing.durations import Durations
 from gpubuild.lanes.judging.records import LaneRecord
 from gpubuild.lanes.judging.verdict import Verdict, judge, reconciled
 from gpubuild.lanes.model import Invocation, TestRun
-from gpubuild.lanes.reports.folder import write_reports
 from gpubuild.lanes.reports.highlights import having
 from gpubuild.lanes.reports.mock_report import mock_report
 from gpubuild.lanes.reports.totals import terminal_table
+from gpubuild.lanes.reports.writing import write_reports
 from gpubuild.lanes.running.assignments import show_failure
 from gpubuild.lanes.running.placement import LAUNCH_LOG, selection_key
 from gpubuild.lanes.text import printable

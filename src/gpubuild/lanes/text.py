@@ -1,11 +1,12 @@
-"""Makes whatever a test printed, or was named, safe to put in a report."""
+"""Makes whatever a test printed, or was named, safe to put in a report or on a terminal."""
 
-import html
 import re
+from collections.abc import Container, Sequence
 
 from gpubuild.base import console
 
 _LONGEST_LINE = 300
+_NEVER_WRAPS = 1_000_000
 _UNPRINTABLE = re.compile(
     "["
     "\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff"  # XML 1.0 or UTF-8 cannot hold these.
@@ -35,5 +36,15 @@ def shortened(text: str, longest: int) -> str:
     return f"{text[:half]} [{len(text) - 2 * half} characters left out] {text[-half:]}"
 
 
-def html_text(text: str) -> str:
-    return html.escape(printable(text))
+def aligned(rows: Sequence[Sequence[str]], numbers: Container[int] = ()) -> str:
+    """Columns for a terminal. Those at the positions in `numbers` are set to the right."""
+    from rich.console import Console  # Slow to import.
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = (Column(justify="right" if at in numbers else "left") for at in range(len(rows[0])))
+    table = Table.grid(*columns, padding=(0, 2, 0, 0))
+    for row in rows:
+        table.add_row(*map(Text, row))  # Unlike a str, a Text is not searched for markup.
+    lines = Console(width=_NEVER_WRAPS, height=1).render_lines(table, pad=False)
+    return "\n".join("".join(piece.text for piece in line).rstrip() for line in lines)

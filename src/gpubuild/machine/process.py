@@ -14,6 +14,7 @@ from typing import Any
 
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.tail import last_bytes
 from gpubuild.machine import reaper
 
 Command = Sequence[str | Path]
@@ -55,9 +56,7 @@ class Finished:
 def log_tail(log: Path) -> str:
     """The end of a log of any size, for an error message."""
     try:
-        with log.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-            return _last_lines("\n".join(_decode(file.read()).splitlines()))
+        return _last_lines("\n".join(_decode(last_bytes(log, _TAIL_BYTES)).splitlines()))
     except OSError as error:
         return f"(cannot be read: {error.strerror})"
 

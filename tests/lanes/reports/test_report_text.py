@@ -15,8 +15,8 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.lanes.judging.records import LaneRecord, Place, Result
 from gpubuild.lanes.judging.verdict import Verdict
 from gpubuild.lanes.model import Invocation
-from gpubuild.lanes.reports.folder import write_reports
 from gpubuild.lanes.reports.totals import terminal_table
+from gpubuild.lanes.reports.writing import write_reports
 from gpubuild.lanes.text import printable
 
 MARKUP = [

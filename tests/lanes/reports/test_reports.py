@@ -9,10 +9,11 @@ from gpubuild.guest.mock.findings import Finding
 from gpubuild.lanes.judging.records import LaneRecord, Place, Result
 from gpubuild.lanes.judging.verdict import Verdict, judge
 from gpubuild.lanes.model import Invocation
-from gpubuild.lanes.reports.folder import clear_reports, write_reports
+from gpubuild.lanes.reports.folder import clear_reports
 from gpubuild.lanes.reports.junit import junit_names
 from gpubuild.lanes.reports.mock_report import mock_report
 from gpubuild.lanes.reports.totals import terminal_table
+from gpubuild.lanes.reports.writing import write_reports
 
 AWKWARD = '<b>&"]]> é \x00 \x1b[31mred\x1b[0m \udc80\n````\n# heading'
 

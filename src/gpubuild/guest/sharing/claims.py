@@ -1,7 +1,7 @@
 """The queue that shards share: a folder in which each batch can be claimed once.
 
 There is no server, and no list of the work: every shard collects the same batches, and claims them
-by name. Standard library only.
+by name.
 """
 
 import os
@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gpubuild.base import cache
+from gpubuild.base.tail import Tail
 
 
 class Claims:
@@ -30,7 +31,7 @@ class Claims:
         if not resuming:
             self._token.write_text(f"{shard}\n")
         self._identity = self._token.stat().st_ino
-        self._journal, self._journal_offset = folder / "journal", 0
+        self._journal = Tail(folder / "journal")
         self._taken_by_others: set[str] = set()
         self._own = set(filter(self._is_own, os.listdir(self._folder) if resuming else ()))
 
@@ -43,7 +44,7 @@ class Claims:
             os.link(self._token, self._folder / name)
         if self._is_own(name):
             self._own.add(name)
-            with suppress(OSError), self._journal.open("ab") as journal:
+            with suppress(OSError), self._journal.file.open("ab") as journal:
                 journal.write(f"{name}\n".encode())
             return True
         self._taken_by_others |= {name, *self._news()} - self._own
@@ -55,13 +56,9 @@ class Claims:
     def _news(self) -> list[str]:
         """The journal's new lines. Names end in a digest, so a torn one names no other batch."""
         try:
-            with self._journal.open("rb") as journal:
-                journal.seek(self._journal_offset)
-                lines, newline, _ = journal.read().rpartition(b"\n")
+            return [line.decode(errors="replace") for line in self._journal.new_lines()]
         except OSError:
             return []
-        self._journal_offset += len(lines + newline)
-        return lines.decode(errors="replace").splitlines()
 
     def _is_own(self, name: str) -> bool:
         return (self._folder / name).stat().st_ino == self._identity

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from gpubuild.guest.protocol.events import Outcome
 from gpubuild.lanes.judging.records import LaneRecord
 from gpubuild.lanes.judging.verdict import OUTCOME_WORDS
-from gpubuild.lanes.text import brief
+from gpubuild.lanes.text import aligned, brief
 
 _MOST_TERMINAL_ROWS = 12
 
@@ -56,17 +56,8 @@ def totals_table(lanes: Sequence[LaneRecord], most_rows: int) -> Table:
 def terminal_table(lanes: Sequence[LaneRecord]) -> str:
     """Empty if it would have one row, which the verdict's line already gives."""
     table = totals_table(lanes, _MOST_TERMINAL_ROWS)
-    if len(table.rows) < 2:
-        return ""
-    lines = [table.header, *table.rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if at < table.labels else cell.rjust(width)
-            for at, (cell, width) in enumerate(zip(line, widths, strict=True))
-        )
-        for line in lines
-    )
+    numbers = range(table.labels, len(table.header))
+    return aligned([table.header, *table.rows], numbers) if len(table.rows) > 1 else ""
 
 
 def natural_order(*names: str) -> list[tuple[bool, str]]:

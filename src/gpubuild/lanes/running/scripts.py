@@ -10,6 +10,7 @@ from pathlib import Path
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.model import Settings
+from gpubuild.base.tail import last_bytes
 from gpubuild.lanes.judging.records import Place, Result
 from gpubuild.lanes.running.assignments import Assignment, show_failure
 from gpubuild.lanes.set_apart import script_commands
@@ -54,7 +55,7 @@ def _run(entry: str, command: list[str], assignment: Assignment, log: Path) -> R
         entry,
         "error" if overdue or child.returncode < 0 else "failed",
         timed_out if overdue else process.describe_status(child.returncode),
-        output=log.read_bytes()[-_MOST_BYTES_KEPT:].decode(errors="replace"),
+        output=last_bytes(log, _MOST_BYTES_KEPT).decode(errors="replace"),
         seconds=seconds,
         started=started,
         place=place,

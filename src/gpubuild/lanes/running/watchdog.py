@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gpubuild.base import console
-from gpubuild.base.tail import Tail
+from gpubuild.base.tail import Tail, last_bytes
 from gpubuild.guest.protocol import events
 from gpubuild.lanes.text import printable
 from gpubuild.machine import process, process_table, reaper
@@ -72,18 +72,22 @@ class _Watched:
         deadline, size = time.monotonic() + _DUMP_SECONDS, 0
         while time.monotonic() < deadline:
             time.sleep(0.05)
-            size, before = len(self.left_in(events.STACKS)), size
+            size, before = len(self.stacks()), size
             if size == before > 0:
                 return
 
-    def left_in(self, suffix: str) -> str:
-        file = self.stream.with_suffix(suffix)
+    def stacks(self) -> str:
+        """Their start, which has the innermost frames."""
+        file = self.stream.with_suffix(events.STACKS)
         if not file.exists():
             return ""
         with file.open("rb") as source:
-            if suffix != events.STACKS:  # A stack starts with what matters, and output ends so.
-                source.seek(max(0, file.stat().st_size - _MOST_BYTES_SHOWN))
             return source.read(_MOST_BYTES_SHOWN).decode(errors="replace").strip()
+
+    def last_output(self) -> str:
+        files = map(self.stream.with_suffix, (events.STDOUT, events.STDERR))
+        ends = (last_bytes(file, _MOST_BYTES_SHOWN) for file in files if file.exists())
+        return "\n".join(filter(None, (end.decode(errors="replace").strip() for end in ends)))
 
 
 class Watchdog:
@@ -136,8 +140,8 @@ class Watchdog:
                 died = events.Died(
                     "timeout" if one.timed_out else "crash",
                     one.timed_out or how,
-                    one.left_in(events.STACKS),
-                    "\n".join(filter(None, map(one.left_in, (events.STDOUT, events.STDERR)))),
+                    one.stacks(),
+                    one.last_output(),
                     one.death_time or time.time(),
                 )
                 with one.stream.open("ab") as stream:

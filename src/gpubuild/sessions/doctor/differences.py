@@ -8,6 +8,7 @@ from typing import Any
 
 from gpubuild.base import input_files
 from gpubuild.base.errors import GpubuildError
+from gpubuild.lanes.text import aligned
 
 # They differ between any two machines or runs, and explain nothing.
 _IGNORED = (
@@ -70,8 +71,7 @@ def shown(differing: list[Difference]) -> str:
         (_text(each.key), _text(each.there), _text(each.here))
         for each in differing[: len(differing) - left_out]
     ]
-    widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
-    lines = [f"{key:<{widths[0]}}  {there:<{widths[1]}}  {here}" for key, there, here in rows]
+    lines = [aligned(rows)]
     return "\n".join(lines + [f"and {left_out} more packages, which --json lists"] * bool(left_out))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
-from gpubuild.lanes.text import printable
+from gpubuild.lanes.text import aligned, printable
 from gpubuild.machine import process
 from gpubuild.sessions.stress.comparison import Comparison, Counts, compare
 from gpubuild.sessions.stress.options import Options
@@ -52,8 +52,7 @@ class Report:
         ]
         for test in comparison.tests[:_TESTS_SHOWN]:
             rows.append((*_cells(test.a), *_cells(test.b), f"{test.p_holm:.2g}", one_line(test.id)))
-        widths = [max(len(row[column]) for row in rows) for column in range(5)] + [0]
-        lines = ["  ".join(map(str.rjust, row, widths)).rstrip() for row in rows]
+        lines = [aligned(rows, numbers=range(5))]
         if hidden := comparison.tests[_TESTS_SHOWN:]:
             lines.append(f"and {len(hidden)} more tests, which stress.json lists")
         return "\n".join(lines)

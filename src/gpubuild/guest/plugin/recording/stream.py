@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gpubuild.base.files import drafting
 from gpubuild.guest.protocol import events
 
 
@@ -30,10 +31,8 @@ class EventStream:
         content = events.encode(event)
         file = events.shared_folder(self.folder) / hashlib.sha256(content).hexdigest()[:20]
         if not file.exists():
-            file.parent.mkdir(exist_ok=True)
-            draft = self.path.with_suffix(".draft")
-            draft.write_bytes(content)
-            draft.replace(file)
+            with drafting(file) as draft:
+                draft.write_bytes(content)
         self.write(events.Shared(file.name))
 
     def close(self) -> None:
