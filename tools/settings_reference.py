@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from gpubuild.base.settings import services, values
-from gpubuild.base.settings.loading import variable_for
 from gpubuild.base.settings.model import Settings
 from gpubuild.base.settings.services import Service
+from gpubuild.base.settings.sources import variable_for
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -15,7 +15,7 @@ import ninja
 from packaging.requirements import Requirement
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.settings.loading import read_pyproject
+from gpubuild.base.input_files import read_pyproject
 from gpubuild.guest import imports
 from harness import pretend_gpu
 from harness.machine import Machine

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.settings import loading
+from gpubuild.base.settings import sources
 from gpubuild.guest.protocol.devices import RUN_DEVICES, read_devices
 
 __all__ = ["DeviceScope", "test_devices"]
@@ -120,10 +120,10 @@ def _run_devices() -> tuple[str, ...]:
 
 
 def _from_variable() -> tuple[str, ...]:
-    name = loading.variable_for("test.devices")
-    devices: tuple[str, ...] = loading.settings_from_variables(
-        {name: os.environ.get(name, "")}
-    ).get("devices", ())
+    name = sources.variable_for("test.devices")
+    devices: tuple[str, ...] = sources.from_variables({name: os.environ.get(name, "")}).get(
+        "devices", ()
+    )
     return devices
 
 
@@ -131,9 +131,9 @@ def _from_variable() -> tuple[str, ...]:
 def _from_nearest_file() -> tuple[str, ...]:
     for folder in (_STARTED_IN, *_STARTED_IN.parents):
         if (folder / "pyproject.toml").is_file():
-            settings = loading.settings_from_file(folder)
+            settings = sources.from_file(folder)
             if "project" in settings:
-                settings = loading.settings_from_file(settings["project"]) | settings
+                settings = sources.from_file(settings["project"]) | settings
             return tuple(settings.get("devices", ()))
     return ()
 

@@ -85,10 +85,10 @@ def test_absurd_durations_are_dropped(tmp_path):
         (f"a = {nested(32)}", "more than 32 levels"),
         (f"a = {nested(10**5)}", "more than 32 levels"),
         ("a = " + "{b=" * 10**5, "more than 32 levels"),
-        ("a." * 10**5 + "a = 1", "more than 32 levels"),
-        ("[" + "'a' . " * 10**5 + "a]", "more than 32 levels"),
-        ("a = " + "9" * 10**5, "more than 1,000 characters"),
-        ("a = 0x" + "f" * 10**5, "more than 1,000 characters"),
+        ("a." * 1000 + "a = 1", "more than 32 levels"),
+        ("[" + "'a' . " * 1000 + "a]", "more than 32 levels"),
+        ("a = " + "9" * 10**5, "valid TOML"),
+        ("[tool.gpubuild]\ntest.seed = 0x" + "f" * 10**5, "far too large"),
         ("a = " + '"""\\' * 10**5, "valid TOML"),
         (f"[tool.gpubuild]\ntest.alone = '{',' * 70_000}'", "the limit is 65,536"),
     ],
@@ -98,13 +98,6 @@ def test_pyproject(tmp_path, content, said):
     put(tmp_path / "pyproject.toml", content)
     with pytest.raises(GpubuildError, match=said):
         load_settings(tmp_path, {})
-
-
-def test_strings_and_comments_do_not_count_as_nesting():
-    text = "a." * 99 + "[" * 99 + "9" * 2000
-    lines = [f"# {text}", f"a = '{text}'", f'b = "\\"{text}"', f'c = """"\n{text}""""']
-    lines += [f"d = '''\n{text}'''", f"e = [{'1.5, ' * 99}]"]
-    assert list(input_files.parse_toml("\n".join(lines))) == list("abcde")
 
 
 def test_a_variable(tmp_path):

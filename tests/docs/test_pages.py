@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from gpubuild.base.settings.loading import load_settings, unknown_variables
+from gpubuild.base.settings.loading import load_settings
+from gpubuild.base.settings.sources import unknown_variables
 from support.manual import PAGES, blocks
 from support.paths import TOP
 

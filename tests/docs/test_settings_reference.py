@@ -10,7 +10,7 @@ from jsonschema import Draft7Validator
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.input_files import parse_toml
-from gpubuild.base.settings.loading import KEYS, settings_from_file
+from gpubuild.base.settings.sources import KEYS, from_file
 from support.paths import TOP
 from support.toml_values import PLAIN, SERVICE_KEYS, service_with
 
@@ -26,7 +26,7 @@ def verdicts(tmp_path):
         text = f"[tool.gpubuild]\n{table}"
         (tmp_path / "pyproject.toml").write_text(text)
         try:
-            settings_from_file(tmp_path)
+            from_file(tmp_path)
         except GpubuildError:
             return VALIDATOR.is_valid(parse_toml(text)), False
         return VALIDATOR.is_valid(parse_toml(text)), True

@@ -1,11 +1,7 @@
-"""Reads files and parses JSON and TOML, within the limits in docs/reference/settings.md.
-
-The plugin imports this: standard library only.
-"""
+"""Reads text, JSON and TOML, within the limits that the docs state."""
 
 import json
 import os
-import re
 import stat
 import sys
 from pathlib import Path
@@ -16,15 +12,12 @@ from gpubuild.base.errors import GpubuildError
 MAX_JSON_BYTES = 512 << 20
 MAX_TOML_BYTES = 1 << 20
 MAX_DEPTH = 32
-MAX_TOML_WORD = 1000
 
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep"
-# Each matches even if it is never closed, or else every later opening would be tried in turn.
-_TOML_STRING_OR_COMMENT = (
-    r'(?s)"""(?:[^\\]|\\.?)*?(?:"{3,5}|\Z)'
-    r"|'''.*?(?:'{3,5}|\Z)"
-    r'|"(?:[^"\\\n]|\\.)*"?'
-    r"|'[^'\n]*'?|#[^\n]*"
+_TOML_FIX = (
+    "make it valid TOML, in UTF-8: one `key = value` to a line, and each key only once\n"
+    "put text in straight quotes, which are 'single' if it has a backslash\n"
+    "write true and false in lower case, and retype what was pasted from a web page"
 )
 
 
@@ -42,35 +35,24 @@ class _WrittenFloat(float):
         return self._text
 
 
-def read_bytes(path: Path, what: str, most: int) -> bytes:
-    """`what` names the file's kind in an error, as in "the report"."""
+def read_text(path: Path, what: str, most_bytes: int) -> str:
+    """UTF-8, with or without a BOM. `what` names the file's kind in an error: "the report"."""
     try:
         status = path.stat()  # Before opening it, which for a pipe would wait for a writer.
         if not stat.S_ISREG(status.st_mode) and str(path.resolve()) != os.devnull:
             kind = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
             raise _unreadable(path, what, f"it is {kind}", "give a file in its place")
-        if status.st_size > most:
-            raise _unreadable(
-                path,
-                what,
-                f"it has {status.st_size:,} bytes, and the limit is {most >> 20} MiB",
-                "check that it is the right file",
-            )
-        return path.read_bytes()
+        if status.st_size > most_bytes:
+            cause = f"it has {status.st_size:,} bytes, and the limit is {most_bytes >> 20} MiB"
+            raise _unreadable(path, what, cause, "check that it is the right file")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        fix = "save it as UTF-8 (in Windows PowerShell, `>` writes UTF-16)"
+        raise _unreadable(path, what, f"line {line} is not UTF-8", fix) from error
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise _unreadable(path, what, cause, "check that path and its permissions") from error
-
-
-def read_text(path: Path, what: str, most: int) -> str:
-    content = read_bytes(path, what, most)
-    try:
-        # By its BOM, which PowerShell's `>` writes, or else as UTF-8.
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        cause = f"line {line} is not {error.encoding.upper()}"
-        raise _unreadable(path, what, cause, "save it as UTF-8") from error
 
 
 def read_json(path: Path, what: str) -> object:
@@ -87,6 +69,19 @@ def read_json(path: Path, what: str) -> object:
     return value
 
 
+def read_pyproject(folder: Path) -> dict[str, Any]:
+    """Empty if the folder has no pyproject.toml."""
+    file = folder / "pyproject.toml"
+    if not os.path.lexists(file):
+        return {}
+    try:
+        return parse_toml(read_text(file, "the file", MAX_TOML_BYTES))
+    except PastLimit as error:
+        raise _unreadable(file, "the file", str(error), "make it plainer") from error
+    except ValueError as error:
+        raise _unreadable(file, "the file", str(error), _TOML_FIX) from error
+
+
 def parse_toml(text: str) -> dict[str, Any]:
     """Raises a ValueError that says what is wrong."""
     if sys.version_info >= (3, 11):
@@ -94,12 +89,6 @@ def parse_toml(text: str) -> dict[str, Any]:
     else:
         import tomli as tomllib
 
-    # The parser is quadratic in the parts of a key, and Python in the digits of a number.
-    bare = re.sub(_TOML_STRING_OR_COMMENT, "s", text)
-    if max(map(len, re.findall(r"\w+", bare)), default=0) > MAX_TOML_WORD:
-        raise PastLimit(f"it has a number or a key of more than {MAX_TOML_WORD:,} characters")
-    if any(key.count(".") > MAX_DEPTH for key in re.split(r"[\n=,]", bare)):
-        raise PastLimit(_TOO_DEEP)
     try:
         table: dict[str, Any] = tomllib.loads(text, parse_float=_WrittenFloat)
     except RecursionError:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Protocol
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.settings.loading import ENTRY_VARIABLE, extending, variable_for
+from gpubuild.base.settings.loading import ENTRY_VARIABLE, extending
 from gpubuild.base.settings.model import Settings
+from gpubuild.base.settings.sources import variable_for
 from gpubuild.guest.protocol.devices import read_devices
 from gpubuild.guest.protocol.events import GpuKind
 from gpubuild.guest.protocol.seeds import HASH_SEED, seeded

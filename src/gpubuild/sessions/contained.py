@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpubuild.base.errors import GpubuildError, build_failed_earlier
 from gpubuild.base.outcome import INTERRUPTED, Outcome
-from gpubuild.base.settings.loading import variable_for
+from gpubuild.base.settings.sources import variable_for
 from gpubuild.sessions.session_settings import settings_for
 from gpubuild.sessions.situation import Situation
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.files import remove, write_atomically
-from gpubuild.base.settings.loading import read_pyproject
+from gpubuild.base.input_files import read_pyproject
 from gpubuild.machine import process
 from gpubuild.machine.locking.comparing import describe_changes, hidden_on_host, host_pins
 from gpubuild.machine.locking.composing import compose

@@ -1,13 +1,13 @@
 """However the settings are written, they give the clean result or a message with the cause."""
 
-import codecs
 import random
 import re
 
 import pytest
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.settings.loading import KEYS, load_settings, variable_for
+from gpubuild.base.settings.loading import load_settings
+from gpubuild.base.settings.sources import KEYS, variable_for
 from gpubuild.building.sources.project import read_project
 from support.toml_values import SERVICE_KEYS, VALUES, service_with
 
@@ -24,17 +24,20 @@ def load(tmp_path):
     return load
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("end", ["\r\n", "\r"])
-def test_encodings_and_line_ends(load, encoding, end):
-    start = codecs.BOM_UTF16_BE if encoding.endswith("be") else b""
+def test_a_bom_and_line_ends(load, end):
     text = f"[tool.gpubuild]{end}slurm.account = 'Zoë'{end}"
-    assert load(start + text.encode(encoding)).slurm_account == "Zoë"
+    assert load(text.encode("utf-8-sig")).slurm_account == "Zoë"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_that_the_backend_cannot_read_is_named(tmp_path, encoding):
-    (tmp_path / "pyproject.toml").write_text("[project]\nname = 'a'", encoding=encoding)
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_another_encoding_is_refused(load, encoding):
+    with pytest.raises(GpubuildError, match=r"(?s)cannot read the file .*pyproject.toml.*UTF-8"):
+        load(HEADER.encode(encoding))
+
+
+def test_a_file_that_the_backend_cannot_read_is_named(tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[project]\nname = 'a'", encoding="utf-8-sig")
     with pytest.raises(GpubuildError, match="without a BOM"):
         read_project(tmp_path)
 
@@ -81,17 +84,10 @@ def test_the_clean_result(load, capsys, text, name, expected):
         ("services.a = { command = 'a', redy = 1 }", "did you mean `ready`?"),
         ("services.a = { command = 'a', archs = 1 }", "to [tool.gpubuild], as `build.archs`"),
         ("services.a = { command = 'a', ready = 1, env = 2 }", "has `a.env`, which cannot"),
-        ("gpu = \u201cmock\u201d", "U+201C (left double quotation mark)"),
-        ('gpu = "mock\u201d\n', "U+201D"),
-        ("gpu\u00a0= 'mock'", "U+00A0 (no-break space)"),
         ("gpu = '\uff4dock'", "U+FF4D (fullwidth latin small letter m)"),
-        ("gpu = mock", "put text in quotes"),
-        ("build.cuda = True", "in lower case"),
-        ("build.archs = 8.0;9.0", "put text in quotes"),
-        ("gpu: 'mock'", "write `key = value`"),
-        ('host = "C:\\Python"', "'single quotes'"),
-        ("gpu = 'mock'\ngpu = 'real'\n", "only once"),
-        ("```\n", "backticks"),
+        ("gpu = \u201cmock\u201d", "(at line 2, column 7)\n  fix   make it valid TOML"),
+        ("gpu\u00a0= 'mock'", "(at line 2, column 4)\n  fix   make it valid TOML"),
+        ("gpu = 'mock'\ngpu = 'real'\n", "(at line 3, column 13)\n  fix   make it valid TOML"),
         ("slurm.time = 02:00:00", "cannot be 02:00:00\n  fix   make it a string, in quotes"),
         ("build.jobs = true", "cannot be true"),
         ("mock.timeout = 4294967296", "2,147,483,647 or less"),

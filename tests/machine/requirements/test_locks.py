@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.loading import load_settings
 from gpubuild.machine.locking.comparing import describe_changes
 from gpubuild.machine.locking.sources import project_name
@@ -17,6 +18,7 @@ from gpubuild.machine.requirements.lock_inputs import (
     read_inputs,
 )
 from gpubuild.machine.requirements.locks import Covered, Pinned, read_with_locks, stale_locks
+from gpubuild.machine.requirements.usual_files import files_to_install
 from support.paths import PROJECTS
 
 SAMPLE = PROJECTS / "locked"
@@ -49,6 +51,14 @@ def lock_of_paths(project, name, text):
     direct = [Direct(direct_key(e), "mine", ()) for e in inputs.wanted if is_direct(e)]
     header = Header("3.11", inputs_digest(inputs), direct=tuple(direct))
     source.with_suffix(".txt").write_text(lock_text(header, []))
+
+
+def test_a_lock_in_another_encoding_is_not_passed_over(project):
+    lock_of_paths(project, "base", "")
+    lock = project / "requirements/base.txt"
+    lock.write_text(lock.read_text(), encoding="utf-16")
+    with pytest.raises(GpubuildError, match=r"base\.txt: line 1 is not UTF-8"):
+        files_to_install(project, {}, None)
 
 
 def test_format_1_gives_its_pins_with_the_sources_of_its_in_file(project):

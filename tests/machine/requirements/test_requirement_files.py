@@ -15,7 +15,7 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_comments_continuations_and_line_ends(read, encoding):
     text = "# naïve\r\nNumPy >= 1.26  # why\r\n\r\nscipy\\\r\n  <2\r\nlast\\"
     assert [entry.text for entry in read(text, encoding).wanted] == [
@@ -23,6 +23,12 @@ def test_comments_continuations_and_line_ends(read, encoding):
         "scipy<2",
         "last",
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
+def test_another_encoding_is_refused(read, encoding):
+    with pytest.raises(GpubuildError, match=r"(?s)requirements\.txt.*save it as UTF-8"):
+        read("numpy  # naïve", encoding)
 
 
 def test_a_lock_keeps_its_hashes_and_what_needs_each_entry(read):

@@ -7,15 +7,6 @@ import re
 from collections.abc import Collection, Sequence
 
 _MOST_SHOWN = 200
-_TOML_FIXES = {
-    "Invalid value": "put text in quotes, and write true and false in lower case",
-    "Expected newline": "give each setting a line, and put text in quotes",
-    "Unclosed array": "put text in quotes and commas between the entries, and end with ]",
-    "Expected '='": "write `key = value`, with no space in the key",
-    "Unescaped": "put text that has a backslash in 'single quotes'",
-    "Invalid hex": "put text that has a backslash in 'single quotes'",
-    "Cannot": "give each key, and each table, only once",
-}
 
 
 def shown(value: object) -> str:
@@ -39,19 +30,6 @@ def odd_character(value: object) -> list[tuple[str, str]]:
     odd = next(character for character in value if not character.isascii())
     name = unicodedata.name(odd, "not text").lower()
     return [("has", f"the character U+{ord(odd):04X} ({name})")]
-
-
-def for_toml(text: str, error: ValueError) -> str:
-    if place := re.search(r"at line (\d+), column (\d+)", str(error)):
-        line = "".join(text.split("\n")[int(place[1]) - 1 : int(place[1])])
-        column = int(place[2]) - 1
-        if line.startswith("```"):
-            return "make it valid TOML: remove the lines of backticks"
-        # A string that a typographic quote fails to close ends with its line.
-        for _, odd in odd_character(line[column : column + 1] or line[-1:]):
-            return f"make it valid TOML: retype {odd} in plain ASCII"
-    advice = [fix for start, fix in _TOML_FIXES.items() if str(error).startswith(start)]
-    return ": ".join(["make it valid TOML", *advice]) if place else "make it valid TOML, and plain"
 
 
 def resembles(name: str, word: str) -> bool:

@@ -11,6 +11,7 @@ from gpubuild.base import console, input_files
 
 MAX_CHARACTERS = 1 << 16
 MAX_NUMBER = 2**31 - 1  # What C, and so the mock, make and Slurm, can count to.
+_MAX_BITS = 4096  # Python refuses to turn a much longer number into text.
 NO = ("", "0", "false", "no", "off")
 _YES = ("1", "true", "yes", "on")
 
@@ -61,6 +62,8 @@ def require_short(value: object) -> None:
             f"has a string of {len(value):,} characters, and the limit is {MAX_CHARACTERS:,}",
             "shorten it",
         )
+    elif isinstance(value, int) and value.bit_length() > _MAX_BITS:
+        raise BadPart("has a number that is far too large", "correct it")
 
 
 def doubt_about(value: object, reader: Reader) -> str:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.input_files import read_pyproject
 from gpubuild.base.settings import hints
-from gpubuild.base.settings.loading import read_pyproject
 from gpubuild.base.source_tree import list_files
 
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"

@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 
-from gpubuild.base.settings.loading import ENTRY_VARIABLE, variable_for
+from gpubuild.base.settings.loading import ENTRY_VARIABLE
+from gpubuild.base.settings.sources import variable_for
 from gpubuild.guest.protocol.lane_names import SCRIPTS
 from gpubuild.lanes.judging.records import LaneRecord, Result
 from gpubuild.lanes.model import Invocation

@@ -8,7 +8,8 @@ from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from gpubuild.base.settings.loading import ENTRY_VARIABLE, variable_for
+from gpubuild.base.settings.loading import ENTRY_VARIABLE
+from gpubuild.base.settings.sources import variable_for
 from gpubuild.machine.host.model import Torch
 
 EXACT_TORCH = r"^torch\s*==[^*]*$|(^|/)torch-[^/]*\.whl"

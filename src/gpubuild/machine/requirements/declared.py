@@ -8,11 +8,11 @@ from packaging.utils import canonicalize_name
 
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
-from gpubuild.machine.requirements.lock_format import text_of
+from gpubuild.machine.requirements.lock_format import has_source, text_of
 from gpubuild.machine.requirements.lock_inputs import is_direct
 from gpubuild.machine.requirements.locks import Covered, Pinned, read_named_lines, read_with_locks
 from gpubuild.machine.requirements.requirement_files import Requirements, Wanted, parse_requirement
-from gpubuild.machine.requirements.usual_files import TEST_NAMES, files_to_install, has_source
+from gpubuild.machine.requirements.usual_files import TEST_NAMES, files_to_install
 
 _RUNNER = ("pytest>=7", "pytest-xdist>=3")
 _TORCH_TESTING = ("expecttest", "numpy")  # torch.testing._internal needs these, undeclared.

@@ -38,7 +38,16 @@ class Header(NamedTuple):
 
 
 def is_lock(file: Path) -> bool:
-    return bool(_MARK.search(text_of(file)))
+    try:
+        return bool(_MARK.search(text_of(file)))
+    except GpubuildError:
+        if has_source(file):  # It may well be a lock, which a build must not pass over.
+            raise
+        return False
+
+
+def has_source(lock: Path) -> bool:
+    return lock.with_suffix(".in").is_file()
 
 
 def read_header(file: Path) -> Header | None:
@@ -76,12 +85,10 @@ def lock_text(header: Header, pins: Iterable[Wanted]) -> str:
 
 
 def text_of(file: Path) -> str:
-    """Enough to search a requirements file. Whoever parses it says why it cannot be read."""
-    try:
-        text = input_files.read_text(file, "the file", MAX_BYTES) if os.path.isfile(file) else ""
-    except GpubuildError:
+    """Empty if there is no such file."""
+    if not os.path.isfile(file):
         return ""
-    return text.replace("\r", "\n").replace("\xa0", " ")
+    return input_files.read_text(file, "the requirements file", MAX_BYTES).replace("\xa0", " ")
 
 
 def _lines(pin: Wanted) -> Iterator[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from gpubuild.base.settings.loading import read_pyproject
+from gpubuild.base.input_files import read_pyproject
 from gpubuild.machine.requirements.lock_format import is_lock
 from gpubuild.machine.requirements.requirement_files import (
     Requirements,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.settings.loading import read_pyproject
+from gpubuild.base.input_files import read_pyproject
 from gpubuild.base.settings.model import Settings
 from gpubuild.machine.requirements.lock_format import RELOCK, Header, read_header
 from gpubuild.machine.requirements.lock_inputs import (

@@ -25,10 +25,6 @@ def is_file_name(entry: str) -> bool:
     return entry.endswith((".txt", ".in")) and not entry.startswith("-")
 
 
-def has_source(lock: Path) -> bool:
-    return lock.with_suffix(".in").is_file()
-
-
 def files_to_install(
     project: Path,
     pyproject: Mapping[str, Any],

@@ -10,8 +10,9 @@ from pathlib import Path
 from gpubuild.base import console, locks
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.files import remove, write_atomically
-from gpubuild.base.settings.loading import ENTRY_VARIABLE, IMAGE_VARIABLE, KEYS, variable_for
+from gpubuild.base.settings.loading import ENTRY_VARIABLE, IMAGE_VARIABLE
 from gpubuild.base.settings.model import Settings
+from gpubuild.base.settings.sources import KEYS, variable_for
 from gpubuild.guest.sharing import leases
 from gpubuild.machine import process
 from gpubuild.machine.gpus.visibility import MASKS

@@ -8,8 +8,8 @@ from pathlib import Path
 from gpubuild.base import cache, console
 from gpubuild.base.errors import GpubuildError, build_failed_earlier
 from gpubuild.base.files import remove, signature
-from gpubuild.base.settings.loading import variable_for
 from gpubuild.base.settings.model import Settings
+from gpubuild.base.settings.sources import variable_for
 from gpubuild.base.source_tree import list_files
 from gpubuild.building.diagnosis.loads import load_failures_in_tests
 from gpubuild.building.result import Build

@@ -6,7 +6,8 @@ from pathlib import Path
 from gpubuild.base import console, locks
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.files import remove, write_atomically
-from gpubuild.base.settings.loading import load_settings, unknown_variables
+from gpubuild.base.settings.loading import load_settings
+from gpubuild.base.settings.sources import unknown_variables
 from gpubuild.machine import process
 from gpubuild.machine.worktree import Worktree
 from gpubuild.sessions.stress.options import ARMS, Options, parse_options
