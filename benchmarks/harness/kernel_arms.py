@@ -18,7 +18,7 @@ from gpubuild.machine.toolchain.toolkit import find_toolkit
 from gpubuild.mock.checks import Checks
 from gpubuild.mock.environment import mock_environ, require_mockable
 from gpubuild.mock.profiles import profiles_named
-from gpubuild.mock.ptx.library import KernelLibraries
+from gpubuild.mock.ptx.kernel_cache import KernelLibraries
 
 _SOURCES = Path(__file__).parent.parent / "workloads"
 _NUMBA = "numba==0.68.1"

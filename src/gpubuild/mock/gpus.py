@@ -13,7 +13,7 @@ from gpubuild.machine.toolchain.toolkit import find_toolkit
 from gpubuild.mock.checks import Checks, read_suppressions
 from gpubuild.mock.environment import mock_environ, require_mockable
 from gpubuild.mock.profiles import profiles_named
-from gpubuild.mock.ptx.library import KernelLibraries
+from gpubuild.mock.ptx.kernel_cache import KernelLibraries
 from gpubuild.mock.selection import visible_among
 
 _MASK = "CUDA_VISIBLE_DEVICES"

@@ -1,6 +1,5 @@
 """Compiles the mock's native libraries into the cache."""
 
-import hashlib
 import importlib.util
 import platform
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,8 +12,8 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.machine import process
 from gpubuild.machine.host.model import Toolkit, Torch
 from gpubuild.mock import codegen
+from gpubuild.mock.cache_keys import digest_of, identify_programs
 from gpubuild.mock.profiles import PROFILES
-from gpubuild.mock.programs import identify_programs
 
 NATIVE = Path(__file__).parent / "native"
 
@@ -45,6 +44,7 @@ _RUNTIME_HEADERS = (
     "cuda_vdpau_interop.h",
 )
 _DRIVER_HEADERS = ("cuda.h", "cudaEGL.h", "cudaGL.h", "cudaProfiler.h", "cudaVDPAU.h")
+_FLOAT_FORMATS = (NATIVE / "kernel/rounding.h", NATIVE / "kernel/scalars.h")  # cuBLAS uses them.
 _CUBLAS_HEADERS = ("cublas_api.h", "cublasLt.h", "cublasXt.h")
 
 
@@ -100,14 +100,14 @@ class Compiler:
 
 def ensure_compiled(compiler: Compiler, torch: Torch, cache_dir: Path) -> tuple[Path, Path]:
     """Return the folder of the preloaded libraries, and the bridge to this torch."""
-    shared = [compiler.identity, _digest_of([Path(__file__), *NATIVE.glob("*.h")])]
+    shared = [compiler.identity, digest_of([Path(__file__), *NATIVE.glob("*.h")])]
     pynvml = _pynvml_file()
     parts = ("core", "driver", "runtime", "nvml", "cublas")
-    cuda_sources = [Path(codegen.__file__), *_sources_of(*parts)]
+    cuda_sources = [Path(codegen.__file__), *_sources_of(*parts), *_FLOAT_FORMATS]
     cuda_key = cache.digest(
-        shared, _digest_of(cuda_sources), _digest_of([pynvml]), codegen.cards(PROFILES)
+        shared, digest_of(cuda_sources), digest_of([pynvml]), codegen.cards(PROFILES)
     )
-    bridge_key = cache.digest(shared, _digest_of(_sources_of("bridge")), repr(torch))
+    bridge_key = cache.digest(shared, digest_of(_sources_of("bridge")), repr(torch))
 
     def cached(kind: str, key: str, what: str, fill: Callable[[Path], None]) -> Path:
         def announce_and_fill(folder: Path) -> None:
@@ -219,7 +219,3 @@ def _pynvml_file() -> Path:
 
 def _sources_of(*parts: str) -> list[Path]:
     return [source for part in parts for source in (NATIVE / part).iterdir()]
-
-
-def _digest_of(files: Iterable[Path]) -> str:
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in sorted(files))).hexdigest()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gpubuild.mock.ptx.library import KernelLibraries
+from gpubuild.mock.ptx.kernel_cache import KernelLibraries
 from support.kernel_harness import Device, Module, Status
 
 SOURCES = Path(__file__).parent / "cuda"

@@ -27,6 +27,10 @@ def knows_address(address: int) -> bool:
     return bool(library().gpubuild_mock_knows_address(ctypes.c_uint64(address)))
 
 
+def grid_limit() -> tuple[int, ...]:
+    return tuple(library().gpubuild_mock_grid_limit(axis) for axis in range(3))
+
+
 def count_launch() -> None:
     library().gpubuild_mock_count_launch()
 

@@ -21,6 +21,8 @@ int gpubuild_mock_reach(const MockPlace* place, uint64_t* addresses, uint8_t* ma
                         size_t bytes, int uses);
 // Whether the address lies in, or just after, memory that the mock handed out or was told of.
 int gpubuild_mock_knows_address(uint64_t address);
+// The most blocks that the current device takes along an axis: 0, 1 or 2.
+uint32_t gpubuild_mock_grid_limit(int axis);
 
 void gpubuild_mock_report_trap(const MockPlace* place, const char* what);
 void gpubuild_mock_report_endless_loop(const MockPlace* place, const char* what);

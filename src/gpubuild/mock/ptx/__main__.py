@@ -15,7 +15,7 @@ from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.images import ptx_for
-from gpubuild.mock.ptx.library import KernelLibraries
+from gpubuild.mock.ptx.kernel_cache import KernelLibraries
 
 _NEEDS_A_REAL_GPU = 3
 

@@ -13,7 +13,6 @@ from gpubuild.guest.mock.refusal import refuse
 from gpubuild.guest.mock.triton_kernels import front_end, language, small_floats
 from gpubuild.guest.mock.triton_kernels.builder import Builder, Stopped
 from gpubuild.guest.mock.triton_kernels.interpreter import Handle, interpreter, tl
-from gpubuild.mock.profiles import Limits
 
 _language_lock = threading.RLock()  # While a kernel is interpreted, none can be compiled.
 
@@ -44,8 +43,9 @@ def run(
 
 def _shape_of(grid: Sequence[Any], kernel: str) -> tuple[int, ...]:
     shape = tuple(range(size).stop for size in (*grid, 1, 1)[:3])  # Refuses what is no integer.
-    if not all(0 <= size <= most for size, most in zip(shape, Limits.grid, strict=True)):
-        what = f"the grid {shape} is outside the limit of {Limits.grid}"
+    limit = stand_ins.grid_limit()
+    if not all(0 <= size <= most for size, most in zip(shape, limit, strict=True)):
+        what = f"the grid {shape} is outside the limit of {limit}"
         stand_ins.report_bad_launch(stand_ins.place(kernel), what)
         raise RuntimeError("Triton Error [CUDA]: invalid argument")
     return shape

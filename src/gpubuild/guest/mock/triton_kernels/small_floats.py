@@ -1,6 +1,7 @@
 """bfloat16 and float8, which NumPy lacks. The interpreter holds their bits in unsigned integers.
 
-Its own conversions truncate, and lose infinities and NaNs.
+Its own conversions truncate, and lose infinities and NaNs. These repeat native/kernel/rounding.h
+for whole arrays, and tests/mock/test_both_languages.py holds the two equal.
 """
 
 from typing import Any

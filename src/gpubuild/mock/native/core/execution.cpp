@@ -76,7 +76,7 @@ Fault FaultOf(const RunningKernel& running, MockStatus status, const MockStop& s
 int FindSpan(void* context, uint64_t address, MockSpan* span) {
   auto& running = *static_cast<RunningKernel*>(context);
   auto allocation = AllocationAt(address);
-  if (!allocation || !allocation->is_reachable(running.device, running.other_devices)) return 0;
+  if (!CanReach(allocation.get(), address, 1, running.device, running.other_devices)) return 0;
   if (cudaError_t error = CheckValueIsKnown(*allocation, 0, allocation->bytes)) {
     running.refusal = error;
     return 0;

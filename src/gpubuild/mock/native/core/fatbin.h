@@ -1,4 +1,7 @@
 // The headers of the container in which nvcc embeds device code. ptx/ reads what is inside.
+//
+// machine/gpus/fatbin.py and targets.py do the same in Python, which a launch of a cached kernel
+// must not have to start. tests/mock/test_both_languages.py holds the two equal.
 #pragma once
 
 #include <optional>

@@ -171,10 +171,12 @@ std::vector<Range> RecordsOf(const Allocation& allocation) {
   return {RangeOf(allocation), RangeOf(found->first)};
 }
 
-bool Allocation::is_reachable(int from, uint64_t peers) const {
-  if (host_can_touch() || device == from || peers == kAllDevices) return true;
+bool CanReach(const Allocation* memory, uint64_t address, size_t bytes, int device,
+              uint64_t peers) {
+  if (!memory || !memory->holds(address, bytes)) return false;
+  if (memory->host_can_touch() || memory->device == device || peers == kAllDevices) return true;
   if (IsOnProvokedDevice()) return false;  // Peer access would hide the missing guard.
-  return (pool ? pool->peers >> from : peers >> device) & 1;
+  return (memory->pool ? memory->pool->peers >> device : peers >> memory->device) & 1;
 }
 
 bool IsDeviceAddress(uint64_t address) {
@@ -188,7 +190,7 @@ Finding ExplainBadAddress(uint64_t address, int device, uint64_t peers) {
   if (auto allocation = AllocationAt(address)) {
     std::string inside = subject + Format("%" PRIu64 " bytes into ", address - allocation->begin) +
                          DescribeAllocation(*allocation);
-    if (allocation->is_reachable(device, peers)) {
+    if (CanReach(allocation.get(), address, 1, device, peers)) {
       return {Kind::kOutOfBounds, inside};
     }
     return {Kind::kWrongDevice,
@@ -234,7 +236,7 @@ cudaError_t Resolve(const void* pointer, size_t bytes, Side side, Access access,
     return fail({Kind::kHostAccess,
                  "the pointer given as the host's is to " + DescribeAllocation(*allocation)});
   }
-  if (bytes > allocation->end() - address)
+  if (!allocation->holds(address, bytes))
     return fail(ExplainBadAddress(address, allocation->device));
 
   const size_t offset = address - allocation->begin;
@@ -243,7 +245,7 @@ cudaError_t Resolve(const void* pointer, size_t bytes, Side side, Access access,
   } else if (!allocation->awaits_initial_value.empty()) {
     std::fill_n(allocation->awaits_initial_value.begin() + offset, bytes, false);
   }
-  *host = allocation->backing.get() + offset;
+  *host = allocation->on_host(address);
   return cudaSuccess;
 }
 

@@ -45,8 +45,10 @@ struct Allocation {
     return kind == MemoryKind::kManaged || kind == MemoryKind::kPinned ||
            kind == MemoryKind::kRegistered;
   }
-  // `peers` has a bit for each other device whose memory `from` may touch. A pool has its own say.
-  bool is_reachable(int from, uint64_t peers) const;
+  bool holds(uint64_t address, size_t count) const {
+    return address - begin < bytes && count <= end() - address;
+  }
+  char* on_host(uint64_t address) const { return backing.get() + (address - begin); }
 
   MemoryKind kind;
   int device;
@@ -72,6 +74,9 @@ std::shared_ptr<Allocation> AllocationAt(uint64_t address);
 // Where the mock itself keeps the allocation's address.
 std::vector<Range> RecordsOf(const Allocation& allocation);
 bool IsDeviceAddress(uint64_t address);
+// Whether code on `device` may touch these bytes of `memory`, which may be null. `peers` has a bit
+// for each other device whose memory it may touch. A pool has its own say.
+bool CanReach(const Allocation* memory, uint64_t address, size_t bytes, int device, uint64_t peers);
 // Says why `device` may not touch `address`, and what lies nearby.
 Finding ExplainBadAddress(uint64_t address, int device, uint64_t peers = 0);
 // Fetches the initial value if a read of these bytes needs it. Reports it if that fails.

@@ -30,15 +30,14 @@ class Accesses {
 
   // Null after a fault.
   char* Reach(uint64_t address) {
-    if (!last_ || address - last_->begin >= last_->bytes) last_ = AllocationAt(address);
-    if (!last_ || bytes_ > last_->end() - address || !last_->is_reachable(device_, peers_)) {
+    if (!last_ || !last_->holds(address, 1)) last_ = AllocationAt(address);
+    if (!CanReach(last_.get(), address, bytes_, device_, peers_)) {
       if (!reported_) {
         const Finding cause = ExplainBadAddress(address, device_, peers_);
         Fault(cause.kind, cause.message);
       }
       // With the missing guard suppressed, the kernel runs as if it had one.
-      const bool elsewhere = last_ && !last_->is_reachable(device_, peers_);
-      if (!elsewhere || stopped_ || bytes_ > last_->end() - address) return nullptr;
+      if (stopped_ || !CanReach(last_.get(), address, bytes_, device_, kAllDevices)) return nullptr;
     }
     if (address % bytes_ != 0) {
       if (!reported_) Fault(Kind::kMisaligned, "");
@@ -50,7 +49,7 @@ class Accesses {
       if (uses_ & MOCK_USE_READ && std::find(marks + offset, end, 0) != end) NoteUnwritten();
       if (uses_ & MOCK_USE_WRITE) last_->written->Mark(offset, bytes_);
     }
-    return last_->backing.get() + offset;
+    return last_->on_host(address);
   }
 
   bool stopped() const { return stopped_; }
@@ -99,6 +98,10 @@ int gpubuild_mock_reach(const MockPlace* place, uint64_t* addresses, uint8_t* ma
 int gpubuild_mock_knows_address(uint64_t address) {
   return mock::IsDeviceAddress(address) || mock::AllocationAt(address) ||
          mock::AllocationAt(address - 1);
+}
+
+uint32_t gpubuild_mock_grid_limit(int axis) {
+  return mock::GpuAt(mock::CurrentDevice()).card.grid[axis];
 }
 
 void gpubuild_mock_report_trap(const MockPlace* place, const char* what) {

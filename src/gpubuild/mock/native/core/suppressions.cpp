@@ -7,7 +7,8 @@
 namespace mock {
 namespace {
 
-// "ns::scale" for "void ns::scale<float>(float*)". kernel_names.py does the same for reports.
+// "ns::scale" for "void ns::scale<float>(float*)". kernel_names.py does the same for reports, which
+// are written where the mock is not loaded. tests/mock/test_both_languages.py holds the two equal.
 std::string PlainName(std::string kernel) {
   const std::string anonymous = "(anonymous namespace)::";
   for (size_t at; (at = kernel.find(anonymous)) != std::string::npos;) {

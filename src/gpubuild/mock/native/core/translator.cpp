@@ -62,6 +62,7 @@ const MockKernel* Load(const std::string& library) {
   return static_cast<const MockKernel*>(handle ? dlsym(handle, "gpubuild_kernel") : nullptr);
 }
 
+// The index of the kernel cache, which ptx/kernel_cache.py fills. A hit starts no Python.
 // Named by content. Two hashes, the second one byte out of step, make 128 bits.
 std::string LinkFor(const Fatbin& fatbin, const Kernel& kernel, int arch) {
   const auto digest = [](std::string_view bytes) {

@@ -160,7 +160,7 @@ Status Call::Reach(const char* name, const void* pointer, size_t bytes, size_t a
   const uint64_t address = AddressOf(pointer);
   const int device = mock::CurrentDevice();
   const auto memory = mock::AllocationAt(address);
-  if (!memory || bytes > memory->end() - address || !memory->is_reachable(device, peers_)) {
+  if (!mock::CanReach(memory.get(), address, bytes, device, peers_)) {
     const mock::Finding cause = mock::ExplainBadAddress(address, device, peers_);
     const std::string message =
         Format("%s spans %zu bytes, but %s", name, bytes, cause.message.c_str());
@@ -175,7 +175,7 @@ Status Call::Reach(const char* name, const void* pointer, size_t bytes, size_t a
   }
   if (mock::CheckValueIsKnown(*memory, address - memory->begin, bytes)) return kExecutionFailed;
   if (memory->kind == mock::MemoryKind::kTensor) CheckStreamIsTorchs();
-  *host = memory->backing.get() + (address - memory->begin);
+  *host = memory->on_host(address);
   return kSuccess;
 }
 

@@ -62,6 +62,8 @@ PTX_INLINE f32 widen(bf16 a) { return as<f32>(u32(a.bits) << 16); }
 PTX_OUTLINE f32 widen(f16 a) {
   const u32 shifted = u32(a.bits & 0x8000) << 16 | u32(a.bits & 0x7fff) << 13;
   if ((a.bits & 0x7c00) == 0x7c00) return as<f32>(shifted | 0x7f800000);
+  // No subnormal f32 may arise: cuBLAS comes here with the caller's flush-to-zero mode.
+  if ((a.bits & 0x7c00) == 0) return f32(a.bits & 0x3ff) * (a.bits & 0x8000 ? -0x1p-24f : 0x1p-24f);
   return as<f32>(shifted) * 0x1p112f;
 }
 PTX_INLINE f32 widen(tf32 a) { return as<f32>(a.bits & kTf32Bits); }

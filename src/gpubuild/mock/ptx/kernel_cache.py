@@ -1,6 +1,9 @@
-"""Makes a kernel's shared library, or finds it in the cache."""
+"""Makes a kernel's shared library, or finds it in the cache.
 
-import hashlib
+A library is kept under its kernel's own PTX, so an edit to another kernel leaves it good. To get
+that far takes a Python process; native/core/translator.cpp keeps links that spare the next one.
+"""
+
 import os
 import platform
 import shutil
@@ -11,10 +14,9 @@ from pathlib import Path
 
 from gpubuild.base import cache
 from gpubuild.base.errors import GpubuildError
-from gpubuild.base.state import load_state, save_state
 from gpubuild.machine.gpus import targets
 from gpubuild.machine.gpus.fatbin import Image
-from gpubuild.mock.programs import identify_programs
+from gpubuild.mock.cache_keys import digest_of, identify_programs
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.images import ptx_text
 from gpubuild.mock.ptx.source_files import with_paths, without_paths, without_private_names
@@ -45,7 +47,6 @@ _GCC_SHORTCUTS = (
     "--param=sccvn-max-alias-queries-per-access=10",
 )
 _LARGE_SOURCE_BYTES = 50_000
-_ALIAS_FORMAT = 1
 
 
 class KernelLibraries:
@@ -57,30 +58,20 @@ class KernelLibraries:
         programs = identify_programs(compiler, os.environ)
         toolchain = (programs, platform.machine(), self._command[1:])
         native = [*_SUPPORT_SOURCES.glob("*.*"), _SUPPORT_SOURCES.parent / "kernel_abi.h"]
-        self._support_key = cache.digest(toolchain, _hash_files(native))
+        self._support_key = cache.digest(toolchain, digest_of(native))
         translator = [*_TRANSLATOR.rglob("*.py"), Path(targets.__file__)]
-        self._key = cache.digest(self._support_key, _hash_files(translator))
+        self._key = cache.digest(self._support_key, digest_of(translator))
 
     def from_images(self, images: Sequence[Image], kernel: str) -> Path:
-        """The library for a kernel in one of the images. A repeat does not even decompress them."""
-        hashes = [hashlib.sha256(image.stored).hexdigest() for image in images]
-        alias = self._cache_dir / "kernel-aliases" / cache.digest(self._key, hashes, kernel)
-        known = load_state(alias, _ALIAS_FORMAT)
-        if known and (library := self._cache_dir / str(known.get("library"))).is_file():
-            self._support()  # In case only that part of the cache was removed.
-            return library
-
+        """The library for a kernel in one of the images."""
         from gpubuild.mock.ptx.call_targets import slice_with_call_targets
 
         for image in images:
             if (ptx := slice_with_call_targets(ptx_text(image), kernel)) is not None:
-                library = self.from_ptx(ptx, kernel)
-                relative = library.relative_to(self._cache_dir)
-                save_state(alias, _ALIAS_FORMAT, {"library": relative})
-                return library
+                return self._from_ptx(ptx, kernel)
         raise Unsupported(f"the extension's PTX for {images[0].target} has no kernel {kernel}")
 
-    def from_ptx(self, ptx: str, kernel: str) -> Path:
+    def _from_ptx(self, ptx: str, kernel: str) -> Path:
         support = self._support()
         ptx, kernel = without_private_names(ptx, kernel)
         ptx, paths = without_paths(ptx)
@@ -100,7 +91,7 @@ class KernelLibraries:
         folder = cache.cached_folder(self._cache_dir, "kernels", key, fill)
         library = folder / f"kernel-{cache.digest(paths)}.so"
         if not library.exists():
-            # Renamed, because an alias takes the file's presence to mean that it is whole.
+            # Renamed, because the file's presence is taken to mean that it is whole.
             draft = folder / f"draft-{os.getpid()}-{threading.get_ident()}"
             draft.write_bytes(with_paths((folder / "kernel.so").read_bytes(), paths))
             draft.replace(library)
@@ -169,7 +160,3 @@ def _cpu_flags() -> tuple[str, ...]:
         "-fcf-protection=none",
         *(f"-m{name}" for name in ("fma", "popcnt") if name in features),
     )
-
-
-def _hash_files(files: Sequence[Path]) -> list[str]:
-    return [hashlib.sha256(file.read_bytes()).hexdigest() for file in sorted(files)]

@@ -1,0 +1,73 @@
+"""What has to be written in both Python and C++ gives the same answers in each."""
+
+import ctypes
+import itertools
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gpubuild.guest.mock.kernel_names import plain_name
+from gpubuild.guest.mock.triton_kernels import small_floats
+from gpubuild.machine.gpus.fatbin import read_fatbin
+from gpubuild.machine.gpus.targets import best_target
+from gpubuild.mock.libraries import NATIVE
+from support.fatbins import ARCH_ONLY, CUBIN, FAMILY_ONLY, container, entry
+
+
+@pytest.fixture(scope="module")
+def native(tmp_path_factory):
+    file = tmp_path_factory.mktemp("native") / "both_languages.so"
+    source = Path(__file__).with_name("both_languages.cpp")
+    command = ["c++", "-std=c++20", "-shared", "-fPIC", "-iquote", NATIVE, source, "-o", file]
+    subprocess.run(command, check=True)
+    library = ctypes.CDLL(str(file))
+    library.describe_fatbin.restype = library.plain_name.restype = ctypes.c_char_p
+    return library
+
+
+def test_what_a_card_runs_of_a_fatbin(native, tmp_path):
+    kinds = itertools.product((86, 100, 103), (0, ARCH_ONLY, FAMILY_ONLY), (1, CUBIN))
+    every = [entry(*kind) for kind in kinds]
+    for entries in [every, *([one] for one in every)]:
+        (tmp_path / "fatbin").write_bytes(data := container(*entries))
+        targets = {image.target for image in read_fatbin(tmp_path / "fatbin").images}
+        for arch in (80, 86, 89, 100, 103, 120):
+            card = divmod(arch, 10)
+            ptx = best_target((target for target in targets if target.is_ptx), card)
+            listed, runs, ptx_arch = native.describe_fatbin(data, arch).decode().split("|")
+            assert set(listed.split(", ")) == set(map(str, targets))
+            assert int(runs) == any(target.runs_on(card) for target in targets)
+            assert divmod(int(ptx_arch), 10) == (ptx.capability if ptx else (0, 0))
+
+
+@pytest.mark.parametrize(
+    "signature",
+    [
+        "scale",
+        "void ns::scale<float, std::pair<int, int> >(float*)",
+        "(anonymous namespace)::fill(int (*)(int))",
+        "void apply<(Mode)1, (1>2)>(int)",
+    ],
+)
+def test_the_plain_name_of_a_kernel(native, signature):
+    assert native.plain_name(signature.encode()).decode() == plain_name(signature)
+
+
+@pytest.mark.parametrize("name", ["fp16", "bf16", "fp8e5", "fp8e4nv"])
+def test_small_floats(native, name):
+    # These hold every value of each format, and every tie between two.
+    values = (np.arange(1 << 20, dtype=np.uint32) << 12).view(np.float32)
+    with np.errstate(all="ignore"):
+        values = values.astype(np.float64)
+        expected = small_floats.encode(values, name)
+        decoded = expected if name == "fp16" else small_floats.decode(expected, name)
+    bits, widened = np.empty_like(expected), np.empty(len(values), np.float32)
+    convert = ctypes.CFUNCTYPE(None, *[ctypes.c_size_t] * 4)(
+        ctypes.c_void_p.in_dll(native, name).value
+    )
+    convert(values.ctypes.data, len(values), bits.ctypes.data, widened.ctypes.data)
+    np.testing.assert_array_equal(widened, decoded.astype(np.float32))
+    numbers = ~np.isnan(values)
+    assert bits[numbers].tobytes() == expected[numbers].tobytes()
