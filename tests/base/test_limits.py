@@ -11,7 +11,7 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.loading import load_settings
 from gpubuild.base.state import load_state, save_state
 from gpubuild.guest.sharing.durations import Durations
-from gpubuild.machine.requirements.requirement_files import read_file
+from gpubuild.machine.requirements.requirement_files import Reader
 from gpubuild.mock.ptx import slicer
 from gpubuild.mock.ptx.__main__ import main as translator
 from gpubuild.mock.ptx.errors import Malformed
@@ -120,7 +120,7 @@ def test_a_variable(tmp_path):
 )
 def test_requirements(tmp_path, content, said):
     with pytest.raises(GpubuildError, match=said):
-        read_file(put(tmp_path / "a.txt", content), tmp_path, {})
+        Reader(tmp_path, {}).file(put(tmp_path / "a.txt", content))
 
 
 @pytest.mark.parametrize(("depth", "each", "said"), [(40, 1, "32 levels"), (30, 2, "1,000 incl")])
@@ -129,7 +129,7 @@ def test_included_requirements(tmp_path, depth, each, said):
         put(tmp_path / f"{level}.txt", f"-r {level + 1}.txt\n" * each)
     put(tmp_path / f"{depth}.txt", "")
     with pytest.raises(GpubuildError, match=rf"/0\.txt are past the limit of {said}"):
-        read_file(tmp_path / "0.txt", tmp_path, {})
+        Reader(tmp_path, {}).file(tmp_path / "0.txt")
 
 
 def container(entry_bytes):

@@ -18,7 +18,8 @@ from gpubuild.machine.locking.resolver import Resolver
 from gpubuild.machine.locking.sources import find_sources, old_pins, project_name, require_generated
 from gpubuild.machine.requirements.lock_format import is_lock, lock_text
 from gpubuild.machine.requirements.lock_inputs import dependencies_of, is_direct, read_inputs
-from gpubuild.machine.requirements.requirement_files import Requirements, Wanted, parse_requirement
+from gpubuild.machine.requirements.model import Requirements, Wanted, parse_requirement
+from gpubuild.machine.requirements.requirement_files import Reader
 from gpubuild.machine.requirements.torch_tree import pin_of
 from gpubuild.machine.requirements.usual_files import TEST_NAMES
 from gpubuild.sessions.situation import Situation
@@ -185,7 +186,7 @@ class _Locker:
         return [pin for name, pin in pins.items() if not self._options.upgrades(name)]
 
     def _read(self, source: Path) -> Requirements:
-        inputs = read_inputs(source, self._project, self._here.environ)
+        inputs = read_inputs(source, Reader(self._project, self._here.environ))
         for entry in inputs.wanted + inputs.constraints:
             if entry.parsed is None and entry.text.startswith(("-r", "-c", "--")):
                 raise GpubuildError(

@@ -18,6 +18,7 @@ from gpubuild.machine.requirements.lock_inputs import (
     read_inputs,
 )
 from gpubuild.machine.requirements.locks import Covered, Pinned, read_with_locks, stale_locks
+from gpubuild.machine.requirements.requirement_files import Reader
 from gpubuild.machine.requirements.usual_files import files_to_install
 from support.paths import PROJECTS
 
@@ -37,6 +38,13 @@ def problems(project, **environ):
     ]
 
 
+def before_build(project, named):
+    cache_dir = project.with_name("cache")
+    return declared.before_build(
+        project, {}, named, uses_torch_testing=False, environ=ENVIRON, cache_dir=cache_dir
+    )
+
+
 def edit(project, name, old, new):
     file = project / "requirements" / name
     assert old in file.read_text()
@@ -47,7 +55,7 @@ def lock_of_paths(project, name, text):
     """Lock a .in file that needs no pins. Each path holds a package called `mine`."""
     source = project / "requirements" / f"{name}.in"
     source.write_text(text)
-    inputs = read_inputs(source, project, ENVIRON)
+    inputs = read_inputs(source, Reader(project, ENVIRON))
     direct = [Direct(direct_key(e), "mine", ()) for e in inputs.wanted if is_direct(e)]
     header = Header("3.11", inputs_digest(inputs), direct=tuple(direct))
     source.with_suffix(".txt").write_text(lock_text(header, []))
@@ -62,7 +70,9 @@ def test_a_lock_in_another_encoding_is_not_passed_over(project):
 
 
 def test_format_1_gives_its_pins_with_the_sources_of_its_in_file(project):
-    found = read_with_locks(project / "requirements/test.txt", project, {"TOKEN": "another"})
+    found = read_with_locks(
+        project / "requirements/test.txt", Reader(project, {"TOKEN": "another"})
+    )
     pinned = {entry.name: entry for entry in found.wanted if isinstance(entry, Pinned)}
     assert set(pinned) == {"first", "second-one", "needed", "remote"}
     assert all(entry.hashes and entry.options == ("--prefer-binary",) for entry in pinned.values())
@@ -123,7 +133,7 @@ def test_a_lock_is_checked_however_the_build_comes_to_it(project):
 
 def test_a_lock_is_checked_and_installed_by_a_line_of_the_settings(project):
     named = ["-r requirements/test.txt"]
-    early, _ = declared.before_build(project, {}, named, uses_torch_testing=False, environ=ENVIRON)
+    early, _ = before_build(project, named)
     assert "remote" in {entry.name for entry in early.wanted}
     edit(project, "test.in", "torch", "more")
     assert "out of date" in problems(project, GPUBUILD_TEST_REQUIREMENTS=named[0])[0]
@@ -143,7 +153,7 @@ def test_an_included_lock_with_no_pins_gives_its_paths(project):
     lock_of_paths(project, "test", "-r inner.txt")
     (project / "requirements.txt").write_text("-r requirements/inner.txt")
     for file in ("requirements.txt", "requirements/test.txt"):
-        pinned, covered = read_with_locks(project / file, project, ENVIRON).wanted
+        pinned, covered = read_with_locks(project / file, Reader(project, ENVIRON)).wanted
         assert (type(pinned), pinned.local_path) == (Pinned, project / "libs/mine")
         assert (type(covered), covered.text) == (Covered, 'mine[fast]; os_name == "nt"')
 
@@ -174,19 +184,19 @@ def test_only_old_pins_are_said_to_be_as_before():
 def test_another_tools_lock_is_taken_as_it_is(project):
     edit(project, "test.txt", "# gpubuild lock", "# pip-compile")
     edit(project, "test.in", "torch", "more")
-    found = read_with_locks(project / "requirements/test.txt", project, ENVIRON)
+    found = read_with_locks(project / "requirements/test.txt", Reader(project, ENVIRON))
     assert [entry.name for entry in found.wanted] == ["first", "needed", "second-one"]
 
 
 def test_pins_come_before_the_runner_when_the_projects_name_is_unknown(project):
-    early, _ = declared.before_build(project, {}, None, uses_torch_testing=False, environ=ENVIRON)
+    early, _ = before_build(project, None)
     assert {"first", "pytest"} <= {entry.name for entry in early.wanted}
 
 
 @pytest.mark.parametrize("lose", [Path.unlink, lambda lock: lock.write_text("")])
 def test_an_in_file_with_no_lock_is_pointed_out(project, capsys, lose):
     lose(project / "requirements/test.txt")
-    declared.before_build(project, {}, None, uses_torch_testing=False, environ=ENVIRON)
+    before_build(project, None)
     assert "test.in is not installed, as it has no lock" in capsys.readouterr().err
 
 

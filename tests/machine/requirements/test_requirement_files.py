@@ -1,16 +1,18 @@
 import random
+import subprocess
+import sys
 
 import pytest
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.machine.requirements.requirement_files import read_file
+from gpubuild.machine.requirements.requirement_files import Reader
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(text, encoding="utf-8", **environ):
         (tmp_path / "requirements.txt").write_bytes(text.encode(encoding))
-        return read_file(tmp_path / "requirements.txt", tmp_path, environ)
+        return Reader(tmp_path, environ).file(tmp_path / "requirements.txt")
 
     return read
 
@@ -57,7 +59,7 @@ def test_includes_constraints_options_and_variables(read, tmp_path):
     requirements = read("-rmore/a.txt\n--extra-index-url ${INDEX}\n-e lib", INDEX="file:///index")
     assert [entry.text for entry in requirements.wanted] == ["a", f"-e {tmp_path.as_uri()}/lib"]
     assert [entry.text for entry in requirements.constraints] == ["a<2"]
-    assert requirements.pip_options == ["--extra-index-url file:///index"]
+    assert requirements.pip_options == ["--extra-index-url=file:///index"]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,7 @@ def test_includes_constraints_options_and_variables(read, tmp_path):
         ("numpy=1.2", "'numpy=1.2', which is not a requirement"),
         ("-r requirements.txt", "includes itself"),
         ("-r absent.txt", "absent.txt: No such file"),
-        ("--target /host", "the option --target"),
+        ("--target /host", "line 1 of .*: no such option: --target"),
     ],
 )
 def test_bad_lines_are_named(read, text, said):
@@ -84,7 +86,9 @@ def test_build_options_and_remote_files_are_left_to_pip(read):
     assert [(e.text, e.build_options) for e in requirements.wanted] == [
         ("a", "--config-settings=b=c")
     ]
-    assert [e.text for e in requirements.constraints] == ["-c https://example.invalid/pins.txt"]
+    assert [e.text for e in requirements.constraints] == [
+        "--constraint=https://example.invalid/pins.txt"
+    ]
 
 
 def test_a_marker_that_cannot_be_evaluated_is_named(read):
@@ -93,8 +97,8 @@ def test_a_marker_that_cannot_be_evaluated_is_named(read):
 
 
 def test_options_as_people_spell_them(read):
-    text = "--extra-index a\n--Index_URL=b\n--pre\n-c /dev/null\n\ufeffc"
-    assert read(text).pip_options == ["--extra-index-url a", "--index-url=b", "--pre"]
+    text = "--extra-index a\n-ib --require-hashes\t--pre\n-c /dev/null\n\ufeffc"
+    assert read(text).pip_options == ["--extra-index-url=a", "--index-url=b", "--pre"]
     assert [entry.text for entry in read(text).wanted] == ["c"]
 
 
@@ -104,9 +108,12 @@ def test_options_as_people_spell_them(read):
         ("a; os_name == \u201cposix\u201d", "left double quotation mark"),
         ("\u2013r more.txt", "en dash"),
         ("a==1\n  --hash=sha256:11", "end the line above"),
-        ("-r\nmore.txt", "-r with no value"),
-        ("-R more.txt", "did you mean `-r`"),
-        ("--indx-url a", "did you mean `--index-url`"),
+        ("-r\nmore.txt", "-r option requires 1 argument"),
+        ("--index-url=", "--index-url has no value"),
+        ("a --index-url b", "--index-url beside a requirement"),
+        ("-r 'a", "No closing quotation"),
+        ("-R more.txt", "no such option: -R"),
+        ("--indx-url a", "no such option: --indx-url"),
         ("pip install a", "not a requirement"),
         ("-r a\0b", "a NUL"),
         ("a @ https://me:hunter2@host/a b", r"https://\*\*\*@host"),
@@ -116,6 +123,40 @@ def test_slips_are_named(read, text, said):
     with pytest.raises(GpubuildError, match=said) as error:
         read(text)
     assert "hunter2" not in str(error.value)
+
+
+def test_a_relative_folder_of_wheels_may_share_its_line(read, tmp_path):
+    (tmp_path / "wheels").mkdir()
+    options = read("--no-index -f wheels").pip_options
+    assert options == ["--no-index", f"--find-links={tmp_path}/wheels"]
+
+
+def test_an_editable_keeps_its_marker_and_a_path_its_space(read, tmp_path):
+    (tmp_path / "my file.txt").write_text("-e ./lib ; os_name == 'nt'")
+    (entry,) = read("-r my file.txt").wanted
+    assert entry.text == f"-e {tmp_path.as_uri()}/lib ; os_name == 'nt'"
+
+
+def test_only_a_new_text_needs_pip_and_the_cache_gets_no_password(tmp_path):
+    file, cache_dir = tmp_path / "requirements.txt", tmp_path / "cache"
+    code = f"""
+import sys
+from pathlib import Path
+from gpubuild.machine.requirements.requirement_files import Reader
+found = Reader(Path(), dict(TOKEN=sys.argv[1]), Path({str(cache_dir)!r})).file(Path({str(file)!r}))
+print("pip" in sys.modules, found.wanted[0].text, *found.pip_options)
+"""
+
+    def read(token):
+        return subprocess.check_output([sys.executable, "-c", code, token], text=True).strip()
+
+    file.write_text("a==1\n-i https://me:${TOKEN}@host")
+    assert read("hunter2") == "True a==1 --index-url=https://me:hunter2@host"
+    assert read("hunter3") == "False a==1 --index-url=https://me:hunter3@host"
+    file.write_text("a==2\n-i https://me:hunter2@host")
+    assert read("") == "True a==2 --index-url=https://me:hunter2@host"
+    saved = [each.read_text() for each in cache_dir.rglob("*.json")]
+    assert ["hunter" in text for text in saved] == [False, False]
 
 
 def test_damage_never_gives_another_kind_of_error(read):

@@ -23,7 +23,7 @@ from gpubuild.machine.gpus.rocm import what_decides_archs
 from gpubuild.machine.gpus.targets import Capability
 from gpubuild.machine.host.model import Host
 from gpubuild.machine.requirements import declared
-from gpubuild.machine.requirements.requirement_files import Requirements
+from gpubuild.machine.requirements.model import Requirements
 from gpubuild.machine.worktree import Worktree
 
 _RECORD = "build.json"
@@ -152,6 +152,7 @@ def make_plan(
         settings.test_requirements,
         uses_torch_testing=project.uses_torch_testing,
         environ=environ,
+        cache_dir=settings.cache_dir,
     )
     overlay.ensure(settings.cache_dir, environ)
     worktree.point_at(overlay.folder)

@@ -46,7 +46,8 @@ def install_or_copy(
 
 def _local_wheels(pip_options: Iterable[str], environ: Mapping[str, str]) -> list[str | None]:
     """A wheel in a --find-links folder may be built again under its old name."""
-    places = [shlex.split(option)[1] for option in pip_options if option.startswith("-f ")]
+    options = (shlex.split(option)[0].partition("=") for option in pip_options)
+    places = [value for name, _, value in options if name == "--find-links"]
     places += environ.get("PIP_FIND_LINKS", "").split()
     folders = sorted({Path(place.removeprefix("file://")) for place in places})
     return [signature(file) for folder in folders for file in sorted(folder.glob("*"))]

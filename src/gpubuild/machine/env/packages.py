@@ -20,7 +20,7 @@ from gpubuild.machine.requirements.installed import Installed
 from gpubuild.machine.requirements.lock_format import RELOCK
 from gpubuild.machine.requirements.lock_inputs import is_direct, without_credentials
 from gpubuild.machine.requirements.locks import Covered, Pinned
-from gpubuild.machine.requirements.requirement_files import Requirements, Wanted
+from gpubuild.machine.requirements.model import Requirements, Wanted
 
 _FORMAT = 1
 

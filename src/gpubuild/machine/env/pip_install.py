@@ -11,7 +11,7 @@ from gpubuild.machine.host import installers
 from gpubuild.machine.requirements.lock_format import RELOCK
 from gpubuild.machine.requirements.lock_inputs import is_direct
 from gpubuild.machine.requirements.locks import Covered, Pinned
-from gpubuild.machine.requirements.requirement_files import Requirements, Wanted
+from gpubuild.machine.requirements.model import Requirements, Wanted
 from gpubuild.machine.requirements.stand_ins import (
     NO_SUCH_TORCH,
     StandIns,

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.machine.requirements.installed import Installed
-from gpubuild.machine.requirements.requirement_files import Wanted, parse_requirement
+from gpubuild.machine.requirements.model import Wanted, parse_requirement
 from gpubuild.machine.requirements.torch_tree import pin_of
 
 FROM_THE_HOST = "the host"

@@ -16,7 +16,7 @@ from gpubuild.machine.requirements.lock_inputs import (
     is_direct,
     without_credentials,
 )
-from gpubuild.machine.requirements.requirement_files import Requirements, Wanted
+from gpubuild.machine.requirements.model import Requirements, Wanted
 
 
 def compose(

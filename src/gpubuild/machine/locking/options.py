@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.machine.requirements.lock_inputs import is_direct
-from gpubuild.machine.requirements.requirement_files import Wanted, parse_requirement
+from gpubuild.machine.requirements.model import Wanted, parse_requirement
 
 _USAGE = "lock -- [--upgrade] [--upgrade-package NAME[==VERSION]]... [--force]"
 

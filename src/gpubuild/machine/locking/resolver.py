@@ -23,7 +23,8 @@ from gpubuild.machine.host.model import Host
 from gpubuild.machine.locking.comparing import FROM_THE_HOST
 from gpubuild.machine.requirements import torch_tree
 from gpubuild.machine.requirements.installed import Installed
-from gpubuild.machine.requirements.requirement_files import Requirements, Wanted, read_file
+from gpubuild.machine.requirements.model import Requirements, Wanted
+from gpubuild.machine.requirements.requirement_files import Reader
 from gpubuild.machine.requirements.stand_ins import (
     NO_SUCH_TORCH,
     StandIns,
@@ -86,7 +87,7 @@ class Resolver:
                     fix="correct the requirement that pip names, or give pip an index that has it"
                     + "; if old pins are in the way, add --upgrade" * bool(preferred),
                 )
-        return read_file(self._folder / "pins.txt", self._folder, {}).wanted
+        return Reader(self._folder, {}).file(self._folder / "pins.txt").wanted
 
     def _write_inputs(self, asked: Requirements) -> None:
         wanted, constraints, notices = torch_tree.for_host(

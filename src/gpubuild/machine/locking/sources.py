@@ -15,7 +15,8 @@ from gpubuild.base.input_files import read_pyproject
 from gpubuild.base.settings.model import Settings
 from gpubuild.machine.requirements.lock_format import has_source, read_header, text_of
 from gpubuild.machine.requirements.lock_inputs import is_direct
-from gpubuild.machine.requirements.requirement_files import Wanted, read_file
+from gpubuild.machine.requirements.model import Wanted
+from gpubuild.machine.requirements.requirement_files import Reader
 from gpubuild.machine.requirements.torch_tree import pin_of
 from gpubuild.machine.requirements.usual_files import files_to_install
 
@@ -41,7 +42,7 @@ def find_sources(settings: Settings) -> tuple[list[Path], list[Path]]:
 
 
 def old_pins(lock: Path, project: Path, environ: Mapping[str, str]) -> list[Wanted]:
-    entries = read_file(lock, project, environ).wanted if lock.exists() else []
+    entries = Reader(project, environ).file(lock).wanted if lock.exists() else []
     return [entry for entry in entries if pin_of(entry) and not is_direct(entry)]
 
 
@@ -49,7 +50,7 @@ def require_generated(lock: Path, project: Path, environ: Mapping[str, str]) -> 
     text = text_of(lock)
     if not lock.exists() or read_header(lock) or _GENERATED.search(text):
         return
-    entries = read_file(lock, project, environ).wanted
+    entries = Reader(project, environ).file(lock).wanted
     if text.strip() and not (entries and all(entry.via for entry in entries)):
         raise GpubuildError(
             f"{lock} looks written by hand, and a lock would replace it",

@@ -11,7 +11,8 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.machine.requirements.lock_format import has_source, text_of
 from gpubuild.machine.requirements.lock_inputs import is_direct
 from gpubuild.machine.requirements.locks import Covered, Pinned, read_named_lines, read_with_locks
-from gpubuild.machine.requirements.requirement_files import Requirements, Wanted, parse_requirement
+from gpubuild.machine.requirements.model import Requirements, Wanted, parse_requirement
+from gpubuild.machine.requirements.requirement_files import Reader
 from gpubuild.machine.requirements.usual_files import TEST_NAMES, files_to_install
 
 _RUNNER = ("pytest>=7", "pytest-xdist>=3")
@@ -29,6 +30,7 @@ def before_build(
     *,
     uses_torch_testing: bool,
     environ: Mapping[str, str],
+    cache_dir: Path,
 ) -> tuple[Requirements, Requirements]:
     """What can be known without running the backend: to install before the build, and after it.
 
@@ -39,13 +41,14 @@ def before_build(
     early = listed([*_RUNNER, *(_TORCH_TESTING if uses_torch_testing else ())], "gpubuild")
     early += listed(metadata.get("dependencies", ()), "pyproject.toml")
     late = _test_groups(groups)
+    reader = Reader(project, environ, cache_dir)
     first, for_tests = files_to_install(project, pyproject, named)
     for file in first:
-        early += read_with_locks(file, project, environ)
+        early += read_with_locks(file, reader)
     for file in for_tests:
-        late += read_with_locks(file, project, environ)
+        late += read_with_locks(file, reader)
     _mention_missing_locks(project, pyproject, named)
-    early += read_named_lines(named, project, environ)
+    early += read_named_lines(named, reader)
     if "name" not in metadata:
         # Pins need nothing else. Were they late, the runner would get some of them with no hash.
         pins = [e for e in late.wanted if isinstance(e, Pinned) and not is_direct(e)]

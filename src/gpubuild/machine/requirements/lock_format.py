@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from gpubuild.base import input_files
 from gpubuild.base.errors import GpubuildError
-from gpubuild.machine.requirements.requirement_files import MAX_BYTES, Wanted
+from gpubuild.machine.requirements.model import Wanted
+from gpubuild.machine.requirements.requirement_files import MAX_BYTES
 
 FORMAT = 1
 RELOCK = "run `gpubuild lock` (or `nox -s lock`), and commit the result"

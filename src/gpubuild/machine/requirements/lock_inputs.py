@@ -11,35 +11,29 @@ from packaging.utils import canonicalize_name
 
 from gpubuild.base.input_files import read_pyproject
 from gpubuild.machine.requirements.lock_format import is_lock
-from gpubuild.machine.requirements.requirement_files import (
-    Requirements,
-    Wanted,
-    parse_requirement,
-    read_file,
-)
+from gpubuild.machine.requirements.model import Requirements, Wanted, parse_requirement
+from gpubuild.machine.requirements.requirement_files import Reader
 
 _PRIVATE_IN_URL = re.compile(r"(?<=://)[^/\s]*@|\?[^\s#]*")
 _FOLDERS_IN_URL = r"file://[^\s@#]*/(?=[^\s@#])"
 
 
-def read_inputs(
-    source: Path, project: Path, environ: Mapping[str, str], parents: tuple[Path, ...] = ()
-) -> Requirements:
+def read_inputs(source: Path, reader: Reader, parents: tuple[Path, ...] = ()) -> Requirements:
     """If `source` names the project itself, the dependencies in pyproject.toml are among them."""
-    inputs = read_file(source, project, environ)
+    inputs = reader.file(source)
     for file in inputs.files[1:]:
         # An included lock has neither its index options nor its paths and URLs.
         inner = file.with_suffix(".in").resolve()
         if inner not in (*parents, source.resolve()) and inner.is_file() and is_lock(file):
-            more = read_inputs(inner, project, environ, (*parents, source.resolve()))
+            more = read_inputs(inner, reader, (*parents, source.resolve()))
             inputs += replace(more, wanted=list(filter(is_direct, more.wanted)), constraints=[])
-    metadata = _table(read_pyproject(project), "project")
+    metadata = _table(read_pyproject(reader.project), "project")
     name = canonicalize_name(str(metadata.get("name", "")))
     by_name = [entry.parsed for entry in inputs.wanted if entry.parsed and entry.name == name]
     if by_name or inputs.names_project:
         inputs.project_extras.update(*(entry.extras for entry in by_name))
         inputs.wanted = [entry for entry in inputs.wanted if entry.name != name]
-        inputs.wanted += dependencies_of(project, inputs.project_extras)
+        inputs.wanted += dependencies_of(reader.project, inputs.project_extras)
     return inputs
 
 

@@ -15,13 +15,8 @@ from gpubuild.machine.requirements.lock_inputs import (
     is_direct,
     read_inputs,
 )
-from gpubuild.machine.requirements.requirement_files import (
-    Requirements,
-    Wanted,
-    parse_requirement,
-    read_file,
-    read_line,
-)
+from gpubuild.machine.requirements.model import Requirements, Wanted, parse_requirement
+from gpubuild.machine.requirements.requirement_files import Reader
 from gpubuild.machine.requirements.usual_files import files_to_install, is_file_name
 
 
@@ -43,41 +38,39 @@ def stale_locks(
     """Why a build would refuse each lock, or other requirements file, that it installs from."""
     named = settings.test_requirements
     early, late = files_to_install(project, read_pyproject(project), named)
-    problems = {}
+    reader, problems = Reader(project, environ), {}
     for file in [*early, *late, None]:
         try:
             if file:
-                read_with_locks(file, project, environ)
+                read_with_locks(file, reader)
             else:
-                read_named_lines(named, project, environ)
+                read_named_lines(named, reader)
         except GpubuildError as error:
             problems[error.message] = error
     return list(problems.values())
 
 
-def read_with_locks(file: Path, project: Path, environ: Mapping[str, str]) -> Requirements:
+def read_with_locks(file: Path, reader: Reader) -> Requirements:
     """What `file` asks for. It may be a lock or include some, and each must be up to date."""
-    return _with_locks(read_file(file, project, environ), project, environ)
+    return _with_locks(reader.file(file), reader)
 
 
-def read_named_lines(
-    named: Sequence[str] | None, project: Path, environ: Mapping[str, str]
-) -> Requirements:
+def read_named_lines(named: Sequence[str] | None, reader: Reader) -> Requirements:
     """The entries of test.requirements that are not the names of files. One may be `-r a.txt`."""
     lines = Requirements()
     for entry in named or ():
         if not is_file_name(entry):
-            lines += read_line(entry, project / "pyproject.toml", project, environ)
-    return _with_locks(lines, project, environ)
+            lines += reader.line(entry, reader.project / "pyproject.toml")
+    return _with_locks(lines, reader)
 
 
-def _with_locks(found: Requirements, project: Path, environ: Mapping[str, str]) -> Requirements:
+def _with_locks(found: Requirements, reader: Reader) -> Requirements:
     found = found.scoped()
     current: dict[Path, tuple[Header, Requirements]] = {}
     pending = found.files + found.constraint_files
     for lock in pending:
         if lock.resolve() not in current and (header := read_header(lock)):
-            inputs = _current_inputs(lock, header, project, environ)
+            inputs = _current_inputs(lock, header, reader)
             current[lock.resolve()] = header, inputs
             pending += inputs.files + inputs.constraint_files
     for lock in (file for file in dict.fromkeys(found.files) if file.resolve() in current):
@@ -90,16 +83,14 @@ def _with_locks(found: Requirements, project: Path, environ: Mapping[str, str]) 
     return found
 
 
-def _current_inputs(
-    lock: Path, header: Header, project: Path, environ: Mapping[str, str]
-) -> Requirements:
+def _current_inputs(lock: Path, header: Header, reader: Reader) -> Requirements:
     source = lock.with_suffix(".in")
     if not source.is_file():
         raise GpubuildError(
             f"the lock {lock} was made from {source.name}, which is gone",
             fix="bring that file back, or delete the lock",
         )
-    inputs = read_inputs(source, project, environ)
+    inputs = read_inputs(source, reader)
     if inputs_digest(inputs) != header.inputs:
         raise GpubuildError(
             f"the lock {lock} is out of date",

@@ -13,7 +13,8 @@ from packaging.utils import canonicalize_name
 
 from gpubuild.base import console
 from gpubuild.machine.requirements import torch_tree
-from gpubuild.machine.requirements.requirement_files import Wanted, read_file
+from gpubuild.machine.requirements.model import Wanted
+from gpubuild.machine.requirements.requirement_files import Reader
 
 NO_SUCH_TORCH = "torch==0+host"
 """The constraint on pip's isolated builds, which fail rather than fetch a torch."""
@@ -67,7 +68,7 @@ def take_constraints(
     names = env.pop("PIP_CONSTRAINT", "").split()
     if urls := [name for name in names if "://" in name]:
         env["PIP_CONSTRAINT"] = " ".join(urls)
-    files = [read_file(Path(name), Path.cwd(), env) for name in names if name not in urls]
+    files = [Reader(Path.cwd(), env).file(Path(name)) for name in names if name not in urls]
     return [
         entry
         for file in files

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from gpubuild.machine.requirements.installed import Installed
-from gpubuild.machine.requirements.requirement_files import Requirements, Wanted, parse_requirement
+from gpubuild.machine.requirements.model import Requirements, Wanted, parse_requirement
 
 # Binaries that a torch build is tied to. Another version of one breaks it as another torch would.
 _RUNTIME = re.compile(

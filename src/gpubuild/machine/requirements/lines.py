@@ -1,0 +1,84 @@
+"""The entries in the text of a requirements file, as pip reads them.
+
+Its answer is kept in the cache, so that only a text that has changed needs pip.
+"""
+
+import re
+from pathlib import Path
+
+from gpubuild.base import cache, console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.settings import hints
+from gpubuild.base.state import load_state, save_state
+from gpubuild.machine.requirements import pip_internals
+from gpubuild.machine.requirements.pip_internals import BadLine, Line
+
+MAX_ENTRY_CHARACTERS = 10_000
+
+_FORMAT = 1
+_URL = re.compile(r"""(?<=://)[^\s'"\\]+""")
+_NUMBER = re.compile(r"(?<=://)<\d+>")
+
+
+def lines_of(text: str, file: Path, cache_dir: Path | None) -> list[Line]:
+    urls: dict[str, str] = {}
+
+    def numbered(url: re.Match[str]) -> str:
+        number = f"<{len(urls)}>"
+        urls[number] = url[0]
+        return number
+
+    def restored(part: str) -> str:
+        return (
+            _NUMBER.sub(lambda number: urls.get(number[0], number[0]), part)
+            if "://" in part
+            else part
+        )
+
+    # A URL may hold a password, so the cache and pip's complaints get a number in its place.
+    return [
+        Line(number, restored(requirement), [(name, restored(value)) for name, value in options])
+        for number, requirement, options in _remembered(_URL.sub(numbered, text), file, cache_dir)
+    ]
+
+
+def _remembered(text: str, file: Path, cache_dir: Path | None) -> list[Line]:
+    if cache_dir is None:
+        return _parse(text, file)
+    saved = cache_dir / "probes" / f"requirements-{cache.digest(text)}.json"
+    if state := load_state(saved, _FORMAT):
+        return [Line(*line) for line in state["lines"]]
+    lines = _parse(text, file)
+    try:
+        save_state(saved, _FORMAT, {"lines": lines})
+    except OSError as error:
+        console.warn(f"cannot write to the cache in {saved.parent}: {error.strerror}")
+    return lines
+
+
+def _parse(text: str, file: Path) -> list[Line]:
+    # Joining files leaves a BOM at the start of a line, and pip splits words only at a plain space.
+    physical = (re.sub(r"\s", " ", line).lstrip("\ufeff").rstrip() for line in text.split("\n"))
+    entries = pip_internals.joined(_checked(line, file) for line in physical)
+    try:
+        return list(pip_internals.parsed((at, _checked(entry, file)) for at, entry in entries))
+    except BadLine as error:
+        raise GpubuildError(
+            f"cannot read line {error.number} of {file}: {error}",
+            details=hints.odd_character(str(error)),
+            fix="write it as pip takes it in a requirements file, as in `--index-url URL`",
+        ) from error
+
+
+def _checked(entry: str, file: Path) -> str:
+    if "\0" in entry:
+        raise GpubuildError(
+            f"{file} has an entry with a NUL",
+            fix="check that it is the right file, and save it as UTF-8",
+        )
+    if len(re.sub(r" {1,9}--hash[= ]\S+", "", entry)) > MAX_ENTRY_CHARACTERS:
+        raise GpubuildError(
+            f"{file} has an entry with more than {MAX_ENTRY_CHARACTERS:,} characters",
+            fix="check that it is the right file",
+        )
+    return entry
