@@ -1,8 +1,8 @@
 """What a first try on a project runs into."""
 
 from gpubuild.base.settings.loading import load_settings
-from gpubuild.building.planning.toolchain import needs_toolkit
 from gpubuild.building.sources.project import read_project
+from gpubuild.building.tools import needs_toolkit
 
 
 def test_the_project_is_in_a_subfolder(plain):

@@ -1,15 +1,24 @@
-"""Bringing a worktree's build up to date, by the cheapest way that is right."""
+"""Bringing a worktree's build up to date, by the cheapest way that is right.
+
+What only some builds need is imported late, as a build with nothing to do is mostly imports.
+"""
 
 from collections.abc import Mapping, Sequence
 
-from gpubuild.base import console
+from gpubuild.base import cache, console
 from gpubuild.base.settings.model import Settings
 from gpubuild.building.installing.install import install_product
+from gpubuild.building.installing.requirements import prepare_env, read_declared
 from gpubuild.building.planning.plan import Plan, make_plan
-from gpubuild.building.result import Build, Tools
-from gpubuild.building.staleness import inputs
+from gpubuild.building.result import Build
+from gpubuild.building.sources.project import read_project
+from gpubuild.building.staleness.inputs import InputReader
+from gpubuild.building.staleness.reasons import context_inputs, why_stale
 from gpubuild.building.staleness.record import Record
+from gpubuild.building.tools import find_tools
 from gpubuild.building.verifying.verify import OnMock, verify
+from gpubuild.building.workspace import Workspace, require_usable_paths
+from gpubuild.machine.env.packages import Packages
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.host.model import Host
 from gpubuild.machine.worktree import Worktree
@@ -24,72 +33,65 @@ def ensure_built(
     on_mock: OnMock,
 ) -> Build:
     """Build if anything that the last build used has changed, then install and verify."""
-    plan = make_plan(settings, worktree, host, gpus, environ)
-    record = Record.load(plan.record_file)
-    if reason := _why_stale(plan, record):
-        record = _update(plan, reason)
-        record.save(plan.record_file)
+    project = read_project(settings.project)
+    require_usable_paths(worktree, project.folder)
+    workspace = Workspace.of(worktree, host, project.folder)
+    found = find_tools(settings, project, workspace.overlay, environ)
+    plan = make_plan(settings, project, workspace, found, gpus, environ)
+    console.say("host", plan.toolchain.describe(host))
+
+    # Checks wait until something has to be compiled, but a first env can take minutes to make.
+    if checked_early := not workspace.record_file.exists():
+        _check(settings, plan, gpus)
+    declared = read_declared(settings, project, environ)
+    packages = prepare_env(settings, project, workspace, declared, environ)
+
+    context = context_inputs(settings, plan, declared.for_build, packages.installed())
+    reader = InputReader(worktree, project, context, plan.toolchain.environ)
+    store = cache.Store(settings.cache_dir, settings.cache_bytes)
+    record = Record.load(workspace.record_file)
+    if reason := why_stale(record, reader):
+        restored = _restore(store, workspace, packages, reader, reason)
+        if not (restored or checked_early):
+            _check(settings, plan, gpus)
+        record = restored or _compile(settings, store, plan, packages, reader, reason)
+        record.save(workspace.record_file)
     else:
         console.say("build", "up to date")
-    product = record.product
-    assert product is not None
-    for module in product.left_out:
-        console.warn(f"no cargo here: {module}, which the project declares optional, is left out")
-    install_product(plan, record, product)
-    verify(plan, record, product, on_mock)
-    toolchain, cuda = plan.toolchain, plan.toolchain.cuda
-    nvcc = cuda.toolkit.version if cuda else None
-    return Build(
-        python=plan.python,
-        environ=plan.runtime_environ(),
-        library_paths=tuple(plan.library_paths()),
-        package_dirs=tuple(plan.overlay.package_dirs(environ)),
-        tools=Tools(nvcc, toolchain.cxx_version, toolchain.cargo_version),
-        archs=cuda.archs if cuda else None,
-        needs_device_code=toolchain.needs_device_code,
-        plan=plan,
-    )
+
+    install_product(record, project.folder, workspace, packages, declared, environ)
+    verify(record, plan, reader, packages.installed(), store, on_mock)
+    return Build.of(plan, record.made.libraries)
 
 
-def _why_stale(plan: Plan, last: Record) -> str | None:
-    if last.product is None:
-        return "nothing is built for this host"
-    now = plan.read_inputs(last)
-    changed = inputs.changed_keys(last.inputs, now)
-    own = {f"file:{name}" for name in last.product.files}
-    causes = [key for key in changed if key not in own] or changed
-    return inputs.explain(causes, last.inputs, now) if causes else None
+def _check(settings: Settings, plan: Plan, gpus: Sequence[Gpu]) -> None:
+    from gpubuild.building.checks import check_before_build
+
+    check_before_build(settings, plan.project, plan.workspace.host, plan.toolchain, gpus)
 
 
-def _update(plan: Plan, reason: str) -> Record:
-    # Imported late, to keep them off the path of a build with nothing to do.
+def _restore(
+    store: cache.Store, workspace: Workspace, packages: Packages, reader: InputReader, reason: str
+) -> Record | None:
     from gpubuild.building.caching import product_cache
 
-    if record := product_cache.restore(plan):
+    if record := product_cache.restore(store, workspace, packages, reader):
         console.say("build", f"{reason}: taken from the cache")
-        return record
+    return record
 
-    from gpubuild.building.backends.compile import compile_project
-    from gpubuild.building.backends.objects import discard_untrusted
-    from gpubuild.building.backends.replay import Recipe, replay
 
-    plan.check()
-    # The object files may be from another build than the last, if that came from the cache.
-    file = plan.objects / "built.json"
-    built = Record.load(file)
-    now = plan.read_inputs(built)
-    changed = inputs.changed_keys(built.inputs, now)
-    recipe = Recipe.load(plan.objects) if built.product and plan.settings.shortcuts else None
-    if recipe and recipe.covers(changed, now):
-        console.say("build", f"{reason}: compiling what that affects")
-        record = replay(plan, recipe, built, now)
-    else:
-        console.say(
-            "build", f"{reason}: running the project's build, {plan.toolchain.jobs} at a time"
-        )
-        discard_untrusted(plan, changed, built, now)
-        Record(now, built.scope).save(file)
-        record = compile_project(plan, now)
-    record.save(file)
-    product_cache.keep(plan, record)
+def _compile(
+    settings: Settings,
+    store: cache.Store,
+    plan: Plan,
+    packages: Packages,
+    reader: InputReader,
+    reason: str,
+) -> Record:
+    from gpubuild.building.backends.update import update_objects
+    from gpubuild.building.caching import product_cache
+
+    record = update_objects(settings, plan, packages, reader, reason)
+    if settings.cache_bytes:
+        product_cache.keep(record, store, plan.workspace, reader, plan.tool_folders)
     return record

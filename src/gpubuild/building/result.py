@@ -1,6 +1,6 @@
 """What a finished build leaves for the stages after it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -31,3 +31,18 @@ class Build:
     needs_device_code: bool
     plan: Plan = field(repr=False)
     """Only for this package, to explain a failure that the tests meet."""
+
+    @classmethod
+    def of(cls, plan: Plan, libraries: Iterable[str]) -> "Build":
+        toolchain, cuda, overlay = plan.toolchain, plan.toolchain.cuda, plan.workspace.overlay
+        root, nvcc = plan.workspace.worktree.root, cuda.toolkit.version if cuda else None
+        return cls(
+            python=overlay.python,
+            environ=plan.run_environ,
+            library_paths=(*(root / file for file in libraries), plan.jit_folder),
+            package_dirs=tuple(overlay.package_dirs(plan.run_environ)),
+            tools=Tools(nvcc, toolchain.cxx_version, toolchain.cargo_version),
+            archs=cuda.archs if cuda else None,
+            needs_device_code=toolchain.needs_device_code,
+            plan=plan,
+        )

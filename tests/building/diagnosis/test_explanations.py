@@ -18,6 +18,8 @@ from gpubuild.building.diagnosis.loads import load_failure
 from gpubuild.building.planning.archs import parse_archs
 from gpubuild.building.planning.plan import make_plan
 from gpubuild.building.sources.project import read_project
+from gpubuild.building.tools import find_tools
+from gpubuild.building.workspace import Workspace
 from gpubuild.machine.host.discovery import find_host
 from gpubuild.machine.limits import GIB, Limits
 from gpubuild.machine.process import Finished
@@ -54,15 +56,19 @@ def base_plan(tmp_path_factory, toolkit):
     repo = Repo(folder / "demo", "plain", host.python, **variables)
     repo.write("kernel.cu", "")
     settings = load_settings(repo.folder, repo.environ)
-    found = find_host(settings, repo.environ)
-    return make_plan(settings, Worktree(repo.folder), found, [], repo.environ)
+    project = read_project(repo.folder)
+    workspace = Workspace.of(Worktree(repo.folder), find_host(settings, repo.environ), repo.folder)
+    workspace.overlay.ensure(settings.cache_dir, repo.environ)
+    found = find_tools(settings, project, workspace.overlay, repo.environ)
+    return make_plan(settings, project, workspace, found, [], repo.environ)
 
 
 class Scene:
     """A project of its own, on the shared plan."""
 
     def __init__(self, plan, folder):
-        self.plan, self.folder = replace(plan, worktree=Worktree(folder)), folder
+        workspace = replace(plan.workspace, worktree=Worktree(folder))
+        self.plan, self.folder = replace(plan, workspace=workspace), folder
         self.write({"setup.py": "", "empty.cu": ""})
 
     def write(self, files):
@@ -75,12 +81,16 @@ class Scene:
         self.plan = replace(self.plan, toolchain=replace(self.plan.toolchain, **changes))
 
     def set_variables(self, **variables):
-        self.plan = replace(self.plan, environ={**self.plan.environ, **variables})
+        self.plan = replace(
+            self.plan,
+            users_environ=self.plan.users_environ | variables,
+            run_environ=self.plan.run_environ | variables,
+        )
         self.set_toolchain(environ=self.plan.toolchain.environ | variables)
 
     def explain(self, output, status=1):
         plan = replace(self.plan, project=read_project(self.folder))
-        return str(build_failure("it", Finished(status, output), Path("log"), plan))
+        return str(build_failure("it", Finished(status, output), plan))
 
     def run(self, command):
         done = subprocess.run(
@@ -217,7 +227,7 @@ def test_an_arch_from_a_variable(scene):
 
 def test_a_standard_older_than_torch_needs(scene):
     scene.write({"a.cpp": "#include <ATen/ATen.h>"})
-    command = f"c++ -std=c++17 -I{scene.plan.host.torch.folder}/include -c a.cpp"
+    command = f"c++ -std=c++17 -I{scene.plan.workspace.host.torch.folder}/include -c a.cpp"
     assert "compile with -std=c++20" in scene.run(command)
     scene.write({"setup.py": "# -std=c++14\nA = ['-std=c++20']\nB = ['-std=c++17']"})
     said = scene.run(command)
@@ -341,7 +351,7 @@ def test_a_binary_from_a_newer_system(scene, library, version, advice):
 
 
 def test_a_toolkits_library_is_newer_than_the_copy_that_torch_loads(scene):
-    wheel = scene.plan.host.torch.folder.parent / "nvidia/blas/lib"
+    wheel = scene.plan.workspace.host.torch.folder.parent / "nvidia/blas/lib"
     make_library(wheel / "libblas9.so", "")
     newer = make_library(scene.folder / "toolkit/libblas9.so", "void gemm_v9() {}")
     said = scene.load("void gemm_v9();", "gemm_v9()", newer, f"-Wl,-rpath,{wheel}")
@@ -353,7 +363,7 @@ def test_a_library_that_is_not_found_is_looked_for(scene, tmp_path_factory):
     said = scene.load("void dummy();", "dummy()", library)
     assert "no symbol is at fault" in said
     assert "is not in the host, torch, NVIDIA's wheels or the toolkit" in said
-    torch = scene.plan.host.torch.folder
+    torch = scene.plan.workspace.host.torch.folder
     for folder in (torch / "lib", torch.parent / "nvidia/dummy/lib", scene.folder / "helpers"):
         os.renames(library, library := folder / library.name)
         place = "'$ORIGIN/helpers'" if folder.name == "helpers" else f"add {folder} to the rpath"

@@ -3,21 +3,20 @@
 import json
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
 import pyproject_hooks
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.building.backends.instructions import instructions_for
-from gpubuild.building.backends.launching import launcher_environ
-from gpubuild.building.backends.progress import Progress
+from gpubuild.building.backends import pyproject_hooks_internals
 from gpubuild.building.diagnosis.builds import build_failure
 from gpubuild.building.planning.plan import Plan
-from gpubuild.guest.backend.protocol import Observed
+from gpubuild.building.planning.toolchain import Cuda
+from gpubuild.guest.backend.protocol import Instructions, Observed
 from gpubuild.guest.startup import BUILD_VARIABLE
 from gpubuild.machine import process
 from gpubuild.machine.host import installers
@@ -27,23 +26,25 @@ from gpubuild.machine.toolchain import compilers
 class Backend:
     """setuptools builds in place, for an editable wheel. Any other backend makes a whole wheel."""
 
-    def __init__(self, plan: Plan, scratch: Path, log: Path, progress: Progress) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        instructions: Instructions,
+        environ: Mapping[str, str],
+        on_line: Callable[[str], None],
+    ) -> None:
         project = self._project = plan.project
         if project.tool == "cargo" and plan.toolchain.cargo_version is None:
             raise compilers.missing_cargo(project.backend)  # Or maturin would download a Rust.
         self._plan = plan
-        self._scratch = scratch
-        self._log = log
-        self._progress = progress
+        self._scratch = Path(instructions.reports)
+        self._log = plan.workspace.log
+        self._on_line = on_line
         self._config: dict[str, str] = {}
         if project.tool in ("cmake", "meson"):
-            self._config["build-dir"] = str(plan.objects / project.tool)
-        # A setup.py may run pip too.
-        self._environ = installers.pip_environ(launcher_environ(plan, editing=False))
-        self._environ |= _cmake_search_paths(plan)
-        instructions = instructions_for(plan, scratch)
-        if not plan.settings.shortcuts:
-            instructions = replace(instructions, jobs=1)  # Nothing is compiled ahead.
+            self._config["build-dir"] = str(plan.workspace.objects / project.tool)
+        self._environ = installers.pip_environ(environ)  # A setup.py may run pip too.
+        self._environ |= _cmake_search_paths(plan.toolchain.cuda, environ)
         self._environ[BUILD_VARIABLE] = json.dumps(asdict(instructions))
         try:
             self._hooks = pyproject_hooks.BuildBackendHookCaller(
@@ -51,7 +52,7 @@ class Backend:
                 project.backend,
                 project.backend_path,
                 runner=self._run,
-                python_executable=str(plan.overlay.python),
+                python_executable=str(plan.workspace.overlay.python),
             )
         except (TypeError, ValueError) as error:
             raise GpubuildError(
@@ -65,7 +66,7 @@ class Backend:
         project = self._project
         if project.tool != "setuptools" or not project.backend_path:
             return project.tool == "setuptools"
-        return "build_editable" in self._hooks._supported_features()  # As pip asks it.
+        return pyproject_hooks_internals.has_build_editable(self._hooks)
 
     def requirements(self) -> list[str]:
         with self._explained():
@@ -93,13 +94,13 @@ class Backend:
             self._log,
             env=self._environ | dict(extra_environ or {}),
             cwd=self._project.folder,
-            on_line=self._progress.on_line,
+            on_line=self._on_line,
         )
         if finished.ok:
             return
         if needy := self.observed().need_cargo:
             raise compilers.missing_cargo(", ".join(needy))
-        raise build_failure("the build", finished, self._log, self._plan)
+        raise build_failure("the build", finished, self._plan)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -115,6 +116,8 @@ class Backend:
                 fix="name its package under `requires` in [build-system]",
             ) from error
         except FileNotFoundError as error:
+            if not pyproject_hooks_internals.is_missing_answer(error):
+                raise
             raise GpubuildError(
                 "the build ended early, and built nothing",
                 details=[("log", str(self._log))],
@@ -122,9 +125,8 @@ class Backend:
             ) from error
 
 
-def _cmake_search_paths(plan: Plan) -> dict[str, str]:
+def _cmake_search_paths(cuda: Cuda | None, environ: Mapping[str, str]) -> dict[str, str]:
     """CMake ignores CPATH and LIBRARY_PATH, and find_package(Torch) needs NVRTC among others."""
-    cuda, environ = plan.toolchain.cuda, plan.toolchain.environ
     if cuda is None:
         return {}
     folders = {

@@ -5,133 +5,190 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.files import remove
+from gpubuild.base.settings.model import Settings
 from gpubuild.base.source_tree import list_files
 from gpubuild.building.backends import modules, wheels
 from gpubuild.building.backends.backend import Backend
 from gpubuild.building.backends.helpers import build_helpers
+from gpubuild.building.backends.instructions import instructions_for
+from gpubuild.building.backends.launching import launcher_environ
 from gpubuild.building.backends.progress import Progress
 from gpubuild.building.backends.replay import write_recipe
 from gpubuild.building.compiler.launcher import write_launcher
 from gpubuild.building.installing import compile_commands
+from gpubuild.building.installing.requirements import require_for_backend
 from gpubuild.building.planning.plan import Plan
 from gpubuild.building.sources.project import Project
 from gpubuild.building.sources.surroundings import with_surroundings
 from gpubuild.building.staleness import dependencies
-from gpubuild.building.staleness.inputs import Inputs, Scope
+from gpubuild.building.staleness.inputs import InputReader, Inputs, Scope
 from gpubuild.building.staleness.outputs import Outputs, untracked
 from gpubuild.building.staleness.record import Product, Record
+from gpubuild.building.workspace import Workspace
 from gpubuild.guest.backend.protocol import Observed
 from gpubuild.guest.compiles.units import load_units
-from gpubuild.machine.requirements import declared
+from gpubuild.machine.env.packages import Packages
+from gpubuild.machine.worktree import Worktree
 
 
-def compile_project(plan: Plan, before: Inputs) -> Record:
+@dataclass(frozen=True)
+class _Run:
+    """What came of running the project's build."""
+
+    started: int
+    requires: list[str]
+    programs: list[Path]
+    wheel: Path
+    is_in_place: bool
+    observed: Observed
+
+
+def compile_project(
+    settings: Settings, plan: Plan, packages: Packages, reader: InputReader, before: Inputs
+) -> Record:
     """Build. `before` holds the inputs as they were read just now."""
-    worktree, project = plan.worktree, plan.project
-    log, results = worktree.log("build"), plan.folder / "results"
-    remove(log)
-    started = dependencies.fresh_folder(results)
+    workspace, results = plan.workspace, plan.workspace.folder / "results"
     with tempfile.TemporaryDirectory(prefix="gpubuild-") as scratch:
-        with Outputs(worktree).replacing(project), Progress(plan).shown() as progress:
-            backend = Backend(plan, Path(scratch), log, progress)
-            requires = backend.requirements()
-            plan.packages.require("backend", declared.listed(requires, "the build backend"))
-            write_launcher(plan.overlay.tools)  # The env is made again if one of those has gone.
-            programs = build_helpers(plan, log)
-            built_wheel = backend.build()
-        observed = backend.observed()
-        observed.ran_cargo |= bool(programs)
-        _refuse_leftovers(plan, observed.hidden, started)
-        with zipfile.ZipFile(built_wheel) as wheel:
-            name, requirements = wheels.read_metadata(wheel)
-            layout = _lay_out(plan, wheel, observed, in_place=backend.builds_in_place)
-            used_in_place = layout.live | layout.placed
-            wheels.write_remainder(
-                wheel,
-                results / "project.whl",
-                lambda member: member in used_in_place or member.startswith("__editable__"),
-            )
-            members = wheel.namelist()
+        run = _run(settings, plan, packages, Path(scratch), dependencies.fresh_folder(results))
+        _refuse_leftovers(workspace.worktree, run.observed.hidden, run.started)
+        with zipfile.ZipFile(run.wheel) as wheel:
+            layout = _lay_out(wheel, run, workspace, plan.project, reader)
+            product = _product(wheel, layout, run, workspace, plan.project, results)
+    outputs = _objects_in_use(workspace.objects, run.observed)
+    compile_commands.write_template(workspace, outputs, workspace.worktree.root / product.commands)
 
-    homes = {module: worktree.name(home) for module, home in layout.homes.items()}
-    placed = _placed_files(plan, homes, started)
-    in_env = [] if layout.live or layout.placed else [plan.overlay.site_dir / m for m in members]
-    candidates = [*placed, *map(worktree.name, in_env)]
-    libraries = modules.dotted_names((file for file in candidates if file.endswith(".so")), homes)
-    modules.require_built(observed.extensions, libraries)
-    outputs = _objects_in_use(plan, observed)
-    compile_commands.write_template(plan, outputs, results / "commands.json")
-    product = Product(
-        name=name,
-        requires=requirements,
-        backend_requires=requires,
-        homes=homes,
-        libraries=libraries,
-        wheel=worktree.name(results / "project.whl"),
-        commands=worktree.name(results / "commands.json"),
-        programs=[worktree.name(program) for program in programs],
-        placed=sorted(placed),
-        generated=sorted(_generated_files(plan, observed, started) - placed),
-        left_out=observed.left_out,
-    )
-
-    scope = dependencies.scope_of(project, observed)
-    sources, live = _sources_now(plan, scope), set(map(str, layout.live.values()))
-    read = dependencies.read_by_backend(plan, sources, observed, live)
-    read |= {f"file:{name}" for name in _among_sources(plan, observed.edited)}
-    read |= dependencies.file_keys(plan, map(str, layout.copied))
-    # A new module beside a copied one has to be copied too.
-    read |= {f"folder:{worktree.name(f.parent)}" for f in layout.copied if f.suffix == ".py"}
-    compiled = dependencies.unit_inputs(plan.objects, outputs) | set(observed.depends)
-    keys = plan.standing_keys(scope, sources.files) | read
-    keys |= dependencies.file_keys(plan, compiled) | {f"file:{file}" for file in product.files}
-    inputs = plan.reader.read(keys) | dependencies.seen_by_backend(plan, observed)
-    inputs = dependencies.without_cmake_folders(plan, inputs, observed, set(product.files), started)
-    written = {*product.files, *_among_sources(plan, observed.edited)}
-    inputs |= dependencies.unsettled(plan, inputs, before, written, started, scope)
-    record = Record(inputs, scope, product)
-    read |= {f"file:{file}" for file in product.generated}
+    scope = dependencies.scope_of(plan.project, run.observed)
+    sources = _sources_now(plan.project, workspace.worktree.root, scope)
+    read = _read_by_others(plan, sources, run.observed, layout)
+    compiled = dependencies.unit_inputs(workspace.objects, outputs) | set(run.observed.depends)
+    keys = reader.standing_keys(scope, sources.files) | dependencies.file_keys(workspace, compiled)
+    inputs = reader.read(keys | read | {f"file:{file}" for file in product.files})
+    record = _settled(Record(inputs, scope, product), before, run, workspace, plan.project.folder)
     # A replay renews only libraries in place: no wheel, and nothing that setup.py made of them.
-    if libraries.keys() <= placed and not observed.unplaced:
-        write_recipe(plan, record, list(observed.links.values()), read)
+    if product.libraries.keys() <= set(product.placed) and not run.observed.unplaced:
+        read |= {f"file:{file}" for file in product.generated}
+        links = list(run.observed.links.values())
+        write_recipe(workspace, record, links, read, plan.toolchain.environ["PATH"])
     return record
 
 
-def _sources_now(plan: Plan, scope: Scope) -> Project:
-    """With the files that the build has added."""
-    project = replace(plan.project, files=list_files(plan.project.folder))
-    return project if scope == "sources" else with_surroundings(project, plan.worktree.root)
+def _run(settings: Settings, plan: Plan, packages: Packages, scratch: Path, started: int) -> _Run:
+    workspace = plan.workspace
+    remove(workspace.log)
+    with Outputs(workspace.worktree).replacing(plan.project), Progress(plan).shown() as progress:
+        environ = launcher_environ(settings, plan, editing=False)
+        instructions = instructions_for(settings, plan, scratch)
+        backend = Backend(plan, instructions, environ, progress.on_line)
+        requires = backend.requirements()
+        require_for_backend(packages, requires)
+        write_launcher(workspace.overlay.tools)  # The env is made again if one of those has gone.
+        programs = build_helpers(settings.cargo_install, plan)
+        wheel = backend.build()
+    observed = backend.observed()
+    observed.ran_cargo |= bool(programs)
+    return _Run(started, requires, programs, wheel, backend.builds_in_place, observed)
 
 
 def _lay_out(
-    plan: Plan, wheel: zipfile.ZipFile, observed: Observed, *, in_place: bool
+    wheel: zipfile.ZipFile, run: _Run, workspace: Workspace, project: Project, reader: InputReader
 ) -> wheels.Layout:
-    if in_place:
-        _place_copies(plan, observed.unplaced)
+    worktree, overlay, observed = workspace.worktree, workspace.overlay, run.observed
+    if run.is_in_place:
+        _place_copies(worktree, observed.unplaced)
         layout = wheels.Layout({name: Path(home) for name, home in observed.homes.items()})
         parents = {name.rpartition(".")[0] for name in layout.homes} - {""}
-        layout.homes |= {p: plan.overlay.empty for p in parents if not layout.homes[p].is_dir()}
+        layout.homes |= {p: overlay.empty for p in parents if not layout.homes[p].is_dir()}
     else:
-        layout = wheels.lay_out(wheel, plan.project, plan.overlay.site_dir, set(observed.read))
-        layout.copied = wheels.copied_files(wheel, layout, plan.surrounded_project)
+        layout = wheels.lay_out(wheel, project, overlay.site_dir, set(observed.read))
+        layout.copied = wheels.copied_files(wheel, layout, reader.surrounded_project)
     if not layout.homes:
         raise GpubuildError(
-            f"the build backend {plan.project.backend} named no package or module",
+            f"the build backend {project.backend} named no package or module",
             fix="check the list of packages in the project's configuration",
         )
-    Outputs(plan.worktree).add(map(plan.worktree.name, layout.placed.values()))
+    Outputs(worktree).add(map(worktree.name, layout.placed.values()))
     wheels.place(wheel, layout)
     return layout
 
 
-def _refuse_leftovers(plan: Plan, places: Iterable[str], started: int) -> None:
+def _product(
+    wheel: zipfile.ZipFile,
+    layout: wheels.Layout,
+    run: _Run,
+    workspace: Workspace,
+    project: Project,
+    results: Path,
+) -> Product:
+    worktree, used_in_place = workspace.worktree, layout.live | layout.placed
+    name, requirements = wheels.read_metadata(wheel)
+    wheels.write_remainder(
+        wheel,
+        results / "project.whl",
+        lambda member: member in used_in_place or member.startswith("__editable__"),
+    )
+    homes = {module: worktree.name(home) for module, home in layout.homes.items()}
+    placed = _placed_files(workspace, project.folder, homes, run.started)
+    site_dir = workspace.overlay.site_dir
+    in_env = [] if used_in_place else [worktree.name(site_dir / m) for m in wheel.namelist()]
+    libraries = modules.dotted_names((f for f in (*placed, *in_env) if f.endswith(".so")), homes)
+    modules.require_built(run.observed.extensions, libraries)
+    return Product(
+        name=name,
+        requires=requirements,
+        backend_requires=run.requires,
+        homes=homes,
+        libraries=libraries,
+        wheel=worktree.name(results / "project.whl"),
+        commands=worktree.name(results / "commands.json"),
+        programs=[worktree.name(program) for program in run.programs],
+        placed=sorted(placed),
+        generated=sorted(_generated_files(worktree, project, run.observed, run.started) - placed),
+        left_out=run.observed.left_out,
+    )
+
+
+def _sources_now(project: Project, root: Path, scope: Scope) -> Project:
+    """With the files that the build has added."""
+    project = replace(project, files=list_files(project.folder))
+    return project if scope == "sources" else with_surroundings(project, root)
+
+
+def _read_by_others(
+    plan: Plan, sources: Project, observed: Observed, layout: wheels.Layout
+) -> set[str]:
+    """The keys that anything but a compiler used."""
+    worktree = plan.workspace.worktree
+    return {
+        *dependencies.read_by_backend(plan, sources, observed, set(map(str, layout.live.values()))),
+        *(f"file:{name}" for name in _among_sources(worktree, observed.edited)),
+        *dependencies.file_keys(plan.workspace, map(str, layout.copied)),
+        # A new module beside a copied one has to be copied too.
+        *(f"folder:{worktree.name(f.parent)}" for f in layout.copied if f.suffix == ".py"),
+    }
+
+
+def _settled(
+    record: Record, before: Inputs, run: _Run, workspace: Workspace, project: Path
+) -> Record:
+    """With its inputs as the build saw them, where that is not how they are now."""
+    worktree, observed, made = workspace.worktree, run.observed, set(record.made.files)
+    inputs = record.inputs | dependencies.seen_by_backend(worktree, observed)
+    inputs = dependencies.without_cmake_folders(
+        worktree, project, inputs, observed, made, run.started
+    )
+    written = made | _among_sources(worktree, observed.edited)
+    inputs |= dependencies.unsettled(workspace, inputs, before, written, run.started, record.scope)
+    return replace(record, inputs=inputs)
+
+
+def _refuse_leftovers(worktree: Worktree, places: Iterable[str], started: int) -> None:
     old = (p for p in places if os.path.exists(p) and os.lstat(p).st_ctime_ns < started)
-    if names := untracked(plan.worktree.root, map(plan.worktree.name, old)):
+    if names := untracked(worktree.root, map(worktree.name, old)):
         raise GpubuildError(
             "the build made a file whose place another holds, and tests would use that one",
             details=[("file", name) for name in names],
@@ -139,27 +196,30 @@ def _refuse_leftovers(plan: Plan, places: Iterable[str], started: int) -> None:
         )
 
 
-def _place_copies(plan: Plan, copies: Mapping[str, str]) -> None:
+def _place_copies(worktree: Worktree, copies: Mapping[str, str]) -> None:
     places = [place for place in copies if not os.path.lexists(place)]
-    Outputs(plan.worktree).add(map(plan.worktree.name, places))
+    Outputs(worktree).add(map(worktree.name, places))
     for place in places:
         os.makedirs(os.path.dirname(place), exist_ok=True)
         shutil.copy(copies[place], place)
 
 
-def _placed_files(plan: Plan, homes: dict[str, str], started: int) -> set[str]:
-    worktree, outputs = plan.worktree, Outputs(plan.worktree)
+def _placed_files(
+    workspace: Workspace, project: Path, homes: dict[str, str], started: int
+) -> set[str]:
+    worktree, outputs = workspace.worktree, Outputs(workspace.worktree)
     among_sources = {name: home for name, home in homes.items() if ".gpubuild/" not in home}
-    found = modules.find_libraries(worktree.root, plan.project.folder, among_sources)
+    found = modules.find_libraries(worktree.root, project, among_sources)
     outputs.add(worktree.name(file) for file in found if file.lstat().st_ctime_ns >= started)
     placed = set(outputs.names())
     others = set(map(worktree.name, found)) - placed
-    modules.refuse_strays(worktree.root, others, plan.host.python_version)
+    modules.refuse_strays(worktree.root, others, workspace.host.python_version)
     return placed
 
 
-def _generated_files(plan: Plan, observed: Observed, started: int) -> set[str]:
-    project = plan.project
+def _generated_files(
+    worktree: Worktree, project: Project, observed: Observed, started: int
+) -> set[str]:
     manifests = [project.folder / name for name in project.files if name.endswith("Cargo.toml")]
     locks = (manifest.with_suffix(".lock") for manifest in manifests)
     written: list[str | Path] = [
@@ -167,16 +227,16 @@ def _generated_files(plan: Plan, observed: Observed, started: int) -> set[str]:
         *(k for k in locks if k.exists() and k.stat().st_ctime_ns >= started),
     ]
     # A file that the build only edited is a source, which the cache must never put back.
-    return _among_sources(plan, written) - _among_sources(plan, observed.edited)
+    return _among_sources(worktree, written) - _among_sources(worktree, observed.edited)
 
 
-def _among_sources(plan: Plan, files: Iterable[str | Path]) -> set[str]:
-    names = map(plan.worktree.name, filter(os.path.isfile, files))
+def _among_sources(worktree: Worktree, files: Iterable[str | Path]) -> set[str]:
+    names = map(worktree.name, filter(os.path.isfile, files))
     return {name for name in names if not os.path.isabs(name) and ".egg-info" not in name}
 
 
-def _objects_in_use(plan: Plan, observed: Observed) -> set[str]:
+def _objects_in_use(objects: Path, observed: Observed) -> set[str]:
     """The folder also holds the objects of sources that are no longer built."""
     if observed.links:
         return {output for link in observed.links.values() for output in link["objects"]}
-    return {unit.output for unit in load_units(plan.objects) if os.path.exists(unit.output)}
+    return {unit.output for unit in load_units(objects) if os.path.exists(unit.output)}

@@ -1,5 +1,6 @@
 """Helper programs, built with `cargo install`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpubuild.base import cache, console
@@ -11,14 +12,14 @@ from gpubuild.machine import process
 from gpubuild.machine.toolchain import compilers
 
 
-def build_helpers(plan: Plan, log: Path) -> list[Path]:
+def build_helpers(crates: Sequence[str], plan: Plan) -> list[Path]:
     """Install each crate, a folder or a registry's name[@version], and return the programs."""
-    crates, project, toolchain = plan.settings.cargo_install, plan.project.folder, plan.toolchain
+    project, toolchain, log = plan.project.folder, plan.toolchain, plan.workspace.log
     if crates and toolchain.cargo_version is None:
         raise compilers.missing_cargo("the `build.cargo-install` setting")
     programs = []
     for crate in crates:
-        root = plan.folder / "helpers" / cache.digest(crate, toolchain.cargo_version)
+        root = plan.workspace.folder / "helpers" / cache.digest(crate, toolchain.cargo_version)
         source = _source_arguments(crate, project)
         if "--path" in source or not (root / ".crates2.json").exists() or not _programs(root):
             console.say("build", f"cargo install {crate}")
@@ -26,7 +27,7 @@ def build_helpers(plan: Plan, log: Path) -> list[Path]:
             command = ["cargo", "install", "--root", str(root), *source]
             finished = process.logged(command, log, env=toolchain.environ, cwd=project)
             if not finished.ok:
-                raise build_failure(f"cargo install {crate}", finished, log, plan)
+                raise build_failure(f"cargo install {crate}", finished, plan)
         programs += _programs(root)
     return programs
 

@@ -6,25 +6,27 @@ from pathlib import Path
 
 import pyproject_hooks
 
+from gpubuild.base.settings.model import Settings
 from gpubuild.building.planning.plan import Plan
 from gpubuild.guest.backend.protocol import Instructions
 from gpubuild.machine.gpus.targets import Capability
 from gpubuild.mock.profiles import PROFILES
 
 
-def instructions_for(plan: Plan, reports: Path) -> Instructions:
-    worktree, toolchain, cuda = plan.worktree, plan.toolchain, plan.toolchain.cuda
-    others = [worktree.folder, worktree.root / ".git", plan.settings.cache_dir, reports]
-    others += [plan.host.prefix, *plan.host.site_dirs, plan.host.torch.folder]
+def instructions_for(settings: Settings, plan: Plan, reports: Path) -> Instructions:
+    worktree, host = plan.workspace.worktree, plan.workspace.host
+    toolchain, cuda = plan.toolchain, plan.toolchain.cuda
+    others = [worktree.folder, worktree.root / ".git", settings.cache_dir, reports]
+    others += [host.prefix, *host.site_dirs, host.torch.folder]
     others += [Path(tempfile.gettempdir()), Path(__file__).parents[2]]
     others += [Path(module.__file__ or "").parent for module in (os, pyproject_hooks)]
-    pretend = not plan.real_gpus and plan.settings.cuda is not False
+    pretend = not plan.cards and settings.cuda is not False
     return Instructions(
         worktree=str(worktree.root),
         not_sources=[str(f) for f in others if not plan.project.folder.is_relative_to(f)],
-        objects=str(plan.objects),
+        objects=str(plan.workspace.objects),
         reports=str(reports),
-        jobs=toolchain.jobs,
+        jobs=toolchain.jobs if settings.shortcuts else 1,  # With one, nothing is compiled ahead.
         has_cargo=toolchain.cargo_version is not None,
         pretend_gpu=_gpu_properties(cuda.archs.archs[-1].capability) if cuda and pretend else None,
     )

@@ -11,15 +11,17 @@ from pathlib import Path
 from gpubuild.base.files import remove
 from gpubuild.base.source_tree import NATIVE_SUFFIXES
 from gpubuild.building.backends.replay import Recipe
-from gpubuild.building.planning.plan import Plan
 from gpubuild.building.sources import build_files
+from gpubuild.building.sources.project import Project
 from gpubuild.building.staleness.inputs import MISSING, Inputs
-from gpubuild.building.staleness.record import Record
+from gpubuild.building.workspace import Workspace
 from gpubuild.guest.compiles.units import load_units
 
 
-def discard_untrusted(plan: Plan, changed: list[str], built: Record, new: Inputs) -> None:
-    root, objects, old = plan.worktree.root, plan.objects, built.inputs
+def discard_untrusted(
+    workspace: Workspace, sources: Project, changed: list[str], old: Inputs, new: Inputs
+) -> None:
+    root, objects = workspace.worktree.root, workspace.objects
     Recipe.forget(objects)
     files = [key[5:] for key in changed if key.startswith("file:")]
     files = [name for name in files if not name.endswith(".so") and ".gpubuild/" not in name]
@@ -31,7 +33,7 @@ def discard_untrusted(plan: Plan, changed: list[str], built: Record, new: Inputs
     edited = [root / name for name in {*files} - {*added} if new[f"file:{name}"] != MISSING]
     oldest_edit = min((file.stat().st_mtime_ns for file in edited), default=None)
     reconfigure = any(key.startswith("variable") for key in changed) or any(
-        build_files.needs_clean_folder(name, plan.sources(built.scope)) for name in files
+        build_files.needs_clean_folder(name, sources) for name in files
     )
     for tool in ("cargo", "cmake", "meson"):
         backdated = oldest_edit is not None and oldest_edit <= _newest_time(objects / tool)

@@ -36,8 +36,8 @@ _SHORTCUTS = {
 class Progress:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        self._worktree, self._objects = plan.workspace.worktree, plan.workspace.objects
         self._started = self._last_word = time.monotonic()
-        self._log = plan.worktree.log("build")
         self._hopeless = ""
         self._compiled = 0
         self._slow_cuda_files: list[str] = []
@@ -45,7 +45,7 @@ class Progress:
     def on_line(self, line: str) -> None:
         if self._hopeless:
             finished = process.Finished(1, self._hopeless)
-            raise build_failure("the build", finished, self._log, self._plan)
+            raise build_failure("the build", finished, self._plan)
         if line.startswith(PROGRESS_PREFIX):
             self._say(line.removeprefix(PROGRESS_PREFIX))
         elif line.startswith(units.COMPILED_PREFIX):
@@ -63,7 +63,7 @@ class Progress:
     def shown(self) -> Iterator["Progress"]:
         """Keep talking while the block runs, as CI systems end silent jobs, and then sum up."""
         done = threading.Event()
-        messages.forget_all(self._plan.objects)
+        messages.forget_all(self._objects)
 
         def beat() -> None:
             error = None
@@ -89,21 +89,21 @@ class Progress:
 
     def _first_error(self) -> tuple[str, str] | None:
         """A source and its compiler's output. CMake and setup.py try other files that may fail."""
-        for source, output in messages.read_all(self._plan.objects):
+        for source, output in messages.read_all(self._objects):
             if "error" in output and self._is_own(source) and any(compiler_errors(output)):
-                return self._plan.worktree.name(source), output
+                return self._worktree.name(source), output
         return None
 
     def _tell_of_error(self, source: str, output: str) -> None:
         error = next(compiler_errors(output))
         headline = error.text.splitlines()[0]
         # Once that compile has ended, it is for the project to stop, or to try other flags.
-        running = messages.read_all(self._plan.objects, only_running=True)
+        running = messages.read_all(self._objects, only_running=True)
         lingers = any(headline in console.without_colour(text) for _, text in running)
         if "#error" in headline and not self._is_own(error.file) and lingers:
             # torch or the toolkit refuses the flags, so what is running is not worth keeping.
             self._hopeless = output
-            with suppress(OSError), self._log.open("a", encoding="utf-8") as log:
+            with suppress(OSError), self._plan.workspace.log.open("a", encoding="utf-8") as log:
                 log.write(f"\n{output}\n")  # Which also wakes the thread that reads the log.
         else:
             going_on = "The compiles that are running go on, to be kept. Ctrl-C is safe."
@@ -111,11 +111,11 @@ class Progress:
 
     def _is_own(self, file: str) -> bool:
         project = self._plan.project
-        return os.path.relpath(self._plan.worktree.root / file, project.folder) in project.files
+        return os.path.relpath(self._worktree.root / file, project.folder) in project.files
 
     def _hint_at_headers(self) -> None:
-        slow = {str(self._plan.worktree.root / name): name for name in self._slow_cuda_files}
-        for unit in units.load_units(self._plan.objects) if slow else ():
+        slow = {str(self._worktree.root / name): name for name in self._slow_cuda_files}
+        for unit in units.load_units(self._objects) if slow else ():
             wide = (h for h in _WIDE_HEADERS if any(path.endswith(h) for path in unit.files))
             if unit.source in slow and (header := next(wide, None)):
                 console.say(

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from gpubuild.base.files import remove
 from gpubuild.base.state import load_state, save_state
-from gpubuild.building.backends.launching import launcher_environ
 from gpubuild.building.backends.progress import Progress
 from gpubuild.building.diagnosis.builds import build_failure
 from gpubuild.building.planning.plan import Plan
 from gpubuild.building.staleness import dependencies
-from gpubuild.building.staleness.inputs import MISSING, Inputs, changed_keys
+from gpubuild.building.staleness.inputs import MISSING, InputReader, Inputs, changed_keys
 from gpubuild.building.staleness.outputs import Outputs
 from gpubuild.building.staleness.record import Record
+from gpubuild.building.workspace import Workspace
 from gpubuild.guest.backend.protocol import Link
 from gpubuild.guest.compiles import units
 from gpubuild.guest.compiles.options import LAUNCHER
@@ -53,20 +53,24 @@ class Recipe:
         remove(objects / _FILE)
 
 
-def write_recipe(plan: Plan, record: Record, links: list[Link], read_by_others: set[str]) -> None:
-    """Leave a recipe, if each link's output became a library just as it was."""
-    assert record.product is not None
+def write_recipe(
+    workspace: Workspace, record: Record, links: list[Link], read_by_others: set[str], path: str
+) -> None:
+    """Leave a recipe, if each link's output became a library just as it was.
+
+    `path` is the PATH that a replay would find the linker on.
+    """
     if not links or record.scope != "sources":
         return
-    libraries = {record.inputs[f"file:{file}"]: file for file in record.product.libraries}
-    if len(libraries) < len(record.product.libraries):
+    libraries = {record.inputs[f"file:{file}"]: file for file in record.made.libraries}
+    if len(libraries) < len(record.made.libraries):
         return  # Two are alike, so there is no telling which link made which.
     compiles, compiled = {}, set()
     for link in links:
-        if link["digest"] not in libraries or link["path"] != plan.toolchain.environ["PATH"]:
+        if link["digest"] not in libraries or link["path"] != path:
             return
         for output in link["objects"]:
-            unit = units.load_unit(units.record_of(plan.objects, output))
+            unit = units.load_unit(units.record_of(workspace.objects, output))
             if unit is None:
                 return
             compiles[output] = _in_shell([LAUNCHER, *unit.command], unit.cwd, unit.variables)
@@ -76,17 +80,25 @@ def write_recipe(plan: Plan, record: Record, links: list[Link], read_by_others: 
     if not all(map(os.path.exists, compiled)):
         return  # setup.py generates a file in a temporary folder.
     by_library = {libraries[link["digest"]]: link for link in links}
-    only = dependencies.file_keys(plan, compiled) - read_by_others
-    Recipe(by_library, compiles, sorted(only), sorted(read_by_others)).save(plan.objects)
+    only = dependencies.file_keys(workspace, compiled) - read_by_others
+    Recipe(by_library, compiles, sorted(only), sorted(read_by_others)).save(workspace.objects)
 
 
-def replay(plan: Plan, recipe: Recipe, built: Record, now: Inputs) -> Record:
-    root, log = plan.worktree.root, plan.worktree.log("build")
-    stale, relink = _work_to_do(plan, recipe, set(changed_keys(built.inputs, now)))
-    Outputs(plan.worktree).add(recipe.links)
+def replay(
+    plan: Plan,
+    recipe: Recipe,
+    reader: InputReader,
+    environ: Mapping[str, str],
+    built: Record,
+    now: Inputs,
+) -> Record:
+    workspace = plan.workspace
+    root, log = workspace.worktree.root, workspace.log
+    stale, relink = _work_to_do(workspace, recipe, set(changed_keys(built.inputs, now)))
+    Outputs(workspace.worktree).add(recipe.links)
     for library in relink:
         remove(root / library)
-    folder = plan.objects / "replay"
+    folder = workspace.objects / "replay"
     started = dependencies.fresh_folder(folder)
     (folder / "build.ninja").write_text(
         _ninja_file(recipe, stale, relink, root, folder), errors="surrogateescape"
@@ -96,29 +108,33 @@ def replay(plan: Plan, recipe: Recipe, built: Record, now: Inputs) -> Record:
         finished = process.logged(
             ["ninja", f"-j{plan.toolchain.jobs}"],
             log,
-            env=launcher_environ(plan, editing=True),
+            env=environ,
             cwd=folder,
             on_line=progress.on_line,
         )
         if not finished.ok:
-            raise build_failure("the build", finished, log, plan)
+            raise build_failure("the build", finished, plan)
 
-    compiled = dependencies.file_keys(plan, dependencies.unit_inputs(plan.objects, recipe.compiles))
-    keys = (built.inputs.keys() - set(recipe.compiled_only)) | plan.standing_keys(built.scope)
-    inputs = plan.reader.read(keys | compiled)
+    compiled = dependencies.file_keys(
+        workspace, dependencies.unit_inputs(workspace.objects, recipe.compiles)
+    )
+    keys = (built.inputs.keys() - set(recipe.compiled_only)) | reader.standing_keys(built.scope)
+    inputs = reader.read(keys | compiled)
     inputs |= {key: now[key] for key in keys if not key.startswith("file:")}
-    inputs |= dependencies.unsettled(plan, inputs, now, set(relink), started, built.scope)
+    inputs |= dependencies.unsettled(workspace, inputs, now, set(relink), started, built.scope)
     only = sorted(compiled - set(recipe.read_by_others))
-    Recipe(recipe.links, recipe.compiles, only, recipe.read_by_others).save(plan.objects)
+    Recipe(recipe.links, recipe.compiles, only, recipe.read_by_others).save(workspace.objects)
     return Record(inputs, built.scope, built.product)
 
 
-def _work_to_do(plan: Plan, recipe: Recipe, changed: set[str]) -> tuple[set[str], list[str]]:
+def _work_to_do(
+    workspace: Workspace, recipe: Recipe, changed: set[str]
+) -> tuple[set[str], list[str]]:
     """The objects to compile, and the libraries to link."""
-    edited = {str(plan.worktree.root / key.removeprefix("file:")) for key in changed}
+    edited = {str(workspace.worktree.root / key.removeprefix("file:")) for key in changed}
     stale, affected = set(), set()
     for output in recipe.compiles:
-        unit = units.load_unit(units.record_of(plan.objects, output))
+        unit = units.load_unit(units.record_of(workspace.objects, output))
         if unit is None or not unit.is_current():
             stale.add(output)
         elif not edited.isdisjoint(unit.files):  # Compiled by a run that then failed.

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpubuild.building.binaries import loaded_parts
-from gpubuild.building.planning.plan import Plan
 from gpubuild.building.staleness.inputs import NEIGHBOURHOOD, PLACE, ROOT, Inputs
 from gpubuild.building.staleness.record import Product
 
 
-def without_needless_ties(plan: Plan, inputs: Inputs, product: Product) -> Inputs:
+def without_needless_ties(
+    inputs: Inputs, product: Product, root: Path, tool_folders: tuple[str, ...]
+) -> Inputs:
     """`inputs`, less those about where the worktree is, if the build does not depend on that."""
-    root = plan.worktree.root
-    tools = b"|".join(re.escape(os.fsencode(folder)) for folder in plan.tool_folders)
+    tools = b"|".join(re.escape(os.fsencode(folder)) for folder in tool_folders)
     parent = re.escape(os.fsencode(f"{root.parent}/"))
     # An rpath to ../lib, say.
     neighbour = re.compile(b"(?=%s)(?!%s)" % (parent, tools))
@@ -26,18 +26,19 @@ def without_needless_ties(plan: Plan, inputs: Inputs, product: Product) -> Input
         names_neighbour |= os.fsencode(root.parent) in part and bool(neighbour.search(part))
     if _has_macro_with_path(root / product.commands):
         return inputs
-    needless = {PLACE} if names_neighbour or _reaches_out(plan, inputs) else {PLACE, NEIGHBOURHOOD}
+    has_neighbours = names_neighbour or _reaches_out(inputs, root, tool_folders)
+    needless = {PLACE} if has_neighbours else {PLACE, NEIGHBOURHOOD}
     return {key: value for key, value in inputs.items() if key not in needless}
 
 
-def _reaches_out(plan: Plan, inputs: Inputs) -> bool:
+def _reaches_out(inputs: Inputs, root: Path, tool_folders: tuple[str, ...]) -> bool:
     """Whether an input may have been found by `..`, which leads elsewhere from another checkout."""
-    same_top = os.path.join(*plan.worktree.root.parts[:2], "")
+    same_top = os.path.join(*root.parts[:2], "")
     for key in inputs:
         kind, _, name = key.partition(":")
         if kind == "git" and same_top in name:
             return True
-        is_tool = name.startswith(plan.tool_folders) or "/include/python3" in name
+        is_tool = name.startswith(tool_folders) or "/include/python3" in name
         if f"{name}/".startswith(same_top) and not is_tool:
             return True
     return False

@@ -1,7 +1,6 @@
 """The error for a failed build."""
 
 import re
-from pathlib import Path
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.building.diagnosis import flags, headers, isolation, libraries, memory, rust
@@ -15,7 +14,7 @@ _NO_SPACE = re.compile(
 )
 
 
-def build_failure(what: str, finished: process.Finished, log: Path, plan: Plan) -> GpubuildError:
+def build_failure(what: str, finished: process.Finished, plan: Plan) -> GpubuildError:
     cause = first_error(finished.stdout) or finished.tail
     if finished.status < 0:
         cause = process.describe_status(finished.status)
@@ -26,7 +25,7 @@ def build_failure(what: str, finished: process.Finished, log: Path, plan: Plan) 
         rows.append(("where", place))
     return GpubuildError(
         f"{what} failed",
-        details=[*rows, ("log", str(log))],
+        details=[*rows, ("log", str(plan.workspace.log))],
         fix=found.fix if found else "correct that error, and run again",
     )
 

@@ -5,6 +5,7 @@ import re
 from gpubuild.building.compiler import gencodes
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
 from gpubuild.building.diagnosis.origins import lines_with, origins, variables_with
+from gpubuild.building.planning.toolchain import Cuda
 from gpubuild.machine.toolchain.cxx import first_release_with, how_to_get_gcc, standards_before
 
 _REJECTED = re.compile(
@@ -26,7 +27,7 @@ def rejected_arch(failure: FailedBuild) -> Explanation | None:
     number = int(target.rstrip("af"))
     dotted = f"{number // 10}.{target[len(str(number)) - 1 :]}"
     nvcc = f"nvcc {cuda.toolkit.version}" if cuda else "this nvcc"
-    tool = nvcc if said[1] else f"torch {plan.host.torch.version}"
+    tool = nvcc if said[1] else f"torch {failure.torch.version}"
     if cuda and target in (f"{arch.number}{arch.variant}" for arch in cuda.archs.archs):
         return Explanation(
             f"{tool} does not know {dotted}, which is in gpubuild's list",
@@ -36,16 +37,20 @@ def rejected_arch(failure: FailedBuild) -> Explanation | None:
         )
     named = rf"(sm|compute)_{target}\b"
     bare = rf"(?<![\w.])({target}|{re.escape(dotted)})(?![\w.])"
-    places = origins(plan, named)
-    places = places or lines_with(plan, rf"(?i)(arch|gencode|capabilit|sm_|compute_).*{bare}")
-    places = places or lines_with(plan, bare)
+    places = origins(plan.project, plan.users_environ, named)
+    places = places or lines_with(
+        plan.project, rf"(?i)(arch|gencode|capabilit|sm_|compute_).*{bare}"
+    )
+    places = places or lines_with(plan.project, bare)
     fixes = [f"remove {dotted} from there" if places else f"remove {dotted} from its nvcc flags"]
-    if cuda and plan.project.tool != "meson" and _setting_would_drop(failure, target):
+    if cuda and plan.project.tool != "meson" and _setting_would_drop(cuda, failure.output, target):
         fixes.append(f'or set build.archs = ["{cuda.archs}"], which leaves out the other -gencodes')
     known = cuda.toolkit.architectures if cuda and said[1] else ()
     if known and number not in known:
         fixes.append(f"or use {'a newer' if number > max(known) else 'an older'} CUDA toolkit")
-    source = "a variable adds" if variables_with(plan, named) else "the project hard-codes"
+    source = (
+        "a variable adds" if variables_with(plan.users_environ, named) else "the project hard-codes"
+    )
     return Explanation(
         f"{source} {dotted}, which {tool} does not know: "
         "setting TORCH_CUDA_ARCH_LIST will not help",
@@ -54,13 +59,9 @@ def rejected_arch(failure: FailedBuild) -> Explanation | None:
     )
 
 
-def _setting_would_drop(failure: FailedBuild, target: str) -> bool:
-    cuda = failure.plan.toolchain.cuda
-    assert cuda is not None
+def _setting_would_drop(cuda: Cuda, output: str, target: str) -> bool:
     named = re.compile(rf"_{target}\b")
-    commands = [
-        line for line in failure.output.splitlines() if "code=" in line and named.search(line)
-    ]
+    commands = [line for line in output.splitlines() if "code=" in line and named.search(line)]
     cards = [arch.number for arch in cuda.archs.archs]
     kept = (
         gencodes.adapted(re.sub("['\"]", "", line).split(), only_for=cards, ptx_for=())
@@ -76,8 +77,10 @@ def old_standard(failure: FailedBuild) -> Explanation | None:
     plan, needed = failure.plan, int(said[1])
     older = "|".join(standards_before(needed))
     is_torch = re.search(r"ATen|PyTorch", failure.headline)
-    who = f"torch {plan.host.torch.version}" if is_torch else "that header"
-    if places := origins(plan, rf"((c|gnu)\+\+|_STANDARD\W+|_std_)({older})\b"):
+    who = f"torch {failure.torch.version}" if is_torch else "that header"
+    if places := origins(
+        plan.project, plan.users_environ, rf"((c|gnu)\+\+|_STANDARD\W+|_std_)({older})\b"
+    ):
         return Explanation(
             f"{who} needs C++{needed}, and the build asks for an older standard",
             f"make it {needed} there; torch's BuildExtension sets the right -std if none is given",

@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
-from gpubuild.building.planning.plan import Plan
+from gpubuild.building.planning.toolchain import Cuda
 from gpubuild.building.sources.submodules import absent_submodules
+from gpubuild.machine.host.model import Torch
 from gpubuild.machine.toolchain.cuda_packages import packages_with
 
 _MISSING = re.compile(
@@ -45,13 +46,13 @@ def missing_header(failure: FailedBuild) -> Explanation | None:
     if header is None:
         return None
     if header == "Python.h":
-        release = ".".join(plan.host.python_version.split(".")[:2])
+        release = ".".join(plan.workspace.host.python_version.split(".")[:2])
         return Explanation(
             "the host's Python has no headers, or the build leaves their folder out",
             f"install them (python{release}-dev); with no root, use a Python from conda or uv",
         )
     if header.startswith(_TORCH_FOLDERS):
-        return _torch_header(plan, header)
+        return _torch_header(failure.torch, header)
     cuda = plan.toolchain.cuda
     folders = cuda.toolkit.include_dirs if cuda else ()
     below = (folder / name for folder in folders for name in ("cccl", "nvtx3"))
@@ -61,7 +62,7 @@ def missing_header(failure: FailedBuild) -> Explanation | None:
             "add that folder to the extension's include folders, or to CPATH",
         )
     packages = packages_with(header)
-    return packages and _cuda_header(plan, header, *packages)
+    return packages and _cuda_header(failure.torch, cuda, header, *packages)
 
 
 def _missing_name(failure: FailedBuild) -> str | None:
@@ -69,8 +70,7 @@ def _missing_name(failure: FailedBuild) -> str | None:
     return said and next(filter(None, said.groups()))
 
 
-def _torch_header(plan: Plan, header: str) -> Explanation:
-    torch = plan.host.torch
+def _torch_header(torch: Torch, header: str) -> Explanation:
     folders = (torch.folder / "include", torch.folder / "include/torch/csrc/api/include")
     if holder := next((folder for folder in folders if (folder / header).exists()), None):
         return Explanation(
@@ -84,8 +84,9 @@ def _torch_header(plan: Plan, header: str) -> Explanation:
     )
 
 
-def _cuda_header(plan: Plan, header: str, wheel: str, conda: str) -> Explanation | None:
-    torch, cuda = plan.host.torch, plan.toolchain.cuda
+def _cuda_header(
+    torch: Torch, cuda: Cuda | None, header: str, wheel: str, conda: str
+) -> Explanation | None:
     if not torch.cuda:
         return Explanation(
             f"{header} is CUDA's, and the host's torch {torch.version} is {torch.flavour}",

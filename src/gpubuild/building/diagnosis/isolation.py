@@ -4,6 +4,7 @@ import re
 
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
 from gpubuild.building.diagnosis.origins import lines_with
+from gpubuild.machine.requirements.installed import Installed
 
 _ISOLATED = re.compile(
     r"^\W*(Installing build dependencies|Getting requirements to build|Creating isolated env)"
@@ -19,8 +20,9 @@ def nested_build(failure: FailedBuild) -> Explanation | None:
     missing = isolated and _NO_MODULE.search(failure.output, isolated.start())
     if not missing:
         return None
-    module = missing[2]
-    if module != "torch" and module not in failure.plan.packages.installed():
+    module, overlay = missing[2], failure.plan.workspace.overlay
+    installed = Installed(overlay.package_dirs(failure.plan.run_environ), overlay.host.markers)
+    if module != "torch" and module not in installed:
         return None
     fix = "give that command --no-build-isolation (`python -m build`: --no-isolation)"
     if re.search(r"^running develop$", failure.output, re.MULTILINE):
@@ -32,6 +34,6 @@ def nested_build(failure: FailedBuild) -> Explanation | None:
         "the project's build started an installer of its own, which builds in an isolated env: "
         f"the host's {module} cannot be seen from there",
         fix,
-        lines_with(failure.plan, _INSTALLER),
+        lines_with(failure.plan.project, _INSTALLER),
         cause=missing[1],
     )

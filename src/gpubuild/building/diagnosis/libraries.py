@@ -9,7 +9,8 @@ from gpubuild.building.binaries import read_linkage
 from gpubuild.building.diagnosis import search_path
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild, FailedLoad, Row
 from gpubuild.building.diagnosis.torch_builds import host_row, is_below, package_of
-from gpubuild.building.planning.plan import Plan
+from gpubuild.machine.env.overlay import Overlay
+from gpubuild.machine.host.model import Torch
 
 NOT_FOUND = re.compile(r"Error: ([^\s:]+): cannot open shared object file: No such file")
 TOO_OLD = re.compile(r"Error: (/.+?): version `([^']+)' not found \(required by (.+)\)")
@@ -28,14 +29,14 @@ def not_found_by_linker(failure: FailedBuild) -> Explanation | None:
     if said is None:
         return None
     plan, name = failure.plan, f"lib{said[1]}.so"
-    folders = search_path.known_folders(plan)
+    folders = search_path.known_folders(plan.workspace.overlay, plan.toolchain)
     folders += [folder / "stubs" for folder in folders]  # These are made for linking.
     if holder := next((folder for folder in folders if (folder / name).exists()), None):
         return Explanation(
             f"{name} is in {holder}, where the linker did not look",
             "add that folder to the extension's library folders, or to LIBRARY_PATH",
         )
-    return _absent_from_torch(plan, name) or Explanation(
+    return _absent_from_torch(failure.torch, name) or Explanation(
         f"neither the host, the toolkit nor the linker's folders have {name}",
         "install the library's development package, or add its folder to LIBRARY_PATH",
     )
@@ -51,12 +52,14 @@ def not_found(failure: FailedLoad) -> Explanation | None:
             f"{name} comes with NVIDIA's driver, which this machine or container lacks",
             "run where there is a GPU (docker needs --gpus), or on the mock: GPUBUILD_GPU=mock",
         )
-    own = search_path.project_libraries(plan)
+    own = search_path.project_libraries(plan.project.folder)
     needers = [f for f in own if (linkage := read_linkage(f)) and name in linkage.needed]
-    evidence = [("needed by", plan.worktree.name(file)) for file in needers[:1]]
+    evidence = [("needed by", plan.workspace.worktree.name(file)) for file in needers[:1]]
     if "/" in name:
         return Explanation(f"there is no file {name}", "correct the path, or build that file")
-    if found := _other_cuda(plan, name, evidence) or _absent_from_torch(plan, name):
+    if found := _other_cuda(plan.workspace.overlay, name, evidence) or _absent_from_torch(
+        failure.torch, name
+    ):
         return found
     why = f"no symbol is at fault: the loader cannot find {name}"
     if needers and (mate := next((file for file in own if file.name == name), None)):
@@ -66,10 +69,13 @@ def not_found(failure: FailedLoad) -> Explanation | None:
             f"link with -Wl,-rpath,{shlex.quote(way)}, or add {mate.parent} to LD_LIBRARY_PATH",
             evidence,
         )
-    folders = [*search_path.known_folders(plan), *search_path.linker_folders(plan)]
+    folders = [
+        *search_path.known_folders(plan.workspace.overlay, plan.toolchain),
+        *search_path.linker_folders(plan.project.folder, plan.workspace.log),
+    ]
     if holder := next((folder for folder in folders if (folder / name).exists()), None):
         fix = f"add {holder} to the rpath or to LD_LIBRARY_PATH"
-        if holder == plan.host.torch.folder / "lib" and not failure.mapped:
+        if holder == failure.torch.folder / "lib" and not failure.mapped:
             fix = f"import torch first, or {fix}"
         return Explanation(why, fix, evidence)
     return Explanation(
@@ -79,14 +85,14 @@ def not_found(failure: FailedLoad) -> Explanation | None:
     )
 
 
-def _other_cuda(plan: Plan, name: str, evidence: list[Row]) -> Explanation | None:
+def _other_cuda(overlay: Overlay, name: str, evidence: list[Row]) -> Explanation | None:
     """Another major of a CUDA library than torch's. Loading both would hide the mismatch."""
     stem = _CUDA_LIBRARY.match(name)
     if stem is None:
         return None
-    torch = plan.host.torch
+    torch = overlay.host.torch
     names = [
-        f.name for folder in search_path.host_folders(plan) for f in folder.glob(f"{stem[0]}*")
+        f.name for folder in search_path.host_folders(overlay) for f in folder.glob(f"{stem[0]}*")
     ]
     if stem[0] == "libcudart.so." and torch.cuda:
         names.append(stem[0] + torch.cuda.partition(".")[0])
@@ -97,12 +103,11 @@ def _other_cuda(plan: Plan, name: str, evidence: list[Row]) -> Explanation | Non
         f"a binary was made for another CUDA: it needs {name}, and torch uses {min(names)}",
         f"build or install it for CUDA {torch.cuda}; if this build linked it, "
         "take the other toolkit out of its -L flags and LIBRARY_PATH",
-        [*evidence, host_row(plan)],
+        [*evidence, host_row(torch)],
     )
 
 
-def _absent_from_torch(plan: Plan, name: str) -> Explanation | None:
-    torch = plan.host.torch
+def _absent_from_torch(torch: Torch, name: str) -> Explanation | None:
     if not _TORCH_LIBRARY.fullmatch(name) or (torch.folder / "lib" / name).exists():
         return None
     return Explanation(
@@ -110,7 +115,7 @@ def _absent_from_torch(plan: Plan, name: str) -> Explanation | None:
         "set `host` to a Python that has a CUDA build of torch"
         if "cuda" in name and not torch.cuda
         else "build or install what needs it for the host's torch",
-        [host_row(plan)],
+        [host_row(torch)],
     )
 
 
@@ -123,7 +128,7 @@ def too_old(failure: FailedLoad) -> Explanation | None:
     needs, has = read_linkage(needer), read_linkage(library)
     needed = _newest(needs.versions_needed if needs else (), family) or version
     offered = _newest(has.versions_defined if has else (), family)
-    route = search_path.brought_by(library, plan, needs)
+    route = search_path.brought_by(library, plan.run_environ, needs)
     compiler = f", compiled by {needs.compiler}" if needs and needs.compiler else ""
     evidence = [
         ("needs", f"{needed}: {needer}{compiler}"),
@@ -133,14 +138,14 @@ def too_old(failure: FailedLoad) -> Explanation | None:
             + (f", through {route}" if route else ""),
         ),
     ]
-    in_host = is_below(library, plan.host.prefix)
-    package = package_of(plan, needer)
+    in_host = is_below(library, plan.workspace.host.prefix)
+    package = package_of(plan.workspace.overlay, plan.run_environ, needer)
     if family == "GLIBC":
         fixes = ["build it on this system, or on one as old: glibc cannot be replaced in an env"]
     elif route and not in_host:
         fixes = [f"take {library if route == 'LD_PRELOAD' else library.parent} out of {route}"]
     elif family in _CXX_VERSIONS:
-        fixes = _runtime_fixes(plan, library, family, in_host)
+        fixes = _runtime_fixes(library, family, in_host)
     else:
         fixes = [f"upgrade {library.name}, or build against this copy of it"]
     return Explanation(
@@ -150,7 +155,7 @@ def too_old(failure: FailedLoad) -> Explanation | None:
     )
 
 
-def _runtime_fixes(plan: Plan, library: Path, family: str, in_host: bool) -> list[str]:
+def _runtime_fixes(library: Path, family: str, in_host: bool) -> list[str]:
     prefix = next((f for f in library.parents if (f / "conda-meta").is_dir()), None)
     if prefix is None:
         where = "the host's" if in_host else "that"

@@ -12,6 +12,7 @@ from gpubuild.building.diagnosis.model import Explanation, FailedLoad, first_exp
 from gpubuild.building.diagnosis.torch_builds import host_row, package_of
 from gpubuild.building.planning.plan import Plan
 from gpubuild.building.result import Build
+from gpubuild.building.sources.project import Project
 
 # A package that hides its library's failure to load trips over the missing operators instead.
 _NO_OPERATOR = re.compile(r"Error: operator (\w+)::\w+ does not exist")
@@ -36,7 +37,7 @@ def load_failure(plan: Plan, module: str, cause: str, mapped: Sequence[Path]) ->
 def load_failures_in_tests(build: Build, junit: Path) -> Iterator[GpubuildError]:
     """An error for each library whose failure to load failed a test, a module or a conftest."""
     plan, texts = build.plan, list(_failures(junit))
-    if missing := _missing_packages(plan, texts):
+    if missing := _missing_packages(plan.project, texts):
         yield GpubuildError(
             f"the tests import {', '.join(missing)}, which neither the env nor the host has",
             fix="add the package to the project's `test` extra or group, or to `test.requirements`",
@@ -50,10 +51,10 @@ def load_failures_in_tests(build: Build, junit: Path) -> Iterator[GpubuildError]
             )
 
 
-def _missing_packages(plan: Plan, texts: Sequence[str]) -> list[str]:
+def _missing_packages(project: Project, texts: Sequence[str]) -> list[str]:
     """Not a module of the project's, which is there and only off the import path."""
     names = {name for text in texts for name in _NO_MODULE.findall(text)}
-    parts = (part for file in plan.project.files for part in file.split("/")) if names else ()
+    parts = (part for file in project.files for part in file.split("/")) if names else ()
     return sorted(names - {part.partition(".")[0] for part in parts})
 
 
@@ -74,13 +75,15 @@ def _missing_operator(failure: FailedLoad) -> Explanation | None:
     said, plan = _NO_OPERATOR.search(failure.cause), failure.plan
     if said is None:
         return None
-    for site in (plan.overlay.site_dir, *plan.host.site_dirs):
+    for site in (plan.workspace.overlay.site_dir, *plan.workspace.host.site_dirs):
         file = site / said[1] / "__init__.py"
-        if file.exists() and (package := package_of(plan, file)):
+        if file.exists() and (
+            package := package_of(plan.workspace.overlay, plan.run_environ, file)
+        ):
             return Explanation(
                 f"{said[1]}'s library did not register its operators, "
                 "as happens when it was made for another torch",
                 package.fix,
-                [*package.evidence, host_row(plan)],
+                [*package.evidence, host_row(failure.torch)],
             )
     return None

@@ -6,7 +6,8 @@ import signal
 from gpubuild.building.diagnosis.excerpts import compiler_errors
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
 from gpubuild.building.diagnosis.origins import lines_with
-from gpubuild.building.planning.toolchain import COMPILER_BYTES
+from gpubuild.building.planning.toolchain import Cuda
+from gpubuild.building.tools import COMPILER_BYTES
 from gpubuild.machine import process
 from gpubuild.machine.limits import GIB, read_limits
 
@@ -56,12 +57,14 @@ def killed_compiler(failure: FailedBuild) -> Explanation | None:
     running = f"{jobs} job{'s' * (jobs > 1)}" + f" of {threads} nvcc threads" * (threads > 1)
     evidence = [("memory", f"{free / GIB:.0f} GiB free for {running}; one can take 3 GiB or more")]
     if jobs * threads == 1:
-        fix = _fix_for_one_job(failure)
+        fix = _fix_for_one_job(toolchain.cuda)
     else:
         room = max(1, min(jobs * threads // 2, free // COMPILER_BYTES))
         fewer = max(1, room // threads)
         changes = [f"{name}={fewer}" for name in ("GPUBUILD_BUILD_JOBS", *own_counts) if jobs > 1]
-        lines = lines_with(failure.plan, r"--threads|NVCC_THREADS") if threads > room else []
+        lines = (
+            lines_with(failure.plan.project, r"--threads|NVCC_THREADS") if threads > room else []
+        )
         reads_variable = asked == threads or any("NVCC_THREADS" in text for _, text in lines)
         if threads > room:
             changes.append(
@@ -77,8 +80,7 @@ def killed_compiler(failure: FailedBuild) -> Explanation | None:
     )
 
 
-def _fix_for_one_job(failure: FailedBuild) -> str:
-    cuda = failure.plan.toolchain.cuda
+def _fix_for_one_job(cuda: Cuda | None) -> str:
     ways = [
         "one compiler alone did not fit: give the build more memory or swap "
         "(docker's --memory, Slurm's --mem)",

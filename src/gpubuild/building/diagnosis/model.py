@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from gpubuild.building.planning.plan import Plan
+from gpubuild.machine.host.model import Torch
 
 Row = tuple[str, str]
 
@@ -24,8 +25,16 @@ class Explanation:
 
 
 @dataclass(frozen=True)
-class FailedBuild:
+class _Failed:
     plan: Plan
+
+    @property
+    def torch(self) -> Torch:
+        return self.plan.workspace.host.torch
+
+
+@dataclass(frozen=True)
+class FailedBuild(_Failed):
     status: int
     output: str
     cause: str
@@ -38,8 +47,7 @@ class FailedBuild:
 
 
 @dataclass(frozen=True)
-class FailedLoad:
-    plan: Plan
+class FailedLoad(_Failed):
     cause: str
     mapped: Sequence[Path] = ()
     """The libraries in the process that failed, where they are known."""

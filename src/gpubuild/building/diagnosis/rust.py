@@ -4,8 +4,7 @@ import re
 from pathlib import Path
 
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild, Row
-from gpubuild.building.diagnosis.origins import users_environ
-from gpubuild.building.planning.plan import Plan
+from gpubuild.building.sources.project import Project
 from gpubuild.machine.toolchain.compilers import GETTING_LIBCLANG
 
 _LIBCLANG_FOLDERS = ("lib", "lib/python*/site-packages/clang/native")
@@ -28,8 +27,11 @@ def wrong_torch(failure: FailedBuild) -> Explanation | None:
     if said is None:
         return None
     plan, (wanted, found) = failure.plan, said.group(2, 3)
-    torch, libtorch = plan.host.torch, users_environ(plan).get("LIBTORCH")
-    evidence = [*_locked(plan, "torch-sys"), ("host", f"torch {torch.version} in {torch.folder}")]
+    torch, libtorch = failure.torch, plan.users_environ.get("LIBTORCH")
+    evidence = [
+        *_locked(plan.project, "torch-sys"),
+        ("host", f"torch {torch.version} in {torch.folder}"),
+    ]
     is_elsewhere = libtorch and Path(libtorch).resolve() != torch.folder.resolve()
     if is_elsewhere:
         evidence.append(("LIBTORCH", f"{libtorch}, which is not the host's torch"))
@@ -58,10 +60,10 @@ def no_libclang(failure: FailedBuild) -> Explanation | None:
     if said is None:
         return None
     plan = failure.plan
-    given = users_environ(plan).get("LIBCLANG_PATH")
+    given = plan.users_environ.get("LIBCLANG_PATH")
     present = (
         file.parent
-        for prefix in (plan.host.prefix, plan.overlay.folder)
+        for prefix in (plan.workspace.host.prefix, plan.workspace.overlay.folder)
         for folder in _LIBCLANG_FOLDERS
         for file in sorted(prefix.glob(f"{folder}/libclang.so*"))
     )
@@ -72,7 +74,7 @@ def no_libclang(failure: FailedBuild) -> Explanation | None:
     return Explanation(
         "a crate runs bindgen, which needs libclang to read C headers",
         fix,
-        [*_locked(plan, "bindgen"), *([("LIBCLANG_PATH", given)] if given else [])],
+        [*_locked(plan.project, "bindgen"), *([("LIBCLANG_PATH", given)] if given else [])],
         cause=said[2],
     )
 
@@ -108,12 +110,12 @@ def no_registry(failure: FailedBuild) -> Explanation | None:
     )
 
 
-def _locked(plan: Plan, crate: str) -> list[Row]:
+def _locked(project: Project, crate: str) -> list[Row]:
     entry = re.compile(rf'^name = "{crate}"\nversion = "(.+)"', re.MULTILINE)
-    locks = (name for name in plan.project.files if name.endswith("Cargo.lock"))
+    locks = (name for name in project.files if name.endswith("Cargo.lock"))
     return [
         ("crate", f"{crate} {version}, in {name}")
         for name in locks
-        if (plan.project.folder / name).is_file()
-        for version in entry.findall((plan.project.folder / name).read_text(errors="replace"))
+        if (project.folder / name).is_file()
+        for version in entry.findall((project.folder / name).read_text(errors="replace"))
     ]

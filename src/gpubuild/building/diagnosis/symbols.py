@@ -63,12 +63,15 @@ class _Missing:
     def namesakes(self) -> list[tuple[Path, str]]:
         """(library, symbol) for everything of this name, whatever its parameters."""
         plan, cuda = self.failure.plan, self.failure.plan.toolchain.cuda
-        folders = [*search_path.host_folders(plan), *(cuda.toolkit.library_dirs if cuda else ())]
+        folders = [
+            *search_path.host_folders(plan.workspace.overlay),
+            *(cuda.toolkit.library_dirs if cuda else ()),
+        ]
         needed = (search_path.loaded_as(n, self.linkage, self.failure) for n in self.linkage.needed)
         libraries = [
             *search_path.libraries_in(folders),
             *filter(None, needed),
-            *search_path.project_libraries(plan),
+            *search_path.project_libraries(plan.project.folder),
         ]
         unique = {library.resolve(): library for library in reversed(libraries)}
         return [
@@ -93,7 +96,7 @@ class _Missing:
         return other_maker(self.failure.plan, self.file, self.linkage, self.symbol)
 
     def is_torchs(self, library: Path) -> bool:
-        return is_below(library, self.failure.plan.host.torch.folder)
+        return is_below(library, self.failure.torch.folder)
 
 
 def _hidden_by_another_copy(missing: _Missing) -> Explanation | None:
@@ -104,12 +107,17 @@ def _hidden_by_another_copy(missing: _Missing) -> Explanation | None:
         loaded = search_path.loaded_as(name, missing.linkage, missing.failure)
         if loaded is None or missing.symbol in defined_symbols(loaded, missing.symbol):
             continue
-        route = search_path.brought_by(loaded, plan, missing.linkage)
+        route = search_path.brought_by(loaded, plan.run_environ, missing.linkage)
         evidence = [("loaded", str(loaded)), ("has it", str(holder))]
         if missing.is_torchs(holder):
-            evidence += [("other", describe_torch(loaded.parents[1])), host_row(plan)]
-        if any(is_below(loaded, folder) for folder in search_path.host_folders(plan)):
-            fix = f"build against the copy that torch loads, from {plan.host.torch.flavour}"
+            evidence += [
+                ("other", describe_torch(loaded.parents[1])),
+                host_row(missing.failure.torch),
+            ]
+        if any(
+            is_below(loaded, folder) for folder in search_path.host_folders(plan.workspace.overlay)
+        ):
+            fix = f"build against the copy that torch loads, from {missing.failure.torch.flavour}"
             fix = missing.maker.fix if missing.maker else fix
         elif route:
             fix = f"take {loaded if route == 'LD_PRELOAD' else loaded.parent} out of {route}"
@@ -147,7 +155,11 @@ def _other_abi(missing: _Missing) -> Explanation | None:
         if not mangling.differ_only_in_abi(missing.signature, signature):
             continue
         plan, theirs = missing.failure.plan, int(mangling.has_new_abi(signature))
-        flags = origins(plan, "GLIBCXX_USE_CXX11_ABI") if missing.maker is None else []
+        flags = (
+            origins(plan.project, plan.users_environ, "GLIBCXX_USE_CXX11_ABI")
+            if missing.maker is None
+            else []
+        )
         return Explanation(
             f"the symbol exists in its other C++ ABI spelling: {missing.file.name} was compiled "
             f"with _GLIBCXX_USE_CXX11_ABI={1 - theirs}, and {library.name} with {theirs}",
@@ -158,7 +170,7 @@ def _other_abi(missing: _Missing) -> Explanation | None:
             [
                 ("there is", f"{signature}, in {library.name}"),
                 *(missing.maker.evidence if missing.maker else flags),
-                *([host_row(plan)] if missing.is_torchs(library) else []),
+                *([host_row(missing.failure.torch)] if missing.is_torchs(library) else []),
             ],
         )
     return None
@@ -168,23 +180,23 @@ def _not_in_torch(missing: _Missing) -> Explanation | None:
     in_torch = any(missing.is_torchs(library) for library, _ in missing.namesakes)
     if not (in_torch or _TORCH_NAME.match(missing.name)):
         return None
-    plan, maker = missing.failure.plan, missing.maker
+    maker = missing.maker
     if maker:
         return Explanation(
             f"{missing.file.name} was made for another build of torch than the host's",
             maker.fix,
-            [*missing.alike, *maker.evidence, host_row(plan)],
+            [*missing.alike, *maker.evidence, host_row(missing.failure.torch)],
         )
     if not in_torch and (missing.namesakes or any(_left_out(missing))):
         return None  # Projects put their own functions in at::native, too.
-    needs_cuda = re.search(r"::cuda::|_cuda", missing.name) and not plan.host.torch.cuda
+    needs_cuda = re.search(r"::cuda::|_cuda", missing.name) and not missing.failure.torch.cuda
     return Explanation(
         "this build compiled it, and the host's torch exports no such symbol",
         "set `host` to a Python that has a CUDA build of torch"
         if needs_cuda
         else "call only what this torch exports: look for a declaration copied from another "
         "release, a template argument that torch does not instantiate, or an internal function",
-        [*missing.alike, host_row(plan)],
+        [*missing.alike, host_row(missing.failure.torch)],
     )
 
 
@@ -192,7 +204,7 @@ def _not_in_runtime(missing: _Missing) -> Explanation | None:
     plan = missing.failure.plan
     if re.match(r"_?Py[A-Z_]", missing.name) and not any(_left_out(missing)):
         return Explanation(
-            f"the host's Python {plan.host.python_version} has no such symbol",
+            f"the host's Python {plan.workspace.host.python_version} has no such symbol",
             "build it for this Python, from sources that support it",
             missing.maker.evidence if missing.maker else (),
         )
@@ -240,7 +252,9 @@ def _not_torchs(missing: _Missing) -> Explanation:
 def _left_out(missing: _Missing) -> Iterator[str]:
     """The sources that seem to define the symbol, and were not compiled."""
     plan = missing.failure.plan
-    compiled = {Path(path).resolve() for unit in load_units(plan.objects) for path in unit.inputs}
+    compiled = {
+        Path(path).resolve() for unit in load_units(plan.workspace.objects) for path in unit.inputs
+    }
     name = re.escape(missing.name.rpartition("::")[2].encode())
     definition = rb"(\b%s)\s*\([^;{}]*\)[\w\s]*\{" % name
     for source in plan.project.files if compiled else ():

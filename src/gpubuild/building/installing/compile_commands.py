@@ -6,26 +6,27 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gpubuild.base.files import write_atomically
-from gpubuild.building.planning.plan import Plan
 from gpubuild.building.staleness.inputs import ROOT
+from gpubuild.building.workspace import Workspace
 from gpubuild.guest.compiles import units
+from gpubuild.machine.worktree import Worktree
 
 
-def write_template(plan: Plan, outputs: Iterable[str], file: Path) -> None:
+def write_template(workspace: Workspace, outputs: Iterable[str], file: Path) -> None:
     """Write the commands with the worktree's path left open, so that any worktree can use them."""
-    meson = plan.objects / "meson" / "compile_commands.json"
+    meson = workspace.objects / "meson" / "compile_commands.json"
     entries = json.loads(meson.read_bytes()) if meson.exists() else []
     for output in sorted(outputs):
-        if unit := units.load_unit(units.record_of(plan.objects, output)):
+        if unit := units.load_unit(units.record_of(workspace.objects, output)):
             folders = filter(None, unit.variables.get("CPATH", "").split(os.pathsep))
             arguments = [*unit.command, *(f"-I{folder}" for folder in folders)]
             entries.append({"directory": unit.cwd, "file": unit.source, "arguments": arguments})
-    file.write_text(json.dumps(entries).replace(_as_json(plan.worktree.root), ROOT))
+    file.write_text(json.dumps(entries).replace(_as_json(workspace.worktree.root), ROOT))
 
 
-def publish(plan: Plan, template: Path) -> None:
-    text = template.read_text().replace(ROOT, _as_json(plan.worktree.root))
-    file = plan.worktree.folder / "compile_commands.json"
+def publish(worktree: Worktree, template: Path) -> None:
+    text = template.read_text().replace(ROOT, _as_json(worktree.root))
+    file = worktree.folder / "compile_commands.json"
     if not file.exists() or file.read_text() != text:
         for entry in json.loads(text):  # clangd skips a command whose folder is missing.
             Path(entry["directory"]).mkdir(parents=True, exist_ok=True)

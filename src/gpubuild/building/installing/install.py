@@ -3,35 +3,48 @@
 import json
 import os
 import re
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from gpubuild.base import cache
+from gpubuild.base import cache, console
 from gpubuild.base.files import remove, write_atomically
 from gpubuild.base.state import load_state, save_state
 from gpubuild.building.installing import compile_commands
-from gpubuild.building.planning.plan import Plan
-from gpubuild.building.staleness.record import Product, Record
+from gpubuild.building.installing.requirements import Declared, require_for_backend
+from gpubuild.building.staleness.record import Record
+from gpubuild.building.workspace import Workspace
 from gpubuild.machine.env.overlay import Overlay
-from gpubuild.machine.requirements import declared
+from gpubuild.machine.env.packages import Packages
 from gpubuild.machine.requirements.installed import Installed
 
 _FORMAT = 2
 _SOURCE_PATH_FILE = "__editable__.project.pth"
 
 
-def install_product(plan: Plan, record: Record, product: Product) -> None:
-    root, overlay, name = plan.worktree.root, plan.overlay, product.name
-    extras = plan.project_extras | declared.extras_asked_of(name, plan.for_later)
-    needs = declared.of_built_project(name, product.requires, extras, plan.host.markers)
-    plan.packages.require("backend", declared.listed(product.backend_requires, "the build backend"))
-    plan.packages.project_name = name
-    plan.packages.require("project", needs + plan.for_later)
+def install_product(
+    record: Record,
+    project: Path,
+    workspace: Workspace,
+    packages: Packages,
+    declared: Declared,
+    environ: Mapping[str, str],
+) -> None:
+    root, overlay, product = workspace.worktree.root, workspace.overlay, record.made
+    for module in product.left_out:
+        console.warn(f"no cargo here: {module}, which the project declares optional, is left out")
+    name = product.name
+    needs = declared.of_built_project(name, product.requires, overlay.host.markers)
+    require_for_backend(packages, product.backend_requires)
+    packages.project_name = name
+    packages.require("project", needs)
     homes = {module: root / home for module, home in product.homes.items()}
-    overlay.claim(_names_of_other_copies(plan, name, homes) | homes)
-    compile_commands.publish(plan, root / product.commands)
+    ours = {module.partition(".")[0] for module in homes}
+    only_theirs = _modules_of_copies(name, overlay.inherited_dirs(environ)) - ours
+    overlay.claim({module: project / module for module in only_theirs} | homes)
+    compile_commands.publish(workspace.worktree, root / product.commands)
 
     stamp = overlay.folder / "installed.json"
     state = load_state(stamp, _FORMAT) or {}
@@ -45,30 +58,29 @@ def install_product(plan: Plan, record: Record, product: Product) -> None:
     for old in {name, state.get("name", name)}:
         _uninstall(overlay, old)
     save_state(stamp, _FORMAT, wanted | {"content": None})
-    _unpack(overlay, root / product.wheel, name, plan.project.folder)
+    _unpack(overlay, root / product.wheel, name, project)
     # For editors, and for new modules in a src folder. Imports do not rely on it.
     parents = {home.parent for module, home in homes.items() if "." not in module}
-    folders = sorted(f"{parent}\n" for parent in parents - {plan.project.folder, overlay.site_dir})
+    folders = sorted(f"{parent}\n" for parent in parents - {project, overlay.site_dir})
     write_atomically(overlay.site_dir / _SOURCE_PATH_FILE, "".join(folders))
     for program in product.programs:
         remove(overlay.bin / Path(program).name)
         (overlay.bin / Path(program).name).symlink_to(root / program)
     save_state(stamp, _FORMAT, wanted)
-    plan.packages.require("project", needs + plan.for_later)  # It notes what has just been added.
+    packages.require("project", needs)  # It notes what has just been added.
 
 
-def _names_of_other_copies(plan: Plan, name: str, homes: dict[str, Path]) -> dict[str, Path]:
-    """Top-level modules that an inherited copy of the project has, and that this build has not."""
-    ours = {module.partition(".")[0] for module in homes}
+def _modules_of_copies(name: str, folders: Iterable[Path]) -> set[str]:
+    """The top-level modules of the project's other installs, which tests must not fall back on."""
     theirs = set()
-    for folder in plan.overlay.inherited_dirs(plan.environ):
+    for folder in folders:
         if name in (inherited := Installed([folder], {})):
             copy = inherited.distributions[canonicalize_name(name)]
             listed = f"{copy.read_text('top_level.txt') or ''}\n{copy.read_text('RECORD') or ''}"
             theirs |= set(
                 re.findall(r"^([^\W\d]\w*)(?:$|/|\.py,|\.[\w.-]*so,)", listed, re.MULTILINE)
             )
-    return {module: plan.project.folder / module for module in theirs - ours - {"__pycache__"}}
+    return theirs - {"__pycache__"}
 
 
 def _uninstall(overlay: Overlay, name: str) -> None:

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from gpubuild.base.errors import GpubuildError
 from gpubuild.base.files import remove
 from gpubuild.base.source_tree import list_files
 from gpubuild.base.state import load_state, save_state
@@ -13,9 +14,11 @@ from gpubuild.building.planning.plan import Plan
 from gpubuild.building.sources import build_files
 from gpubuild.building.sources.project import Project
 from gpubuild.building.staleness.inputs import MISSING, UNSETTLED, Inputs, Scope, git_key
+from gpubuild.building.workspace import Workspace
 from gpubuild.guest.backend.protocol import Observed
 from gpubuild.guest.compiles import units
 from gpubuild.machine import process
+from gpubuild.machine.worktree import Worktree
 
 _CARGO_VARIABLE = re.compile(r"^(?:# env-dep:|cargo::?rerun-if-env-changed=)(\w+)", re.MULTILINE)
 _CARGO_SETTINGS = (
@@ -43,10 +46,10 @@ def scope_of(project: Project, observed: Observed) -> Scope:
     return "everything" if unknown else "sources"
 
 
-def file_keys(plan: Plan, paths: Iterable[str]) -> set[str]:
-    objects = os.path.join(plan.objects, "")
+def file_keys(workspace: Workspace, paths: Iterable[str]) -> set[str]:
+    objects = os.path.join(workspace.objects, "")
     kept = (path for path in paths if not path.startswith(objects) and ".egg-info" not in path)
-    return {f"file:{plan.worktree.name(path)}" for path in kept}
+    return {f"file:{workspace.worktree.name(path)}" for path in kept}
 
 
 def unit_inputs(objects: Path, outputs: Iterable[str]) -> set[str]:
@@ -56,24 +59,24 @@ def unit_inputs(objects: Path, outputs: Iterable[str]) -> set[str]:
 
 def read_by_backend(plan: Plan, project: Project, observed: Observed, live: set[str]) -> set[str]:
     """The keys that all but the compilers used. `live` files were read only to be packed."""
-    objects = plan.objects
-    paths = (set(observed.read) - live) | _read_by_cargo(objects) | _read_by_ninja(plan)
+    objects, root = plan.workspace.objects, plan.workspace.worktree.root
+    paths = (set(observed.read) - live) | _read_by_cargo(objects)
+    paths |= _read_by_ninja(objects, project.tool, plan.tool_folders, plan.toolchain.environ)
     variables = {*observed.variables, *_cargo_variables(objects)}
     if project.tool != "setuptools":
         paths |= {str(project.folder / name) for name in build_files.python_files_named(project)}
         variables |= build_files.variables_named(project)
-    root = plan.worktree.root
     return {
-        *file_keys(plan, paths),
+        *file_keys(plan.workspace, paths),
         *(f"variable:{name}" for name in variables),
         *(["variables:"] if observed.listed_variables else []),
         *(git_key(command, cwd, root) for cwd, *command in observed.git_queries.values()),
     }
 
 
-def seen_by_backend(plan: Plan, observed: Observed) -> Inputs:
+def seen_by_backend(worktree: Worktree, observed: Observed) -> Inputs:
     """Listings and tests for existence, with the answers that setup.py got."""
-    name = plan.worktree.name
+    name = worktree.name
     seen = {f"folder:{name(path)}": value for path, value in observed.listings.items()}
     # Libraries are absent during every build.
     seen |= {f"path:{name(p)}": v for p, v in observed.kinds.items() if not p.endswith(".so")}
@@ -81,20 +84,25 @@ def seen_by_backend(plan: Plan, observed: Observed) -> Inputs:
 
 
 def without_cmake_folders(
-    plan: Plan, inputs: Inputs, observed: Observed, made: set[str], started: int
+    worktree: Worktree,
+    project: Path,
+    inputs: Inputs,
+    observed: Observed,
+    made: set[str],
+    started: int,
 ) -> Inputs:
     """What CMake generates in a build folder of setup.py's own follows from the other inputs."""
     folders = [
-        plan.worktree.name(folder) + "/"
+        worktree.name(folder) + "/"
         for folder in observed.cmake_folders
         if not os.path.exists(os.path.join(folder, "CMakeLists.txt"))
-        and not plan.project.folder.is_relative_to(folder)
+        and not project.is_relative_to(folder)
     ]
 
     def is_scratch(kind: str, name: str) -> bool:
         inside = name not in made and f"{name}/".startswith(tuple(folders))
         if inside and kind == "file":  # One that this build did not write may be the user's.
-            file = plan.worktree.root / name
+            file = worktree.root / name
             return not file.exists() or file.stat().st_ctime_ns >= started
         above = kind == "path" and any(folder.startswith(f"{name}/") for folder in folders)
         return kind in ("file", "path", "folder") and (inside or above)
@@ -103,28 +111,33 @@ def without_cmake_folders(
 
 
 def unsettled(
-    plan: Plan, inputs: Inputs, before: Inputs, written: set[str], started: int, scope: Scope
+    workspace: Workspace,
+    inputs: Inputs,
+    before: Inputs,
+    written: set[str],
+    started: int,
+    scope: Scope,
 ) -> Inputs:
     """Mark the inputs that changed while the build ran: it may have read either version."""
 
     def was_touched(key: str) -> bool:
         if not key.startswith("file:") or inputs[key] == MISSING:
             return False
-        path = os.path.join(plan.worktree.root, key.removeprefix("file:"))
+        path = os.path.join(workspace.worktree.root, key.removeprefix("file:"))
         return not os.path.exists(path) or os.stat(path).st_ctime_ns >= started
 
     keys = {key for key in inputs if key.startswith(("file:", "git:"))}
     keys -= {f"file:{name}" for name in written}
     touched = set(filter(was_touched, keys))
     if scope != "sources":
-        touched -= _regenerated(plan, touched) & before.keys()
+        touched -= _regenerated(workspace, touched) & before.keys()
     differing = {key for key in keys & before.keys() if before[key] != inputs[key]}
     return dict.fromkeys(touched | differing, UNSETTLED)
 
 
-def _regenerated(plan: Plan, touched: set[str]) -> set[str]:
+def _regenerated(workspace: Workspace, touched: set[str]) -> set[str]:
     """Those that the last build touched too. That tells a generator from `git stash` and `pop`."""
-    file = plan.folder / "touched.json"
+    file = workspace.folder / "touched.json"
     earlier = (load_state(file, _TOUCHED_FORMAT) or {}).get("keys", ())
     save_state(file, _TOUCHED_FORMAT, {"keys": sorted(touched)})
     return touched.intersection(earlier)
@@ -151,23 +164,31 @@ def _cargo_variables(objects: Path) -> set[str]:
     return {name for text in texts for name in _CARGO_VARIABLE.findall(text)}
 
 
-def _read_by_ninja(plan: Plan) -> set[str]:
+def _read_by_ninja(
+    objects: Path, tool: str | None, tool_folders: tuple[str, ...], environ: Mapping[str, str]
+) -> set[str]:
     """What CMake's or Meson's steps start from: configuration, sources and static libraries."""
-    folder = plan.objects / str(plan.project.tool)
+    folder = objects / str(tool)
     if not (folder / "build.ninja").exists():
         return set()
 
     def ask(*question: str) -> list[str]:
-        answer = process.capture(["ninja", "-t", *question], cwd=folder, env=plan.toolchain.environ)
+        answer = process.capture(["ninja", "-t", *question], cwd=folder, env=environ)
+        if not answer.ok:  # With no answer, an edit to any of these files would go unnoticed.
+            raise GpubuildError(
+                f"ninja cannot list what the build in {folder} reads",
+                details=[("cause", answer.tail)],
+                fix="run `gpubuild clean build`",
+            )
         return answer.stdout.splitlines()
 
     def paths(names: Iterable[str]) -> set[str]:
         return {tidy(os.path.join(folder, name)) for name in set(names)}
 
     leaves = paths([*ask("targets", "rule"), *ask("targets", "rule", "phony")])
-    leaves = {p for p in leaves if not (p.startswith(plan.tool_folders) or _SHARED.search(p))}
+    leaves = {p for p in leaves if not (p.startswith(tool_folders) or _SHARED.search(p))}
     # CMake's compiles go through the launcher, which has their headers.
-    headers = ask("deps") if plan.project.tool == "meson" else []
+    headers = ask("deps") if tool == "meson" else []
     return {
         *filter(os.path.isfile, leaves),
         *paths(line[4:] for line in headers if line.startswith("    ")),

@@ -8,7 +8,8 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,8 @@ from gpubuild.base import cache
 from gpubuild.base.files import file_digest, signature
 from gpubuild.base.source_tree import NATIVE_SUFFIXES
 from gpubuild.base.state import load_state, save_state
+from gpubuild.building.sources.project import Project
+from gpubuild.building.sources.surroundings import with_surroundings
 from gpubuild.guest.backend.protocol import kind_of, listing_of
 from gpubuild.guest.compiles.units import COMPILER_VARIABLES
 from gpubuild.machine import process
@@ -26,6 +29,7 @@ Scope = Literal["sources", "data", "everything"]
 """Which of the project's files always count: native sources, all but Python and prose, or all."""
 
 MISSING = "missing"
+TORCH = "context:the host's torch"
 PLACE = "context:the worktree's place"
 NEIGHBOURHOOD = "context:the worktree's surroundings"
 ROOT = "<worktree>"
@@ -65,8 +69,10 @@ class InputReader:
     """Reads the present value of any key."""
 
     def __init__(
-        self, worktree: Worktree, context: Mapping[str, str], environ: Mapping[str, str]
+        self, worktree: Worktree, project: Project, context: Inputs, environ: Mapping[str, str]
     ) -> None:
+        self._worktree = worktree
+        self._project = project
         self._root = str(worktree.root)
         self._context = context
         self._environ = environ
@@ -74,15 +80,23 @@ class InputReader:
         self._digests = load_state(self._digests_file, _DIGESTS_FORMAT) or {}
         self._learnt = False
 
-    def standing_keys(self, files: Iterable[str], scope: Scope) -> set[str]:
+    @cached_property
+    def surrounded_project(self) -> Project:
+        return with_surroundings(self._project, self._worktree.root)
+
+    def sources(self, scope: Scope) -> Project:
+        """The project. A build that cannot be watched may also read the files around it."""
+        return self._project if scope == "sources" else self.surrounded_project
+
+    def standing_keys(self, scope: Scope, files: Iterable[str] | None = None) -> set[str]:
         """The keys that count whether or not a build was seen to use them."""
-        keys = {f"context:{name}" for name in self._context}
+        keys = set(self._context)
         keys |= {
             f"variable:{name}"
             for name in self._environ
             if name in _VARIABLES or name.startswith(_VARIABLE_PREFIXES)
         }
-        for file in files:
+        for file in self._in_worktree(self.sources(scope).files if files is None else files):
             name = file.rpartition("/")[2]
             in_scope = scope == "everything" or (scope == "data" and not name.endswith(_NOT_DATA))
             if in_scope or name.endswith(SOURCE_SUFFIXES) or name in _BUILD_FILES:
@@ -98,9 +112,19 @@ class InputReader:
             save_state(self._digests_file, _DIGESTS_FORMAT, self._digests)
         return values
 
+    def reread(self, recorded: Inputs, scope: Scope) -> Inputs:
+        """The present value of each key that bears on whether a build is current."""
+        return self.read(self.standing_keys(scope) | recorded.keys())
+
+    def _in_worktree(self, files: Iterable[str]) -> Iterator[str]:
+        """The worktree's names for files of the project."""
+        folder, name_of = self._project.folder, self._worktree.name
+        prefix = os.path.join(name_of(folder), "").removeprefix("./")
+        return (name_of(f"{folder}/{f}") if f.startswith("../") else prefix + f for f in files)
+
     def _value(self, kind: str, name: str) -> str:
         if kind == "context":
-            return self._context.get(name, MISSING)
+            return self._context.get(f"context:{name}", MISSING)
         if kind == "variable":
             if name in _INCIDENTAL_VARIABLES or name not in self._environ:
                 return MISSING

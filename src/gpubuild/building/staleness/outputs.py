@@ -13,6 +13,7 @@ from gpubuild.base.state import load_state, save_state
 from gpubuild.building.binaries import read_library
 from gpubuild.building.sources.project import Project
 from gpubuild.building.staleness.record import Record
+from gpubuild.building.workspace import record_files
 from gpubuild.machine import process
 from gpubuild.machine.worktree import Worktree
 
@@ -70,7 +71,7 @@ class Outputs:
     def _edited(self, names: list[str]) -> Iterator[str]:
         """Those, libraries aside, that no longer hold what any host's last build put there."""
         others = [name for name in names if not name.endswith(".so")]
-        files = self._worktree.folder.glob("hosts/*/build.json") if others else ()
+        files = record_files(self._worktree) if others else []
         records = [Record.load(file).inputs for file in files]
         for name in others:
             made = {inputs.get(f"file:{name}") for inputs in records} - {None}

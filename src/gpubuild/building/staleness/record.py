@@ -42,6 +42,12 @@ class Record:
     product: Product | None = None
     """None for a build that failed or was killed."""
 
+    @property
+    def made(self) -> Product:
+        """The product of a build that is known to have finished."""
+        assert self.product is not None
+        return self.product
+
     def save(self, file: Path) -> None:
         product = self.product and asdict(self.product)
         state = {"inputs": self.inputs, "scope": self.scope, "product": product}

@@ -1,7 +1,7 @@
 """Whether the device code in the built libraries runs on the GPUs that are here."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -10,11 +10,10 @@ from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.building.diagnosis.origins import origins
 from gpubuild.building.planning.plan import Plan
+from gpubuild.building.planning.toolchain import Cuda
 from gpubuild.building.result import Build
-from gpubuild.building.staleness.record import Record
 from gpubuild.machine.gpus.fatbin import DamagedFatbin, Image, fatbins_in
 from gpubuild.machine.gpus.inventory import driver_cuda
-from gpubuild.machine.gpus.real import real_gpus
 from gpubuild.machine.gpus.targets import Capability, Target, why_ptx_is_too_new
 
 _ARCH_FLAGS = r"gencode|generate-code|-arch\b|CUDA_ARCHITECTURES|TORCH_CUDA_ARCH_LIST\W*=[^=]"
@@ -46,10 +45,10 @@ def _has_code(image: Image) -> bool:
     return image.target.is_ptx or bool(image.compression or re.search(rb"\.text\.", image.stored))
 
 
-def warn_of_missing_code(plan: Plan, libraries: Mapping[str, str]) -> None:
+def warn_of_missing_code(plan: Plan, libraries: Iterable[str]) -> None:
     """A build does not fail for it, as it may be meant for another machine."""
     for gap in _gaps(plan, libraries):
-        name = _name(plan, gap.card)
+        name = _name(plan.cards, gap.card)
         for file, targets in gap.held.items():
             part = "the" if file in gap.whole_files else "some"
             reason = ", and ".join(filter(None, [f"it is for {_listed(targets)}", gap.too_new]))
@@ -59,22 +58,22 @@ def warn_of_missing_code(plan: Plan, libraries: Mapping[str, str]) -> None:
 def require_code_for_gpus(build: Build) -> None:
     """Fail if a card can run nothing that was built. A project may choose among its libraries."""
     plan = build.plan
-    product = Record.load(plan.record_file).product
-    for gap in _gaps(plan, product.libraries if product else {}):
+    built = [path for path in build.library_paths if path != plan.jit_folder]
+    for gap in _gaps(plan, map(plan.workspace.worktree.name, built)):
         if gap.is_everything:
             raise _no_code(plan, gap.card, gap.held, gap.too_new)
 
 
-def _gaps(plan: Plan, libraries: Mapping[str, str]) -> Iterator[_Gap]:
-    built = {file: embedded_targets(plan.worktree.root / file) for file in libraries}
+def _gaps(plan: Plan, libraries: Iterable[str]) -> Iterator[_Gap]:
+    built = {file: embedded_targets(plan.workspace.worktree.root / file) for file in libraries}
     built = {file: sources for file, sources in built.items() if sources}
-    too_new = cache(partial(_ptx_too_new, plan))
+    too_new = cache(partial(_ptx_too_new, plan.toolchain.cuda, plan.run_environ))
 
     def runs(source: frozenset[Target], card: Capability) -> bool:
         suited = [target for target in source if target.runs_on(card)]
         return any(not target.is_ptx for target in suited) or bool(suited and not too_new())
 
-    for card in sorted(set(plan.real_gpus)):
+    for card in plan.cards:
         lacking = {f: [s for s in sources if not runs(s, card)] for f, sources in built.items()}
         if not any(lacking.values()):
             continue
@@ -84,9 +83,8 @@ def _gaps(plan: Plan, libraries: Mapping[str, str]) -> Iterator[_Gap]:
         yield _Gap(card, held, whole, lacking == built, too_new() if has_ptx else None)
 
 
-def _ptx_too_new(plan: Plan) -> str | None:
-    cuda = plan.toolchain.cuda
-    return why_ptx_is_too_new(cuda.toolkit.version, driver_cuda(plan.environ)) if cuda else None
+def _ptx_too_new(cuda: Cuda | None, environ: Mapping[str, str]) -> str | None:
+    return why_ptx_is_too_new(cuda.toolkit.version, driver_cuda(environ)) if cuda else None
 
 
 def _no_code(
@@ -99,22 +97,21 @@ def _no_code(
         details.append(("archs", f"{cuda.archs} (from {cuda.archs.origin})"))
         fix = f"add {dotted} to those archs"
     else:
-        details += origins(plan, _ARCH_FLAGS)
+        details += origins(plan.project, plan.users_environ, _ARCH_FLAGS)
         fix = (
             f"the project sets its own archs, so TORCH_CUDA_ARCH_LIST will not help: add "
             f"-gencode=arch={Target(True, card)},code={wanted} to them, or remove them"
         )
     fix += "\nor use a newer driver, or a toolkit no newer than the driver" * bool(too_new)
     return GpubuildError(
-        f"nothing that was built can run on {_name(plan, card)}",
+        f"nothing that was built can run on {_name(plan.cards, card)}",
         details=details,
         fix=f"{fix}\nor hide that card with CUDA_VISIBLE_DEVICES",
     )
 
 
-def _name(plan: Plan, card: Capability) -> str:
-    names = (gpu.name for gpu in real_gpus(plan.host, plan.environ) if gpu.capability == card)
-    return f"the {next(names, 'GPU')} ({Target(False, card)})"
+def _name(cards: Mapping[Capability, str], card: Capability) -> str:
+    return f"the {cards[card]} ({Target(False, card)})"
 
 
 def _listed(targets: list[Target]) -> str:

@@ -13,10 +13,13 @@ from gpubuild.base.source_tree import list_files
 from gpubuild.base.state import load_state, save_state
 from gpubuild.building.binaries import Library, read_library
 from gpubuild.building.planning.plan import Plan
+from gpubuild.building.sources.project import Project
+from gpubuild.building.staleness.inputs import TORCH, InputReader
 from gpubuild.building.staleness.record import Product, Record
 from gpubuild.guest.probes import load_check
 from gpubuild.guest.probes.load_check import Problem
 from gpubuild.machine import process
+from gpubuild.machine.requirements.installed import Installed
 
 OnMock = Callable[[Mapping[str, str]], Mapping[str, str]]
 
@@ -26,34 +29,38 @@ _LOADER_VARIABLES = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 _WANTS_A_GPU = re.compile(r"NVIDIA driver|No CUDA GPUs|libcuda\.so|libnvidia-ml|CUDA driver")
 
 
-def verify(plan: Plan, record: Record, product: Product, on_mock: OnMock) -> None:
+def verify(
+    record: Record,
+    plan: Plan,
+    reader: InputReader,
+    installed: Installed,
+    store: cache.Store,
+    on_mock: OnMock,
+) -> None:
     """Check the result, unless this worktree or another has checked the very same one."""
-    stamp = plan.overlay.folder / "verified.json"
+    product, worktree = record.made, plan.workspace.worktree
+    stamp = plan.workspace.overlay.folder / "verified.json"
     subject = [
         [record.inputs[f"file:{file}"] for file in product.files],
         product.homes,
-        plan.reader.read(
-            ["context:the host's torch", *(f"variable:{v}" for v in _LOADER_VARIABLES)]
-        ),
-        plan.packages.installed().releases(),
+        reader.read([TORCH, *(f"variable:{v}" for v in _LOADER_VARIABLES)]),
+        installed.releases(),
         plan.toolchain.needs_device_code,
     ]
-    state = {"key": cache.digest(subject, sorted(set(plan.real_gpus)))}
+    state = {"key": cache.digest(subject, list(plan.cards))}
     if load_state(stamp, _FORMAT) == state:
         return
-    if plan.real_gpus:
+    if plan.cards:
         from gpubuild.building.verifying.device_code import warn_of_missing_code
 
         warn_of_missing_code(plan, product.libraries)
     # Loading a module runs its package's Python too. The system's libraries differ by machine.
-    python = [f"file:{plan.worktree.name(file)}" for file in _python_files(plan, product)]
-    key = f"verified-{cache.digest(subject, plan.reader.read(python), os.uname())}"
-    with cache.Store(plan.settings.cache_dir, plan.settings.cache_bytes).reading(
-        key
-    ) as seen_before:
+    python = [f"file:{worktree.name(file)}" for file in _python_files(worktree.root, product)]
+    key = f"verified-{cache.digest(subject, reader.read(python), os.uname())}"
+    with store.reading(key) as seen_before:
         if not seen_before:
             _check(plan, product, on_mock)
-    cache.Store(plan.settings.cache_dir, plan.settings.cache_bytes).add(key, lambda _: None)
+    store.add(key, lambda _: None)
     names = ", ".join(sorted(product.libraries.values())) or "no native module"
     console.say(
         "verify",
@@ -62,40 +69,36 @@ def verify(plan: Plan, record: Record, product: Product, on_mock: OnMock) -> Non
     save_state(stamp, _FORMAT, state)
 
 
-def _python_files(plan: Plan, product: Product) -> list[Path]:
-    tops = [plan.worktree.root / home for name, home in product.homes.items() if "." not in name]
+def _python_files(root: Path, product: Product) -> list[Path]:
+    tops = [root / home for name, home in product.homes.items() if "." not in name]
     inside = [top / name for top in tops for name in list_files(top) if name.endswith(".py")]
     return [*inside, *(top.with_suffix(".py") for top in tops)]
 
 
 def _check(plan: Plan, product: Product, on_mock: OnMock) -> None:
-    libraries = {file: read_library(plan.worktree.root / file) for file in product.libraries}
+    workspace, environ = plan.workspace, plan.run_environ
+    root, torch, python = workspace.worktree.root, workspace.host.torch, workspace.overlay.python
+    libraries = {file: read_library(root / file) for file in product.libraries}
     if plan.toolchain.needs_device_code and (libraries or not plan.project.compiles_at_run_time):
-        _require_device_code(plan, libraries)
-    request = _request(plan, product, libraries)
-    environ = plan.runtime_environ()
-    problem = _find_problem(plan, request, environ)
-    if (
-        problem
-        and not plan.real_gpus
-        and plan.host.torch.cuda
-        and _WANTS_A_GPU.search(problem.cause)
-    ):
+        _require_device_code(plan.project, libraries)
+    request = _request(root, torch.folder, product, libraries)
+    problem = _find_problem(python, request, environ)
+    if problem and not plan.cards and torch.cuda and _WANTS_A_GPU.search(problem.cause):
         console.say("verify", f"{problem.module} needs a GPU even to load: trying it on the mock")
-        problem = _find_problem(plan, request, on_mock(environ))
+        problem = _find_problem(python, request, on_mock(environ))
     if problem:
         from gpubuild.building.diagnosis.loads import load_failure
 
         raise load_failure(plan, problem.module, problem.cause, list(map(Path, problem.mapped)))
 
 
-def _require_device_code(plan: Plan, libraries: Mapping[str, Library | None]) -> None:
+def _require_device_code(project: Project, libraries: Mapping[str, Library | None]) -> None:
     if any(library and library.has_device_code for library in libraries.values()):
         return
     raise GpubuildError(
         "this is a CUDA project, but nothing that was built holds device code",
         details=[
-            ("source", ", ".join(plan.project.own_cuda_files[:3]) or "`build.cuda` is set"),
+            ("source", ", ".join(project.own_cuda_files[:3]) or "`build.cuda` is set"),
             ("built", ", ".join(libraries) or "no native module"),
         ],
         fix="set the variable that makes setup.py build its CUDA code, as in "
@@ -105,9 +108,8 @@ def _require_device_code(plan: Plan, libraries: Mapping[str, Library | None]) ->
 
 
 def _request(
-    plan: Plan, product: Product, libraries: Mapping[str, Library | None]
+    root: Path, torch: Path, product: Product, libraries: Mapping[str, Library | None]
 ) -> dict[str, object]:
-    root = plan.worktree.root
     loads = [
         {"name": product.libraries[file], "file": root / file, "is_module": is_module}
         for file, library in libraries.items()
@@ -128,17 +130,17 @@ def _request(
     packages: dict[str, dict[str, Path]] = {}
     for name, place in sorted(places.items()):
         packages.setdefault(name.partition(".")[0], {})[name] = place
-    return {"torch": plan.host.torch.folder, "libraries": loads, "packages": packages}
+    return {"torch": torch, "libraries": loads, "packages": packages}
 
 
 def _find_problem(
-    plan: Plan, request: Mapping[str, object], environ: Mapping[str, str]
+    python: Path, request: Mapping[str, object], environ: Mapping[str, str]
 ) -> Problem | None:
     with tempfile.TemporaryDirectory(prefix="gpubuild-") as folder:
         file = Path(folder, "request.json")
         file.write_text(json.dumps(request, default=str))
         finished = process.capture(
-            [plan.overlay.python, "-m", load_check.__name__, file],
+            [python, "-m", load_check.__name__, file],
             env=environ,
             cwd=Path(folder),
             timeout=_CHECK_SECONDS,

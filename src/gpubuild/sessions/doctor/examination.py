@@ -15,12 +15,18 @@ from gpubuild.base.settings.model import Settings
 from gpubuild.building.checks import examine
 from gpubuild.building.checks.finding import Finding, Level, attempt
 from gpubuild.building.checks.subject import Subject
-from gpubuild.building.planning import toolchain
-from gpubuild.building.planning.plan import require_usable_paths
+from gpubuild.building.planning.toolchain import archs_for
 from gpubuild.building.result import Tools
 from gpubuild.building.sources.project import Project, read_project
+from gpubuild.building.tools import (
+    count_jobs,
+    has_rust,
+    must_hold_device_code,
+    needs_toolkit,
+    toolkit_variables,
+)
+from gpubuild.building.workspace import Workspace, require_usable_paths
 from gpubuild.lanes.provenance import machine_facts
-from gpubuild.machine.env.overlay import Overlay
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.host.discovery import find_host
 from gpubuild.machine.host.matrix import entries_of
@@ -131,7 +137,7 @@ def _project(found: Examination, here: Situation, settings: Settings) -> Project
     project = found.step("project", read_project, settings.project)
     if project is None:
         return Project(settings.project, {}, "", [], [], ())  # The machine can still be checked.
-    found.step("project", require_usable_paths, here.worktree, project)
+    found.step("project", require_usable_paths, here.worktree, project.folder)
     stale = found.step("project", stale_locks, project.folder, settings, here.environ)
     found.add("project", [Finding.of(error, Level.FATAL) for error in stale or ()])
     return project
@@ -146,24 +152,24 @@ def _subject(
     gpus: Sequence[Gpu],
 ) -> Subject:
     environ = {**here.environ, **settings.build_env}
-    found.step("host", toolchain.must_hold_device_code, settings, project, host)
+    found.step("host", must_hold_device_code, settings, project, host)
     toolkit = archs = None
     if host.torch.cuda:
         found.facts["toolkit"], chosen, findings = describe_toolkits(
             host, settings.cache_dir, environ
         )
         # Any other project's build never looks for one, though the mock will.
-        is_used = toolchain.needs_toolkit(settings, project) or settings.cuda is False
+        is_used = needs_toolkit(settings, project) or settings.cuda is False
         found.add("toolkit", findings if is_used else [each.as_warning() for each in findings])
         if is_used:
             toolkit, cards = chosen, [gpu.capability for gpu in gpus]
             known = toolkit.architectures if toolkit else ()
-            archs = found.step("archs", toolchain.archs_for, settings, cards, known, environ)
+            archs = found.step("archs", archs_for, settings, cards, known, environ)
     if archs:
         found.facts["archs"] = [f"{archs} ({archs.origin})"]
     if toolkit:
-        environ |= toolchain.toolkit_variables(toolkit, environ)
-    environ = _overlay(here, settings, host).activated(environ)
+        environ |= toolkit_variables(toolkit, environ)
+    environ = Workspace.of(here.worktree, host, settings.project).overlay.activated(environ)
     return Subject(settings, project, host, environ, toolkit, archs, gpus)
 
 
@@ -172,13 +178,11 @@ def _tools(found: Examination, subject: Subject) -> Tools:
     environ: Mapping[str, str] = {**subject.environ, **compilers.QUIET_RUSTUP}
     command = found.step("compiler", compilers.cxx_command, environ)
     cxx = found.step("compiler", compilers.version_of, command, environ) if command else None
-    jobs = found.step(
-        "compiler", toolchain.count_jobs, settings.jobs, environ, read_limits(environ)
-    )
+    jobs = found.step("compiler", count_jobs, settings.jobs, environ, read_limits(environ))
     if cxx:
         found.facts["c++"] = [f"{cxx}, {jobs} at a time"]
     cargo = None
-    if toolchain.has_rust(settings, project):
+    if has_rust(settings, project):
         cargo = found.step("project", compilers.version_of, ["cargo"], environ, project.folder)
     return Tools(subject.toolkit.version if subject.toolkit else None, cxx, cargo)
 
@@ -193,11 +197,7 @@ def _machine(
     here: Situation, subject: Subject, tools: Tools, gpus: Sequence[Gpu]
 ) -> dict[str, Any]:
     settings, host = subject.settings, subject.host
-    overlay = _overlay(here, settings, host)
+    overlay = Workspace.of(here.worktree, host, settings.project).overlay
     folders = overlay.package_dirs(here.environ) if overlay.python.exists() else host.import_path
     packages = Installed(folders, host.markers)
     return machine_facts(settings, host, tools, subject.archs, gpus, packages, here.environ)
-
-
-def _overlay(here: Situation, settings: Settings, host: Host) -> Overlay:
-    return Overlay(here.worktree.host_folder(host, settings.project) / "env", host)
