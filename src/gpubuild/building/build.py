@@ -65,7 +65,7 @@ def ensure_built(
 
 
 def _check(settings: Settings, plan: Plan, gpus: Sequence[Gpu]) -> None:
-    from gpubuild.building.checks import check_before_build
+    from gpubuild.building.checks.checklist import check_before_build
 
     check_before_build(settings, plan.project, plan.workspace.host, plan.toolchain, gpus)
 

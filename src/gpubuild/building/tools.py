@@ -57,9 +57,9 @@ def needs_toolkit(settings: Settings, project: Project) -> bool:
     """Given a CUDA torch."""
     if settings.cuda is not None:
         return settings.cuda
-    if project.has_cuda_files or project.mentions("CUDAExtension", ["setup.py"]):
+    if project.has_cuda_files or project.python_uses("CUDAExtension", ["setup.py"]):
         return True
-    if project.tool != "cmake" and not project.mentions("cmake", ["setup.py"]):
+    if project.tool != "cmake" and not project.python_uses("cmake", ["setup.py"]):
         return False
     # torch's CMake package demands a toolkit even of a project with no CUDA code.
     lists = [name for name in project.own_files if name.endswith("CMakeLists.txt")]

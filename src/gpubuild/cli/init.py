@@ -14,6 +14,7 @@ from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.redaction import without_secrets
 from gpubuild.base.settings.loading import load_settings
+from gpubuild.building.sources import python_code
 from gpubuild.machine.worktree import Worktree
 
 _NOXFILE = "import gpubuild\n\ngpubuild.register()\n"
@@ -131,5 +132,6 @@ def _create(file: Path, text: str) -> bool:
 
 def _registers(noxfile: Path) -> bool:
     with suppress(OSError):
-        return bool(re.search(rb"^[^#\n]*gpubuild\.register\(", noxfile.read_bytes(), re.M))
+        if tree := python_code.parse(noxfile.read_bytes()):
+            return "gpubuild.register" in python_code.terms_in(tree)
     return False

@@ -72,3 +72,18 @@ def test_cmake_meson_and_cargo_files_count_but_not_those_of_third_parties(search
         ("csrc/meson.build", 2),
         ("build.rs", 3),
     }
+
+
+@pytest.mark.parametrize(
+    ("code", "is_used"),
+    [
+        ("from torch.utils.cpp_extension import load", True),
+        ("torch.utils.cpp_extension.load('ops', [])", True),
+        ("syntax from the future: cpp_extension", True),
+        ('"""Once made by cpp_extension."""  # cpp_extension', False),
+    ],
+)
+def test_a_comment_does_not_make_a_project_compile_at_run_time(tmp_path, code, is_used):
+    (tmp_path / "setup.py").touch()
+    (tmp_path / "ops.py").write_text(code)
+    assert read_project(tmp_path).compiles_at_run_time is is_used

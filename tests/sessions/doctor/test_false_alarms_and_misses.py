@@ -6,7 +6,6 @@ import shutil
 
 import pytest
 
-from gpubuild.building.checks import subject
 from support.toolkits import fake_gcc, script
 
 CAP = "#if __GNUC__ > 12\n#error too new\n#endif\n"
@@ -148,7 +147,7 @@ def test_a_cc_that_nvcc_cannot_run(patient, compiler):
 
 
 def test_cargo_is_checked_wherever_there_is_a_crate(patient):
-    patient.write("tool/Cargo.lock", 'name = "bindgen"\nversion = "0.69.4"\n')
+    patient.write("tool/Cargo.lock", '[[package]]\nname = "bindgen"\nversion = "0.69.4"\n')
     patient.environ["LIBCLANG_PATH"] = "/nowhere"
     assert patient.findings() == []
     patient.write("Cargo.toml", "")
@@ -184,11 +183,14 @@ def test_a_driver_that_only_nvidia_smi_shows(patient, nvidia_smi, code, expected
     assert patient.findings(CUDA_VISIBLE_DEVICES="-1") == []
 
 
-def test_the_build_files_are_read_once(too_new, monkeypatch):
-    reads, read = [], subject.own_build_files
-    monkeypatch.setattr(subject, "own_build_files", lambda it: reads.append(it) or read(it))
-    too_new.findings()
-    assert len(reads) == 1
+def test_a_setup_py_that_does_not_parse_makes_nothing_certain(too_new):
+    too_new.append("setup.py", "flags = ['-arch=sm_60'\n")
+    assert too_new.finding().startswith("error | gcc is gcc 14")
+
+
+def test_a_name_in_a_message_is_not_a_use(too_new):
+    too_new.write("setup.py", "print('this is no CUDAExtension(...)')\n")
+    assert too_new.finding().startswith("error | gcc is gcc 14")
 
 
 def test_under_a_matrix_it_names_the_entries_that_it_left_out(patient):

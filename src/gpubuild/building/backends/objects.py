@@ -11,7 +11,7 @@ from pathlib import Path
 from gpubuild.base.files import remove
 from gpubuild.base.source_tree import NATIVE_SUFFIXES
 from gpubuild.building.backends.replay import Recipe
-from gpubuild.building.sources import build_files
+from gpubuild.building.sources import configuration
 from gpubuild.building.sources.project import Project
 from gpubuild.building.staleness.inputs import MISSING, Inputs
 from gpubuild.building.workspace import Workspace
@@ -33,7 +33,7 @@ def discard_untrusted(
     edited = [root / name for name in {*files} - {*added} if new[f"file:{name}"] != MISSING]
     oldest_edit = min((file.stat().st_mtime_ns for file in edited), default=None)
     reconfigure = any(key.startswith("variable") for key in changed) or any(
-        build_files.needs_clean_folder(name, sources) for name in files
+        configuration.needs_clean_folder(name, sources) for name in files
     )
     for tool in ("cargo", "cmake", "meson"):
         backdated = oldest_edit is not None and oldest_edit <= _newest_time(objects / tool)

@@ -8,8 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from gpubuild.building.checks.finding import Finding, Level
-from gpubuild.building.checks.subject import Subject
+from gpubuild.building.checks.torch_internals import standard_needed_by
+from gpubuild.building.sources.build_code import BuildCode, rows_of
 from gpubuild.building.sources.build_files import text_of
+from gpubuild.machine.host.model import Toolkit, Torch
 from gpubuild.machine.toolchain.compilers import cxx_command
 from gpubuild.machine.toolchain.cxx import (
     first_release_with,
@@ -33,9 +35,9 @@ _OWN_WAY = rf"{_OVERRIDE}|ccbin|compiler-bindir|CUDA_HOST_COMPILER|CUDAHOSTCXX|[
 _NVCC_FLAGS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
 
-def _broken(subject: Subject) -> Iterator[Finding]:
-    command = cxx_command(subject.environ)
-    if not (said := ask([*command, "--version"], subject.environ)).ok:
+def broken(environ: Mapping[str, str]) -> Iterator[Finding]:
+    command = cxx_command(environ)
+    if not (said := ask([*command, "--version"], environ)).ok:
         yield Finding(
             Level.LIKELY,
             f"the C++ compiler, {shlex.join(command)}, does not run",
@@ -44,38 +46,46 @@ def _broken(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _too_old_for_torch(subject: Subject) -> Iterator[Finding]:
-    compiler = identify(cxx_command(subject.environ), subject.environ)
-    if compiler and compiler.major < (oldest := _oldest(subject, compiler.family)):
+def too_old_for_torch(
+    torch: Torch, toolkit: Toolkit | None, includes: Mapping[str, str], environ: Mapping[str, str]
+) -> Iterator[Finding]:
+    compiler, standard = identify(cxx_command(environ), environ), standard_needed_by(torch.folder)
+    if compiler and compiler.major < (oldest := first_release_with(standard, compiler.family)):
         yield Finding(
-            Level.LIKELY if _source_that_checks(subject) else Level.WARNING,
-            f"{compiler}, and torch {subject.host.torch.version} needs C++{_standard(subject)}, "
+            Level.LIKELY if _source_that_checks(includes) else Level.WARNING,
+            f"{compiler}, and torch {torch.version} needs C++{standard}, "
             f"which takes {compiler.family} {oldest} or later",
-            _use_one_that_fits(subject),
+            _use_one_that_fits(torch, toolkit, environ),
         )
 
 
-def _unfit_for_nvcc(subject: Subject) -> Iterator[Finding]:
-    environ, toolkit = subject.environ, subject.toolkit
+def unfit_for_nvcc(
+    torch: Torch,
+    toolkit: Toolkit | None,
+    build_tool: str | None,
+    code: BuildCode,
+    environ: Mapping[str, str],
+    level: Level,
+) -> Iterator[Finding]:
     if toolkit is None:
         return
-    program, chosen_by = _host_compiler(subject)
+    program, chosen_by = _host_compiler(build_tool, environ)
     compiler = identify([program], environ)
     if shutil.which(program, path=environ["PATH"]) is None:
         cause = f"nvcc's host compiler, `{program}`, is not a program that can be found"
         fix = "install gcc" if chosen_by == "PATH" else f"set {chosen_by} to one compiler's path"
-        level = Level.WARNING if subject.level_for_nvcc is Level.WARNING else Level.LIKELY
-    elif compiler and (cap := _cap(subject, compiler.family)) and compiler.major > cap:
+        level = Level.LIKELY if level is Level.FATAL else level
+    elif compiler and (cap := _cap(toolkit, compiler.family)) and compiler.major > cap:
         if any(_OVERRIDE in value for value in environ.values()):
             return
         cause = f"{compiler}, and nvcc {toolkit.version} takes none after {compiler.family} {cap}"
-        fix, level = _use_one_that_fits(subject), subject.level_for_nvcc
+        fix = _use_one_that_fits(torch, toolkit, environ)
     else:
         return
     if _nvcc_manages(toolkit.nvcc, program, chosen_by, environ):
         return
     passed_on = (v for name, v in environ.items() if name not in _NVCC_FLAGS)
-    if subject.where(_OWN_WAY) or any(re.search(_OWN_WAY, value) for value in passed_on):
+    if code.matching(_OWN_WAY) or any(re.search(_OWN_WAY, value) for value in passed_on):
         level = Level.WARNING
     yield Finding(level, cause, fix, [("chosen by", chosen_by)])
 
@@ -87,60 +97,47 @@ def _nvcc_manages(nvcc: Path, program: str, chosen_by: str, environ: Mapping[str
     return said.ok and "host_config.h" in said.stdout
 
 
-def _older_standard(subject: Subject) -> Iterator[Finding]:
-    needed, source = _standard(subject), _source_that_checks(subject)
+def older_standard(
+    torch: Torch, includes: Mapping[str, str], code: BuildCode, environ: Mapping[str, str]
+) -> Iterator[Finding]:
+    needed, source = standard_needed_by(torch.folder), _source_that_checks(includes)
     if not (needed and source):
         return
-    flags = [(name, subject.environ.get(name, "")) for name in ("CXXFLAGS", *_NVCC_FLAGS)]
+    flags = [(name, environ.get(name, "")) for name in ("CXXFLAGS", *_NVCC_FLAGS)]
     flags = [row for row in flags if re.search(_STANDARD, row[1])]
-    rows = [*subject.where(_STANDARD, for_sure=True), *flags]
-    if not rows:
-        return
-    # A project that also names the right one is taken to choose between them.
-    texts = (text for _, text in (*subject.where(_STANDARD), *flags))
+    mentions = code.matching(_STANDARD)
+    rows = [*rows_of(mention for mention in mentions if mention.is_sure), *flags]
+    texts = [*(mention.text for mention in mentions), *(text for _, text in flags)]
     named = {name for text in texts for name in re.findall(_STANDARD, text)}
     older = standards_before(needed)
-    if named and named <= older.keys():
+    # A project that also names the right one is taken to choose between them.
+    if rows and named <= older.keys():
         newest = [number for name, number in older.items() if name in named][-1]
         yield Finding(
             Level.LIKELY,
-            f"the build asks for C++{newest:02}, and torch {subject.host.torch.version} "
-            f"needs C++{needed}",
+            f"the build asks for C++{newest:02}, and torch {torch.version} needs C++{needed}",
             f"remove that flag, or make it C++{needed}; or use an older torch",
             [*rows[:3], ("used in", source)],
         )
 
 
-def _standard(subject: Subject) -> int | None:
-    header = text_of(subject.host.torch.folder / "include/ATen/ATen.h")
-    needed = re.search(r"__cplusplus\s*<\s*20(\d\d)\d\dL", header)
-    return int(needed[1]) if needed else None
-
-
-def _source_that_checks(subject: Subject) -> str | None:
+def _source_that_checks(includes: Mapping[str, str]) -> str | None:
     """torch's narrower headers may well compile under an older standard."""
-    return next(filter(None, map(subject.includes.get, _CHECK_THE_STANDARD)), None)
+    return next(filter(None, map(includes.get, _CHECK_THE_STANDARD)), None)
 
 
-def _oldest(subject: Subject, family: str) -> int:
-    return first_release_with(_standard(subject), family)
-
-
-def _cap(subject: Subject, family: str) -> int | None:
+def _cap(toolkit: Toolkit, family: str) -> int | None:
     """The newest major version that nvcc accepts, from the header that enforces it."""
-    if subject.toolkit is None:
-        return None
-    for folder in (*subject.toolkit.include_dirs, Path("/usr/include")):
+    for folder in (*toolkit.include_dirs, Path("/usr/include")):
         if header := text_of(folder / "crt/host_config.h"):
             limit = _CAPS[family].search(header)
             return int(limit[2]) - (limit[1] == ">=") if limit else None
     return None
 
 
-def _host_compiler(subject: Subject) -> tuple[str, str]:
+def _host_compiler(build_tool: str | None, environ: Mapping[str, str]) -> tuple[str, str]:
     """What nvcc will run, and why. Of two -ccbin options, the later wins."""
-    environ = subject.environ
-    by_build = "CUDAHOSTCXX" if subject.project.tool == "cmake" else "CC"
+    by_build = "CUDAHOSTCXX" if build_tool == "cmake" else "CC"
     for name in (_NVCC_FLAGS[1], by_build, _NVCC_FLAGS[0], "NVCC_CCBIN"):
         value = environ.get(name, "")
         if name in _NVCC_FLAGS:
@@ -150,9 +147,6 @@ def _host_compiler(subject: Subject) -> tuple[str, str]:
     return "gcc", "PATH"
 
 
-def _use_one_that_fits(subject: Subject) -> str:
-    oldest, newest = _oldest(subject, "gcc"), _cap(subject, "gcc")
-    return how_to_get_gcc(subject.environ, oldest=oldest, newest=newest)
-
-
-CHECKS = (_broken, _too_old_for_torch, _unfit_for_nvcc, _older_standard)
+def _use_one_that_fits(torch: Torch, toolkit: Toolkit | None, environ: Mapping[str, str]) -> str:
+    oldest = first_release_with(standard_needed_by(torch.folder), "gcc")
+    return how_to_get_gcc(environ, oldest=oldest, newest=_cap(toolkit, "gcc") if toolkit else None)

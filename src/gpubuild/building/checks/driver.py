@@ -1,30 +1,32 @@
 """What the tests will need of the driver, and of the machine around it."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from gpubuild.building.checks.finding import Finding, Level
-from gpubuild.building.checks.subject import Subject, release
 from gpubuild.machine.gpus.inventory import stub_libraries
+from gpubuild.machine.host.model import Torch
 from gpubuild.machine.limits import GIB
+from gpubuild.machine.toolchain.tools import release
 
 _SHARED_MEMORY = Path("/dev/shm")
 
 
-def _too_old_for_torch(subject: Subject) -> Iterator[Finding]:
-    torch, driver = subject.host.torch, subject.driver_cuda
+def too_old_for_torch(
+    driver: tuple[int, int] | None, torch: Torch, level: Level
+) -> Iterator[Finding]:
     if torch.cuda and driver and driver[0] < release(torch.cuda)[0]:
         yield Finding(
-            subject.level_for_tests,
+            level,
             f"the driver supports CUDA up to {driver[0]}.{driver[1]}, "
             f"and torch {torch.version} was built for CUDA {torch.cuda}",
             f"upgrade the driver, or install a torch for CUDA {driver[0]}",
         )
 
 
-def _stubs(subject: Subject) -> Iterator[Finding]:
-    for folder in dict.fromkeys(file.parent for file in stub_libraries(subject.environ)):
+def stubs(environ: Mapping[str, str]) -> Iterator[Finding]:
+    for folder in dict.fromkeys(file.parent for file in stub_libraries(environ)):
         yield Finding(
             Level.WARNING,
             f"the loader will find stubs of the driver in {folder}, on which every call fails",
@@ -32,7 +34,7 @@ def _stubs(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _small_shared_memory(subject: Subject) -> Iterator[Finding]:
+def small_shared_memory() -> Iterator[Finding]:
     size = shutil.disk_usage(_SHARED_MEMORY).total if _SHARED_MEMORY.is_dir() else None
     if size is None or 0 < size < GIB:  # A tmpfs with no limit has size 0.
         yield Finding(
@@ -42,6 +44,3 @@ def _small_shared_memory(subject: Subject) -> Iterator[Finding]:
             "start the container with --shm-size=8g; in Kubernetes, mount an emptyDir "
             "with medium: Memory there",
         )
-
-
-CHECKS = (_too_old_for_torch, _stubs, _small_shared_memory)

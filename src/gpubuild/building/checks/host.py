@@ -1,18 +1,19 @@
 """The host: is there one torch, is it whole, and is it the kind that the project needs?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from gpubuild.building.checks.finding import Finding, Level
-from gpubuild.building.checks.subject import CUDA_EXTENSION, Subject
+from gpubuild.building.sources.build_code import BuildCode
+from gpubuild.machine.host.model import Host, Torch
 from gpubuild.machine.requirements.installed import Installed
 from gpubuild.machine.requirements.torch_tree import accepts
 
 _NOTICES_NO_CUDA = r"CppExtension|is_available|version\.cuda|CUDA_HOME|(FORCE|WITH|USE|NO)_CUDA"
 
 
-def _second_torch(subject: Subject) -> Iterator[Finding]:
-    torch = subject.host.torch
-    folders = {(folder / "torch").resolve() for folder in subject.host.import_path}
+def second_torch(host: Host) -> Iterator[Finding]:
+    torch = host.torch
+    folders = {(folder / "torch").resolve() for folder in host.import_path}
     if hidden := sorted(
         folder
         for folder in folders - {torch.folder.resolve()}
@@ -33,8 +34,7 @@ def _second_torch(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _packages_for_another_torch(subject: Subject) -> Iterator[Finding]:
-    host = subject.host
+def packages_for_another_torch(host: Host) -> Iterator[Finding]:
     installed = Installed(host.import_path, host.markers)
     # Reading every package's metadata would take a second.
     for name in (name for name in installed.releases(without="torch") if "torch" in name):
@@ -48,21 +48,19 @@ def _packages_for_another_torch(subject: Subject) -> Iterator[Finding]:
                 )
 
 
-def _cpu_torch(subject: Subject) -> Iterator[Finding]:
-    torch = subject.host.torch
-    if torch.cuda or torch.hip or subject.settings.cuda is not None:
+def cpu_torch(torch: Torch, code: BuildCode, cuda_setting: bool | None) -> Iterator[Finding]:
+    if torch.cuda or torch.hip or cuda_setting is not None:
         return
-    if (uses := subject.where(CUDA_EXTENSION)) and not subject.where(_NOTICES_NO_CUDA):
+    if (uses := code.uses_of("CUDAExtension")) and not code.matching(_NOTICES_NO_CUDA):
         yield Finding(
             Level.LIKELY,
             f"the project has no build without CUDA, and torch {torch.version} is CPU only",
             "set `host` to a Python that has a CUDA build of torch: it needs no GPU",
-            uses[:1],
+            [uses[-1].row],
         )
 
 
-def _headers(subject: Subject) -> Iterator[Finding]:
-    host, includes = subject.host, subject.includes
+def missing_host_headers(host: Host, includes: Mapping[str, str]) -> Iterator[Finding]:
     user = next((file for name, file in includes.items() if name.startswith("ATen/")), None)
     user = user or includes.get("torch/extension.h")
     if user and not (host.torch.folder / "include").is_dir():
@@ -80,6 +78,3 @@ def _headers(subject: Subject) -> Iterator[Finding]:
             "install the host Python's headers (python3-dev or python3-devel); "
             "with no root, use a Python from conda or uv",
         )
-
-
-CHECKS = (_second_torch, _packages_for_another_torch, _cpu_torch, _headers)

@@ -4,50 +4,35 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
+from gpubuild.base.input_files import parse_toml
 from gpubuild.building.checks.finding import Finding, Level
-from gpubuild.building.checks.project import has_libclang
-from gpubuild.building.checks.subject import Subject, release
+from gpubuild.building.checks.search_paths import SearchPaths
 from gpubuild.building.sources.build_files import text_of
+from gpubuild.building.sources.project import Project
+from gpubuild.machine.host.model import Torch
 from gpubuild.machine.toolchain.compilers import GETTING_LIBCLANG, QUIET_RUSTUP, missing_cargo
-from gpubuild.machine.toolchain.tools import ask
+from gpubuild.machine.toolchain.tools import ask, release
 
 _PIN_FILES = ("rust-toolchain", "rust-toolchain.toml")
-_CHANNEL = re.compile(r"""\bchannel\s*=\s*["']([^"']+)|\A\s*([\w.-]+)\s*\Z""")
-_LOCKED = re.compile(r'^name = "(.+)"\nversion = "(.+)"$', re.MULTILINE)
-_USES_RUST = (
-    r"RustExtension|RustBin|setuptools-rust\.(ext-modules|bins)"
-    r"""|["']cargo["' ]|Cargo\.toml|corrosion"""
-)
 _FIRST_TCH_FOR_TORCH_2 = 13  # Since then, each minor release of tch follows one of torch.
 
 
-def _level_for_cargo(subject: Subject) -> Level | None:
-    """Of something that keeps cargo from working. None if the build has no use for it."""
-    project = subject.project
-    if subject.settings.cargo_install or project.tool == "cargo":
-        return Level.FATAL
-    if not any(name.endswith((".rs", "Cargo.toml", "Cargo.lock")) for name in project.files):
-        return None
-    if not subject.where(_USES_RUST):
-        return Level.WARNING if {"Cargo.toml", "Cargo.lock"} & {*project.files} else None
-    return Level.WARNING if subject.where(r"optional\s*=\s*(True|true)") else Level.LIKELY
-
-
-def _cargo(subject: Subject) -> Iterator[Finding]:
-    settings, project, path = subject.settings, subject.project, subject.environ["PATH"]
-    level = _level_for_cargo(subject)
+def cargo(
+    project: Path, environ: Mapping[str, str], level: Level | None, *, installs: bool
+) -> Iterator[Finding]:
     if level is None:
         return
-    if shutil.which("cargo", path=path) is None:
-        needed_by = "the `build.cargo-install` setting" if settings.cargo_install else "the project"
+    if shutil.which("cargo", path=environ["PATH"]) is None:
+        needed_by = "the `build.cargo-install` setting" if installs else "the project"
         yield Finding.of(missing_cargo(needed_by), level)
         return
-    environ = {**subject.environ, **QUIET_RUSTUP}  # A build has let rustup try already.
-    said = ask(["cargo", "--version"], environ, project.folder)
-    file, pin = _pin(project.folder)
+    environ = {**environ, **QUIET_RUSTUP}  # A build has let rustup try already.
+    said = ask(["cargo", "--version"], environ, project)
+    file, pin = _pin(project)
     if not said.ok:
         yield Finding(
             level,
@@ -70,9 +55,27 @@ def _cargo(subject: Subject) -> Iterator[Finding]:
 def _pin(folder: Path) -> tuple[str, str]:
     """The nearest file that pins a toolchain, and its channel."""
     for file in (above / name for above in (folder, *folder.parents) for name in _PIN_FILES):
-        if channel := _CHANNEL.search(re.sub("#.*", "", text_of(file))):
-            return os.path.relpath(file, folder), channel[1] or channel[2]
+        text = text_of(file).strip()
+        toolchain = _table_in(text).get("toolchain")
+        # The older kind of file holds only the channel.
+        channel = toolchain.get("channel") if isinstance(toolchain, dict) else text
+        if isinstance(channel, str) and re.fullmatch(r"[\w.-]+", channel):
+            return os.path.relpath(file, folder), channel
     return "", ""
+
+
+def _table_in(text: str) -> dict[str, Any]:
+    """Empty for what is not TOML, which cargo will report in its own words."""
+    try:
+        return parse_toml(text)
+    except ValueError:
+        return {}
+
+
+def _versions_in(lock: Path) -> dict[str, str]:
+    packages = _table_in(text_of(lock)).get("package")
+    entries = packages if isinstance(packages, list) else []
+    return {str(e.get("name")): str(e.get("version")) for e in entries if isinstance(e, dict)}
 
 
 def _could_be(pin: str, cargo_version: str) -> bool:
@@ -81,24 +84,30 @@ def _could_be(pin: str, cargo_version: str) -> bool:
     return not pin.startswith("nightly") or "nightly" in cargo_version
 
 
-def _crates(subject: Subject) -> Iterator[Finding]:
-    project = subject.project
+def crates(
+    project: Project,
+    torch: Torch,
+    paths: SearchPaths,
+    environ: Mapping[str, str],
+    level: Level | None,
+) -> Iterator[Finding]:
     locks = [name for name in project.own_files if os.path.basename(name) == "Cargo.lock"]
     # With no sign that the build runs cargo, they belong to a tool beside it.
-    for lock in locks if locks and _level_for_cargo(subject) else ():
-        crates = dict(_LOCKED.findall(text_of(project.folder / lock)))
-        if "bindgen" in crates and not has_libclang(subject):
+    for lock in locks if level else ():
+        versions = _versions_in(project.folder / lock)
+        if "bindgen" in versions and not paths.has_libclang():
             yield Finding(
                 Level.LIKELY,
                 f"{lock} has bindgen, which needs libclang, and none was found",
                 GETTING_LIBCLANG,
             )
-        if "torch-sys" in crates:
-            yield from _torch_sys(subject, lock, crates["torch-sys"])
+        if "torch-sys" in versions:
+            yield from _torch_sys(lock, versions["torch-sys"], torch, environ)
 
 
-def _torch_sys(subject: Subject, lock: str, version: str) -> Iterator[Finding]:
-    torch, environ = subject.host.torch, subject.environ
+def _torch_sys(
+    lock: str, version: str, torch: Torch, environ: Mapping[str, str]
+) -> Iterator[Finding]:
     other = environ.get("LIBTORCH")
     if other and os.path.realpath(other) != os.path.realpath(torch.folder):
         yield Finding(
@@ -106,7 +115,7 @@ def _torch_sys(subject: Subject, lock: str, version: str) -> Iterator[Finding]:
             f"LIBTORCH is {other}, and the build is against the host's torch in {torch.folder}",
             "unset LIBTORCH, so that no build script mixes the two",
         )
-    wanted = _torch_wanted_by(version, subject)
+    wanted = _torch_wanted_by(version, environ)
     if wanted and release(wanted) != release(torch.version):
         yield Finding(
             Level.WARNING if environ.get("LIBTORCH_BYPASS_VERSION_CHECK") else Level.LIKELY,
@@ -116,8 +125,8 @@ def _torch_sys(subject: Subject, lock: str, version: str) -> Iterator[Finding]:
         )
 
 
-def _torch_wanted_by(version: str, subject: Subject) -> str | None:
-    home = Path(subject.environ.get("CARGO_HOME") or os.path.expanduser("~/.cargo"))
+def _torch_wanted_by(version: str, environ: Mapping[str, str]) -> str | None:
+    home = Path(environ.get("CARGO_HOME") or os.path.expanduser("~/.cargo"))
     for registry in home.glob("registry/src/*"):
         script = text_of(registry / f"torch-sys-{version}" / "build.rs")
         if stated := re.search(r'TORCH_VERSION: &str = "([\d.]+)"', script):
@@ -125,6 +134,3 @@ def _torch_wanted_by(version: str, subject: Subject) -> str | None:
     series = re.match(r"0\.(\d+)\.", version)
     minor = int(series[1]) - _FIRST_TCH_FOR_TORCH_2 if series else -1
     return f"2.{minor}" if minor >= 0 else None
-
-
-CHECKS = (_cargo, _crates)

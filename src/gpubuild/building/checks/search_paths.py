@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -26,16 +27,26 @@ class SearchPaths:
         name = glob.escape(name)
         # The compiler is asked last, as that takes longer than all the other checks.
         stated = self._stated(("CPATH", "CPLUS_INCLUDE_PATH", "CUDA_INC_PATH"), "-I|-isystem")
-        if holds([*stated, self._host.prefix / "include"], name):
+        if _holds([*stated, self._host.prefix / "include"], name):
             return True
-        return holds(self._own_header_folders, name)
+        return _holds(self._own_header_folders, name)
 
     def has_library(self, name: str) -> bool:
         """`name` is a file's whole name, or a pattern for one."""
         stated = self._stated(("LIBRARY_PATH", "LD_LIBRARY_PATH"), "-L")
-        if holds([*stated, self._host.prefix / "lib", self._host.torch.folder / "lib"], name):
+        if _holds([*stated, self._host.prefix / "lib", self._host.torch.folder / "lib"], name):
             return True
-        return holds(self._own_library_folders, name)
+        return _holds(self._own_library_folders, name)
+
+    def has_libclang(self) -> bool:
+        """Whether there is one where bindgen looks."""
+        environ, names = self._environ, ("libclang.so*", "libclang-[0-9]*.so*")
+        if stated := environ.get("LIBCLANG_PATH"):  # It then looks nowhere else.
+            return os.path.isfile(stated) or any(_holds([Path(stated)], name) for name in names)
+        folders = [*Path("/usr").glob("lib*/llvm*/lib*"), *Path("/usr").glob("local/llvm*/lib*")]
+        tool = shutil.which(environ.get("LLVM_CONFIG_PATH") or "llvm-config", path=environ["PATH"])
+        folders += Path(tool).resolve().parents[1].glob("lib*") if tool else ()
+        return any(_holds(folders, name) or self.has_library(name) for name in names)
 
     def _stated(self, lists: tuple[str, ...], option: str) -> list[Path]:
         folders = [entry for name in lists for entry in self._environ.get(name, "").split(":")]
@@ -67,5 +78,5 @@ class SearchPaths:
         return f"{said.stdout}\n{said.stderr}"
 
 
-def holds(folders: Iterable[Path], name: str) -> bool:
+def _holds(folders: Iterable[Path], name: str) -> bool:
     return any(glob.glob(name, root_dir=folder) for folder in folders)

@@ -13,6 +13,8 @@ from gpubuild.building.diagnosis.model import Row
 from gpubuild.building.diagnosis.origins import lines_with, origins
 from gpubuild.building.planning.plan import Plan
 from gpubuild.building.planning.toolchain import Toolchain
+from gpubuild.building.sources import python_code
+from gpubuild.building.sources.build_files import text_of
 from gpubuild.building.sources.project import Project
 from gpubuild.building.staleness.outputs import untracked
 from gpubuild.building.staleness.record import Record
@@ -24,7 +26,6 @@ from gpubuild.machine.requirements.installed import Installed
 
 _TORCH_HEADER = r"/include/(?:c10|ATen|torch/csrc)/"
 _VERSION_FILES = {
-    "version.py": r"__version__ = ['\"]([^'\"]+)",
     "build-version": r"(\S+)",
     "include/torch/headeronly/version.h": r'TORCH_VERSION\s+(?:\\\s+)?"([^"]+)',
     "include/torch/csrc/api/include/torch/version.h": r'TORCH_VERSION\s+(?:\\\s+)?"([^"]+)',
@@ -47,6 +48,9 @@ def host_row(torch: Torch) -> Row:
 
 
 def describe_torch(folder: Path) -> str:
+    tree = python_code.parse(text_of(folder / "version.py"))
+    if tree and (versions := python_code.strings_assigned_to("__version__", tree)):
+        return f"torch {versions[0]} in {folder}"
     for name, pattern in _VERSION_FILES.items():
         with suppress(OSError):
             if version := re.search(pattern, (folder / name).read_text(errors="replace")):

@@ -1,17 +1,18 @@
-"""What the text of a project's build files shows. CMake and Meson cannot be watched as they run."""
+"""The project's own build files: setup.py, what it imports or runs, and the other tools' files."""
 
+import ast
+import io
 import os
 import re
-from collections.abc import Iterator, Mapping
+import tokenize
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from gpubuild.base.source_tree import NATIVE_SUFFIXES
+from gpubuild.building.sources import python_code
+from gpubuild.building.sources.configuration import CONFIGURATION
 from gpubuild.building.sources.project import Project
 
-_CONFIGURATION = re.compile(r"CMakeLists\.txt|.*\.cmake|meson[._].*|pyproject\.toml|build\.rs")
-_CUSTOM_STEP = re.compile(r"custom_(command|target)|ExternalProject|generator\s*\(", re.IGNORECASE)
-_MESON_READS = re.compile(r"fs\.read|run_command|custom_target|configure_file")
-_VARIABLE = re.compile(r"ENV\{(\w+)}")
 _OTHER_CONFIGURATION = re.compile(r"setup\.cfg|(GNU)?[Mm]akefile|.*\.mk")
 _READ_WITH_SETUPTOOLS = ("pyproject.toml", "setup.cfg", "build.rs")
 _RUNS_ANOTHER_TOOL = re.compile(r"""cmake|meson|skbuild|["']g?make\b""", re.IGNORECASE)
@@ -22,13 +23,17 @@ _NOT_THE_BUILD = re.compile(
 )
 # Strings are matched too, and kept, so that a `#` inside one starts no comment.
 _STRING = r"""(?P<kept>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
-_DOCSTRING = r"""(?:\A|(?<=[^(,=+\[\\\s]))\s*^[ \t]*r?(?P<quote>"{3}|'{3})(?s:.*?)(?P=quote)"""
-_COMMENTS = {
-    ".py": re.compile(rf"{_DOCSTRING}|{_STRING}|#.*", re.MULTILINE),
-    ".rs": re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)\*/"),
-}
+_RUST_COMMENTS = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)\*/")
 _HASH_COMMENTS = re.compile(rf"{_STRING}|#\[(?P<level>=*)\[(?s:.*?)](?P=level)]|#.*")
-_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*|.*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class BuildFile:
+    name: str
+    lines: tuple[str, ...]
+    """Without comments."""
+    tree: ast.Module | None
+    """None unless it is Python that parses."""
 
 
 def text_of(file: Path, most: int = 1 << 24) -> str:
@@ -47,22 +52,16 @@ def lines_matching(project: Project, pattern: re.Pattern[str]) -> list[tuple[str
 
     Comments do not count, nor do the folders of third parties, tests and examples.
     """
-    return lines_in(own_build_files(project), pattern)
-
-
-def lines_in(files: Mapping[str, str], pattern: re.Pattern[str]) -> list[tuple[str, int, str]]:
-    anywhere = re.compile(pattern.pattern, pattern.flags | re.MULTILINE)
     return [
-        (name, number, line.strip())
-        for name, code in files.items()
-        if anywhere.search(code)  # Far quicker than line by line, and most files have no match.
-        for number, line in enumerate(code.split("\n"), 1)
+        (file.name, number, line.strip())
+        for file in own_build_files(project)
+        for number, line in enumerate(file.lines, 1)
         if pattern.search(line)
     ]
 
 
-def own_build_files(project: Project) -> dict[str, str]:
-    """Name -> text without comments. setup.py is first."""
+def own_build_files(project: Project) -> list[BuildFile]:
+    """setup.py is first."""
     own = [name for name in project.files if not _NOT_THE_BUILD.search(name)]
     scripts = [name for name in own if name.endswith(".py")]
     waiting = [name for name in scripts if name == "setup.py"]
@@ -72,40 +71,50 @@ def own_build_files(project: Project) -> dict[str, str]:
         name
         for name in own
         for base in [os.path.basename(name)]
-        if _CONFIGURATION.fullmatch(base) or _OTHER_CONFIGURATION.fullmatch(base)
+        if CONFIGURATION.fullmatch(base) or _OTHER_CONFIGURATION.fullmatch(base)
     ]
     if project.tool != "setuptools":
         waiting += configuration
     else:
         waiting += [name for name in configuration if name.endswith(_READ_WITH_SETUPTOOLS)]
-    texts: dict[str, str] = {}
+    files: dict[str, BuildFile] = {}
     for name in waiting:  # It grows by the scripts that each file names or imports.
-        if name in texts or not (project.folder / name).is_file():
+        if name in files or not (project.folder / name).is_file():
             continue
-        code = texts[name] = _without_comments(name, project)
-        if name.endswith(".py"):
-            waiting += _scripts_of(_modules_imported(code), scripts)
+        file = files[name] = _read(name, text_of(project.folder / name))
+        imported = list(python_code.imported_modules(file.tree)) if file.tree else []
+        said = "\n".join([*imported, *python_code.terms_in(file.tree)] if file.tree else file.lines)
+        waiting += _scripts_of(imported, scripts)
         # A CMakeLists.txt beside a setup.py is often only for users of the C++ library.
-        if name.endswith((".py", ".rs", "pyproject.toml")) and _RUNS_ANOTHER_TOOL.search(code):
+        if name.endswith((".py", ".rs", "pyproject.toml")) and _RUNS_ANOTHER_TOOL.search(said):
             waiting += configuration
         if name.endswith((".py", ".cmake", "CMakeLists.txt")):
-            named = set(re.findall(r"[\w-]+\.py\b", code)) - {"__init__.py", "setup.py"}
+            named = set(re.findall(r"[\w-]+\.py\b", said)) - {"__init__.py", "setup.py"}
             waiting += [script for script in scripts if os.path.basename(script) in named]
-    return texts
+    return list(files.values())
 
 
-def _without_comments(name: str, project: Project) -> str:
-    text = text_of(project.folder / name)
-    comments = _COMMENTS.get(os.path.splitext(name)[1], _HASH_COMMENTS)
-    return comments.sub(lambda found: found["kept"] or "\n" * found[0].count("\n"), text)
+def _read(name: str, text: str) -> BuildFile:
+    if name.endswith(".py") and (tree := python_code.parse(text)):
+        return BuildFile(name, _python_without_comments(text, tree), tree)
+    comments = _RUST_COMMENTS if name.endswith(".rs") else _HASH_COMMENTS
+    code = comments.sub(lambda found: found["kept"] or "\n" * found[0].count("\n"), text)
+    return BuildFile(name, tuple(code.split("\n")), None)
 
 
-def _modules_imported(code: str) -> list[str]:
-    modules = []
-    for parent, listed in _IMPORT.findall(code):
-        names = re.findall(r"(?:^|,)[\s(]*([\w.]+)", listed)
-        modules += [parent, *(f"{parent}.{name}" for name in names)]
-    return list(filter(None, (module.strip(".") for module in modules)))
+def _python_without_comments(text: str, tree: ast.Module) -> tuple[str, ...]:
+    lines = text.split("\n")
+    # Before Python 3.12 this tokenizer is not the parser's, and may refuse what that took.
+    with suppress(tokenize.TokenError, IndentationError):
+        for token in tokenize.generate_tokens(io.StringIO(text).readline):
+            if token.type == tokenize.COMMENT:
+                row, column = token.start
+                lines[row - 1] = lines[row - 1][:column]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and python_code.is_docstring(node):
+            for row in range(node.lineno - 1, node.end_lineno or 0):
+                lines[row] = ""
+    return tuple(lines)
 
 
 def _scripts_of(modules: list[str], scripts: list[str]) -> list[str]:
@@ -114,32 +123,3 @@ def _scripts_of(modules: list[str], scripts: list[str]) -> list[str]:
         f"/{module.replace('.', '/')}{end}" for module in modules for end in (".py", "/__init__.py")
     )
     return [script for script in scripts if f"/{script}".endswith(ends)]
-
-
-def python_files_named(project: Project) -> list[str]:
-    """The Python files that the configuration names, and so may read or run."""
-    # Meson names every file that it installs, which says nothing unless it also reads some.
-    texts = (t for name, t in _texts(project) if "meson" not in name or _MESON_READS.search(t))
-    named = {word for text in texts for word in re.findall(r"[\w.-]+\.py\b", text)}
-    return [name for name in project.files if os.path.basename(name) in named]
-
-
-def variables_named(project: Project) -> set[str]:
-    return {name for _, text in _texts(project) for name in _VARIABLE.findall(text)}
-
-
-def needs_clean_folder(changed: str, project: Project) -> bool:
-    """Whether CMake or Meson might not act on this change in a folder that they have used."""
-    if _CONFIGURATION.fullmatch(os.path.basename(changed)):
-        return True
-    # A custom step need not declare what it reads.
-    return not changed.endswith(NATIVE_SUFFIXES) and any(
-        _CUSTOM_STEP.search(text) for _, text in _texts(project)
-    )
-
-
-def _texts(project: Project) -> Iterator[tuple[str, str]]:
-    for name in project.files:
-        base, file = os.path.basename(name), project.folder / name
-        if _CONFIGURATION.fullmatch(base) and file.is_file():
-            yield base, file.read_text(errors="replace")

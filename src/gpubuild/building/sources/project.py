@@ -10,6 +10,7 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.base.input_files import read_pyproject
 from gpubuild.base.settings import hints
 from gpubuild.base.source_tree import list_files
+from gpubuild.building.sources import python_code
 
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
 _TOOLS = {
@@ -61,17 +62,25 @@ class Project:
     def own_cuda_files(self) -> list[str]:
         cuda = [name for name in self.files if name.endswith(".cu")]
         own = [name for name in cuda if not _ASIDE.search(name)]
-        return own or (cuda if self.mentions("CUDAExtension", ["setup.py"]) else [])
+        return own or (cuda if self.python_uses("CUDAExtension", ["setup.py"]) else [])
 
     def mentions(self, text: str, names: list[str]) -> bool:
         files = (self.folder / name for name in names)
         return any(file.is_file() and text.encode() in file.read_bytes() for file in files)
 
+    def python_uses(self, word: str, names: list[str]) -> bool:
+        """Outside comments. A file that holds the word and does not parse is taken to use it."""
+        holding = (self.folder / name for name in names if self.mentions(word, [name]))
+        return any(
+            tree is None or python_code.uses(word, tree)
+            for tree in (python_code.parse(file.read_bytes()) for file in holding)
+        )
+
     @property
     def compiles_at_run_time(self) -> bool:
         """Whether the project's packages use torch's JIT `load()`."""
         python = [n for n in self.files if n.endswith(".py") and not _ASIDE.search(n)]
-        return self.mentions("cpp_extension", [name for name in python if name != "setup.py"])
+        return self.python_uses("cpp_extension", [name for name in python if name != "setup.py"])
 
     @property
     def uses_torch_testing(self) -> bool:

@@ -11,7 +11,7 @@ from gpubuild.base.source_tree import list_files
 from gpubuild.base.state import load_state, save_state
 from gpubuild.building.compiler.depfiles import read_depfile, tidy
 from gpubuild.building.planning.plan import Plan
-from gpubuild.building.sources import build_files
+from gpubuild.building.sources import configuration
 from gpubuild.building.sources.project import Project
 from gpubuild.building.staleness.inputs import MISSING, UNSETTLED, Inputs, Scope, git_key
 from gpubuild.building.workspace import Workspace
@@ -64,8 +64,8 @@ def read_by_backend(plan: Plan, project: Project, observed: Observed, live: set[
     paths |= _read_by_ninja(objects, project.tool, plan.tool_folders, plan.toolchain.environ)
     variables = {*observed.variables, *_cargo_variables(objects)}
     if project.tool != "setuptools":
-        paths |= {str(project.folder / name) for name in build_files.python_files_named(project)}
-        variables |= build_files.variables_named(project)
+        paths |= {str(project.folder / name) for name in configuration.python_files_named(project)}
+        variables |= configuration.variables_named(project)
     return {
         *file_keys(plan.workspace, paths),
         *(f"variable:{name}" for name in variables),

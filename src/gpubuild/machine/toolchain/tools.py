@@ -1,5 +1,6 @@
 """Asking a compiler, nvcc or cargo about itself."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -46,3 +47,8 @@ def ask(
             raise
         interview.answers[question] = answer
     return interview.answers[question]
+
+
+def release(version: str) -> tuple[int, ...]:
+    """Major and minor, from a version or from a tool's answer that holds one."""
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))

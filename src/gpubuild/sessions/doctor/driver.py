@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.settings.model import Settings
 from gpubuild.building.checks.finding import Finding, Level, attempt
-from gpubuild.building.checks.subject import Subject
+from gpubuild.building.checks.levels import level_for_tests
 from gpubuild.building.planning.archs import Arch
 from gpubuild.machine import process
 from gpubuild.machine.gpus import inventory
@@ -72,15 +73,15 @@ def _require_nvidia_smi_to_agree(environ: Mapping[str, str]) -> None:
 
 
 def describe_driver(
-    driver: Driver, subject: Subject, environ: Mapping[str, str]
+    driver: Driver, settings: Settings, host: Host, environ: Mapping[str, str]
 ) -> tuple[list[str], Sequence[Gpu], list[Finding]]:
     """Lines for people, the GPUs that tests can use, and what is wrong."""
-    torch = subject.host.torch
+    torch = host.torch
     if driver.error:
-        level = subject.level_for_tests if torch.cuda or torch.hip else Level.WARNING
+        level = level_for_tests(settings) if torch.cuda or torch.hip else Level.WARNING
         return ["does not work"], (), [Finding.of(driver.error, level)]
     if not driver.gpus:
-        return [_without_gpu(subject)], (), _no_gpu(subject, environ)
+        return [_without_gpu(settings, host)], (), _no_gpu(settings, host, environ)
     if not (torch.cuda or torch.hip):
         unused = Finding(
             Level.WARNING,
@@ -88,7 +89,8 @@ def describe_driver(
             "to test on it, set `host` to a Python that has a CUDA build of torch",
         )
         return [_named(driver.gpus)], (), [unused]
-    newest = " for CUDA up to {}.{}".format(*subject.driver_cuda) if subject.driver_cuda else ""
+    cuda = inventory.driver_cuda(environ) if torch.cuda else None
+    newest = " for CUDA up to {}.{}".format(*cuda) if cuda else ""
     return [f"works{newest}, with {_named(driver.gpus)}"], driver.gpus, []
 
 
@@ -97,19 +99,18 @@ def _named(gpus: Sequence[Gpu]) -> str:
     return ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
 
 
-def _without_gpu(subject: Subject) -> str:
-    settings = subject.settings
+def _without_gpu(settings: Settings, host: Host) -> str:
     if settings.launcher == "slurm":
         return "no GPU here: tests run in Slurm jobs"
-    if subject.host.torch.hip:
+    if host.torch.hip:
         return "no GPU, and there is no mock for ROCm: only the `test` session can run"
-    if not subject.host.torch.cuda:
+    if not host.torch.cuda:
         return "no GPU, and a CPU-only torch: only the `test` session can run"
     return "no GPU" if settings.gpu == "real" else "no GPU: tests will use mock GPUs"
 
 
-def _no_gpu(subject: Subject, environ: Mapping[str, str]) -> list[Finding]:
-    settings, torch = subject.settings, subject.host.torch
+def _no_gpu(settings: Settings, host: Host, environ: Mapping[str, str]) -> list[Finding]:
+    torch = host.torch
     if settings.launcher == "slurm" or not (torch.cuda or torch.hip):
         return []
     masks = [("mask", f"{name}={value}") for name, value in environ.items() if name in MASKS]
@@ -132,5 +133,5 @@ def _no_gpu(subject: Subject, environ: Mapping[str, str]) -> list[Finding]:
             )
         )
     else:
-        findings += (each.as_warning() for each in attempt(require_mockable, subject.host)[1])
+        findings += (each.as_warning() for each in attempt(require_mockable, host)[1])
     return findings

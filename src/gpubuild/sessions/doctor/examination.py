@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 from gpubuild.base import console
 from gpubuild.base.settings.loading import load_settings
 from gpubuild.base.settings.model import Settings
-from gpubuild.building.checks import examine
+from gpubuild.building.checks.checklist import checklist, examine
 from gpubuild.building.checks.finding import Finding, Level, attempt
-from gpubuild.building.checks.subject import Subject
+from gpubuild.building.planning.archs import ArchList
 from gpubuild.building.planning.toolchain import archs_for
 from gpubuild.building.result import Tools
 from gpubuild.building.sources.project import Project, read_project
@@ -30,7 +30,7 @@ from gpubuild.lanes.provenance import machine_facts
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.host.discovery import find_host
 from gpubuild.machine.host.matrix import entries_of
-from gpubuild.machine.host.model import Host
+from gpubuild.machine.host.model import Host, Toolkit
 from gpubuild.machine.host.shared import NotInstalledYet
 from gpubuild.machine.limits import read_limits
 from gpubuild.machine.requirements.installed import Installed
@@ -99,14 +99,16 @@ def _examine(here: Situation, found: Examination) -> None:
         f"torch {torch.version} ({torch.flavour}), Python {host.python_version}, in {host.prefix}"
     ]
     driver = ask_rocm(host, here.environ) if torch.hip else asking.result()
-    subject = _subject(found, here, settings, project, host, driver.gpus if torch.cuda else ())
-    tools = _tools(found, subject)
-    found.facts["driver"], gpus, findings = describe_driver(driver, subject, here.environ)
+    cards = driver.gpus if torch.cuda else ()
+    environ, toolkit, archs = _as_for_a_build(found, here, settings, project, host, cards)
+    tools = _tools(found, settings, project, toolkit, environ)
+    found.facts["driver"], gpus, findings = describe_driver(driver, settings, host, here.environ)
     found.add("driver", findings)
     found.facts["project"] = _describe_project(project, tools)
-    for topic, finding in examine(subject):
+    checks = checklist(settings, project, host, environ, toolkit=toolkit, archs=archs, gpus=cards)
+    for topic, finding in examine(checks):
         found.add(topic, [finding])
-    found.machine = _machine(here, subject, tools, gpus)
+    found.machine = _machine(here, settings, host, tools, archs, gpus)
 
 
 def _other_entries(here: Situation, settings: Settings) -> list[str]:
@@ -143,14 +145,14 @@ def _project(found: Examination, here: Situation, settings: Settings) -> Project
     return project
 
 
-def _subject(
+def _as_for_a_build(
     found: Examination,
     here: Situation,
     settings: Settings,
     project: Project,
     host: Host,
     gpus: Sequence[Gpu],
-) -> Subject:
+) -> tuple[Mapping[str, str], Toolkit | None, ArchList | None]:
     environ = {**here.environ, **settings.build_env}
     found.step("host", must_hold_device_code, settings, project, host)
     toolkit = archs = None
@@ -170,12 +172,17 @@ def _subject(
     if toolkit:
         environ |= toolkit_variables(toolkit, environ)
     environ = Workspace.of(here.worktree, host, settings.project).overlay.activated(environ)
-    return Subject(settings, project, host, environ, toolkit, archs, gpus)
+    return environ, toolkit, archs
 
 
-def _tools(found: Examination, subject: Subject) -> Tools:
-    settings, project = subject.settings, subject.project
-    environ: Mapping[str, str] = {**subject.environ, **compilers.QUIET_RUSTUP}
+def _tools(
+    found: Examination,
+    settings: Settings,
+    project: Project,
+    toolkit: Toolkit | None,
+    environ: Mapping[str, str],
+) -> Tools:
+    environ = {**environ, **compilers.QUIET_RUSTUP}
     command = found.step("compiler", compilers.cxx_command, environ)
     cxx = found.step("compiler", compilers.version_of, command, environ) if command else None
     jobs = found.step("compiler", count_jobs, settings.jobs, environ, read_limits(environ))
@@ -184,7 +191,7 @@ def _tools(found: Examination, subject: Subject) -> Tools:
     cargo = None
     if has_rust(settings, project):
         cargo = found.step("project", compilers.version_of, ["cargo"], environ, project.folder)
-    return Tools(subject.toolkit.version if subject.toolkit else None, cxx, cargo)
+    return Tools(toolkit.version if toolkit else None, cxx, cargo)
 
 
 def _describe_project(project: Project, tools: Tools) -> list[str]:
@@ -194,10 +201,14 @@ def _describe_project(project: Project, tools: Tools) -> list[str]:
 
 
 def _machine(
-    here: Situation, subject: Subject, tools: Tools, gpus: Sequence[Gpu]
+    here: Situation,
+    settings: Settings,
+    host: Host,
+    tools: Tools,
+    archs: ArchList | None,
+    gpus: Sequence[Gpu],
 ) -> dict[str, Any]:
-    settings, host = subject.settings, subject.host
     overlay = Workspace.of(here.worktree, host, settings.project).overlay
     folders = overlay.package_dirs(here.environ) if overlay.python.exists() else host.import_path
     packages = Installed(folders, host.markers)
-    return machine_facts(settings, host, tools, subject.archs, gpus, packages, here.environ)
+    return machine_facts(settings, host, tools, archs, gpus, packages, here.environ)

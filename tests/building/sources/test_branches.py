@@ -1,6 +1,17 @@
+import ast
+
 import pytest
 
-from gpubuild.building.checks.branches import is_reached
+from gpubuild.building.sources.branches import nodes_reached
+
+
+def guesses(code, lines, *, on_cuda=True):
+    """For each line, True if it runs, False if it does not, and None if it may."""
+    reached = nodes_reached(ast.parse(code), on_cuda=on_cuda)
+    found = {
+        node.lineno: is_sure or None for node, is_sure in reached if isinstance(node, ast.stmt)
+    }
+    return [found.get(line, False) for line in lines]
 
 
 @pytest.mark.parametrize(
@@ -25,10 +36,9 @@ from gpubuild.building.checks.branches import is_reached
 )
 def test_each_side_of_an_if(test, body, otherwise):
     code = f"if {test}:\n    one()\nelse:\n    other()\nlast()"
-    guesses = [is_reached("setup.py", code, line, on_cuda=True) for line in (1, 2, 4, 5)]
-    assert guesses == [True, body, otherwise, True]
+    assert guesses(code, (1, 2, 4, 5)) == [True, body, otherwise, True]
 
 
 def test_nothing_is_assumed_of_a_torch_with_no_cuda():
     code = "if __name__ == '__main__':\n    one()\n    if IS_ROCM:\n        other()"
-    assert [is_reached("setup.py", code, line, on_cuda=False) for line in (2, 4)] == [True, None]
+    assert guesses(code, (2, 4), on_cuda=False) == [True, None]
