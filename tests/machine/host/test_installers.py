@@ -1,17 +1,20 @@
+import pytest
+
+from gpubuild.base.errors import GpubuildError
 from gpubuild.machine.host.installers import pip_environ, source_variables
 
 
 def test_only_package_sources_are_kept_and_the_most_specific_wins():
-    listing = (
-        ":env:.index-url='file:///from/variable'\n"
-        "global.index-url='file:///from/global'\n"
-        "global.find-links='\\n/one\\n/two'\n"
-        "global.timeout='5'\n"
-        "install.timeout='9'\n"
-        "install.target='/host/site-packages'\n"
-        "download.no-index='true'\n"
-    )
-    assert source_variables(listing) == {
+    configuration = {
+        ":env:.index-url": "file:///from/variable",
+        "global.index-url": "file:///from/global",
+        "global.find-links": "\n/one\n/two",
+        "global.timeout": "5",
+        "install.timeout": "9",
+        "install.target": "/host/site-packages",
+        "download.no-index": "true",
+    }
+    assert source_variables(configuration) == {
         "PIP_INDEX_URL": "file:///from/variable",
         "PIP_FIND_LINKS": "\n/one\n/two",
         "PIP_TIMEOUT": "9",
@@ -26,3 +29,9 @@ def test_files_win_in_pips_order_and_an_empty_variable_hides_nothing(tmp_path):
     given = {"XDG_CONFIG_DIRS": str(tmp_path / "z"), "PIP_CONFIG_FILE": str(named)}
     env = pip_environ(given | {"PIP_RETRIES": ""})
     assert (env["PIP_INDEX_URL"], env["PIP_RETRIES"]) == ("file:///private", "7")
+
+
+def test_a_broken_file_is_named(tmp_path):
+    (tmp_path / "pip.conf").write_text("index-url = a")
+    with pytest.raises(GpubuildError, match=r"(?s)cannot read its configuration.*pip\.conf"):
+        pip_environ({"PIP_CONFIG_FILE": str(tmp_path / "pip.conf")})

@@ -2,11 +2,13 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from gpubuild.base.errors import GpubuildError
 from gpubuild.machine import process
 from gpubuild.machine.env.overlay import Overlay
+from gpubuild.machine.env.pip_attempts import Retries, last_failure, tool_command
 from gpubuild.machine.host import installers
 from gpubuild.machine.requirements.lock_format import RELOCK
 from gpubuild.machine.requirements.lock_inputs import is_direct
@@ -15,10 +17,10 @@ from gpubuild.machine.requirements.model import Requirements, Wanted
 from gpubuild.machine.requirements.stand_ins import (
     NO_SUCH_TORCH,
     StandIns,
-    build_wanted_torch,
     take_constraints,
 )
 
+_OPTIONS = ("--no-warn-script-location", "--no-warn-conflicts", "--no-compile")
 _FIX = "correct the requirement that pip names, or install it into the host"
 
 
@@ -101,30 +103,38 @@ class _Pip:
         self._fix = fix
 
     def install(self, lines: list[str], *flags: str) -> None:
-        while not (finished := self._attempt(lines, flags)).ok:
-            if "--no-build-isolation" not in flags and build_wanted_torch(finished.stdout):
-                flags = (*flags, "--no-build-isolation")
-            elif not self._stand_ins.relax(finished.stdout):
-                raise installers.pip_failure(
-                    "cannot install the project's requirements", finished, self._log, self._fix
+        retries = Retries(self._stand_ins)
+        while True:
+            with tempfile.TemporaryDirectory(prefix="gpubuild-") as folder:
+                finished = self._attempt(Path(folder), lines, flags, retries.is_isolated)
+                failure = last_failure(Path(folder))
+            if finished.ok:
+                return
+            if not retries.remedy(failure, finished):
+                raise GpubuildError(
+                    "cannot install the project's requirements",
+                    details=[*retries.details(failure, finished), ("log", str(self._log))],
+                    fix=self._fix,
                 )
 
-    def _attempt(self, lines: list[str], flags: Iterable[str]) -> process.Finished:
-        with tempfile.TemporaryDirectory(prefix="gpubuild-") as temporary:
-            folder = Path(temporary)
-            for _, stem, metadata in self._stand_ins.metadata():
-                (folder / f"{stem}.dist-info").mkdir()
-                (folder / f"{stem}.dist-info" / "METADATA").write_text(metadata)
-            pins = [f"{name}=={version}" for name, version in self._stand_ins.versions.items()]
-            command = [f"--python={self._overlay.python}", "install", *flags]
-            command += ["--no-warn-script-location", "--no-warn-conflicts", "--no-compile"]
-            files = {"requirement": lines}
-            if "--require-hashes" not in flags:
-                files["constraint"] = [*pins, *map(constraint_line, self._constraints)]
-            if "--no-build-isolation" not in flags:
-                files["build-constraint"] = [NO_SUCH_TORCH]
-            for option, content in files.items():
-                (folder / option).write_text("\n".join(content), encoding="utf-8")
-                command.append(f"--{option}={folder / option}")
-            path = os.pathsep.join(filter(None, [temporary, self._env.get("PYTHONPATH")]))
-            return installers.run_pip(command, self._log, self._env | {"PYTHONPATH": path})
+    def _attempt(
+        self, folder: Path, lines: list[str], flags: Sequence[str], is_isolated: bool
+    ) -> process.Finished:
+        for _, stem, metadata in self._stand_ins.metadata():
+            (folder / f"{stem}.dist-info").mkdir()
+            (folder / f"{stem}.dist-info" / "METADATA").write_text(metadata)
+        pins = [f"{name}=={version}" for name, version in self._stand_ins.versions.items()]
+        arguments = ["install", *_OPTIONS, *flags]
+        files = {"requirement": lines}
+        if "--require-hashes" not in flags:
+            files["constraint"] = [*pins, *map(constraint_line, self._constraints)]
+        if is_isolated:
+            files["build-constraint"] = [NO_SUCH_TORCH]
+        else:
+            arguments.append("--no-build-isolation")
+        for option, content in files.items():
+            (folder / option).write_text("\n".join(content), encoding="utf-8")
+            arguments.append(f"--{option}={folder / option}")
+        path = os.pathsep.join(filter(None, [str(folder), self._env.get("PYTHONPATH")]))
+        pip = tool_command("pip", self._overlay.python, folder)
+        return installers.run_pip(arguments, self._log, self._env | {"PYTHONPATH": path}, pip=pip)

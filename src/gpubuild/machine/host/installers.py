@@ -1,15 +1,17 @@
 """gpubuild's own pip and virtualenv, run so that they write only where they are told to."""
 
-import ast
+import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from itertools import takewhile
 from pathlib import Path
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.files import write_atomically
 from gpubuild.base.redaction import without_secrets
+from gpubuild.guest.probes import pip_internals
 from gpubuild.machine import process
 
 PIP = (sys.executable, "-m", "pip")
@@ -22,7 +24,6 @@ _SOURCE_OPTIONS = frozenset(
     no-proxy-env only-binary only-final pre prefer-binary proxy pypi-url resume-retries retries
     timeout trusted-host uploaded-prior-to""".split()  # noqa: SIM905
 )
-_FILES_BY_PRIORITY = ("global", "user", "site", "env")
 _SECTIONS_BY_PRIORITY = ("global", "install", ":env:")
 
 
@@ -35,49 +36,29 @@ def pip_environ(environ: Mapping[str, str]) -> dict[str, str]:
         for name, value in environ.items()
         if name == "PIP_CONFIG_FILE" or _option(name) in _SOURCE_OPTIONS
     }
-    listing = process.capture([*PIP, "config", "list"], env=plain | asked)
+    listing = process.capture([sys.executable, pip_internals.__file__, "config"], env=plain | asked)
     if not listing.ok:
         raise GpubuildError(
             "pip cannot read its configuration",
             details=[("pip", listing.tail)],
             fix="correct the file or variable that pip names",
         )
-    lines = listing.stdout.splitlines()
-    if len({line.partition("=")[0] for line in lines}) < len(lines):
-        # The listing is in the order of the files' names, which is not the order that they win in.
-        lines += _listing_by_priority(plain | asked)
     return (
         plain
-        | source_variables("\n".join(lines))
+        | source_variables(json.loads(listing.stdout.splitlines()[-1]))
         | {"PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
     )
 
 
-def source_variables(config_listing: str) -> dict[str, str]:
-    """The package sources in the output of `pip config list`, as PIP_* variables."""
-    entries = dict(line.split("=", 1) for line in config_listing.splitlines() if "=" in line)
+def source_variables(configuration: Mapping[str, str]) -> dict[str, str]:
+    """The package sources among pip's settings, such as `global.index-url`, as PIP_* variables."""
     return {
         "PIP_" + option.upper().replace("-", "_"): value
         for section in _SECTIONS_BY_PRIORITY
         for option in _SOURCE_OPTIONS
         # To pip an empty value is none, and leaves that of the section before.
-        if (value := ast.literal_eval(entries.get(f"{section}.{option}", "''")))
+        if (value := configuration.get(f"{section}.{option}"))
     }
-
-
-def _listing_by_priority(env: Mapping[str, str]) -> Iterator[str]:
-    import configparser
-
-    told = process.capture([*PIP, "config", "debug"], env=env).stdout
-    _, *parts = re.split(r"^(\w+):$", told, flags=re.MULTILINE)
-    kinds = dict(zip(parts[::2], parts[1::2], strict=True))
-    for kind in _FILES_BY_PRIORITY:
-        for file in re.findall(r"^  (.+), exists: True$", kinds.get(kind, ""), re.MULTILINE):
-            parser = configparser.RawConfigParser()
-            parser.read(file)
-            for section in parser.sections():
-                for name, value in parser.items(section):
-                    yield f"{section}.{name.replace('_', '-').removeprefix('--')}={value!r}"
 
 
 def run_pip(
@@ -85,20 +66,31 @@ def run_pip(
     log: Path,
     env: Mapping[str, str],
     on_line: Callable[[str], None] = lambda _: None,
+    pip: process.Command = PIP,
 ) -> process.Finished:
     try:
-        return process.logged([*PIP, *arguments], log, env=env, on_line=on_line)
+        return process.logged([*pip, *arguments], log, env=env, on_line=on_line)
     finally:
         if log.exists():  # CI keeps it, and pip hides a URL's password but not a token after `?`.
             write_atomically(log, without_secrets(log.read_text("utf-8", "replace")))
 
 
 def pip_failure(message: str, finished: process.Finished, log: Path, fix: str) -> GpubuildError:
-    lines = finished.stdout.splitlines()
+    return GpubuildError(
+        message, details=[("pip", explanation_in(finished)), ("log", str(log))], fix=fix
+    )
+
+
+def explanation_in(finished: process.Finished) -> str:
+    """The part of pip's output that explains its failure, for an error message."""
+    # pip-tools follows pip's explanation with a traceback of its own.
+    explanation = re.split(r"^Traceback \(most", finished.stdout, flags=re.MULTILINE)[0]
+    lines = [line.strip() for line in explanation.splitlines() if line.strip()]
     first = next((i for i, line in enumerate(lines) if line.lower().startswith("error")), None)
-    cause = finished.tail if first is None else "\n".join(filter(None, lines[first : first + 20]))
-    details = [("pip", without_secrets(cause)), ("log", str(log))]
-    return GpubuildError(message, details=details, fix=fix)
+    if first is None:
+        return without_secrets(finished.tail)
+    told = takewhile(lambda line: "To fix this" not in line, lines[first : first + 20])
+    return without_secrets("\n".join(told))
 
 
 def make_empty_env(python: Path, folder: Path, cache_dir: Path, environ: Mapping[str, str]) -> None:

@@ -1,22 +1,19 @@
 """pip-compile, for the host's Python and with stand-ins for what the host provides."""
 
-import importlib.util
 import re
 import shlex
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
-
-from packaging.utils import canonicalize_name
 
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.redaction import without_secrets
-from gpubuild.guest.probes import pip_compile
+from gpubuild.guest.probes.pip_internals import Failure
 from gpubuild.machine import process
 from gpubuild.machine.env.overlay import Overlay
+from gpubuild.machine.env.pip_attempts import Retries, last_failure, tool_command
 from gpubuild.machine.env.pip_install import constraint_line, line
 from gpubuild.machine.host import installers
 from gpubuild.machine.host.model import Host
@@ -28,18 +25,15 @@ from gpubuild.machine.requirements.requirement_files import Reader
 from gpubuild.machine.requirements.stand_ins import (
     NO_SUCH_TORCH,
     StandIns,
-    build_wanted_torch,
     take_constraints,
 )
 
-_TOOLS = ("pip", "piptools", "build", "click", "packaging", "pyproject_hooks", "typing_extensions")
 _OPTIONS = (
     *("--no-config", "--no-header", "--no-emit-options", "--strip-extras"),
     "--allow-unsafe",  # Or setuptools would have no hash.
     "--verbose",  # Or pip would not say what conflicts.
     "--max-rounds=1000",  # Each old pin that has to go takes a round.
 )
-_ASKER = re.compile(r"^\s+([\w.-]+)\S* \S+ depends on ", re.MULTILINE)
 _WHEEL = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -65,28 +59,25 @@ class Resolver:
         self._env = installers.pip_environ(self._overlay.activated(environ))
         self._constraints = take_constraints(self._env, self.owned, host.markers)
         self._notices: set[str] = set()
-        _link_tools(folder / "tools")
 
     def resolve(
         self, what: str, asked: Requirements, preferred: Sequence[Wanted], *, hashed: bool = True
     ) -> list[Wanted]:
         """The pins, stand-ins included. Each of `preferred` is kept if it can be."""
         self._write_inputs(asked)
-        is_isolated = True
-        while not (finished := self._attempt(preferred, hashed, is_isolated)).ok:
-            if is_isolated and build_wanted_torch(finished.stdout):
-                is_isolated = False
-            elif self._stand_ins.relax(finished.stdout):
+        retries = Retries(self._stand_ins)
+        while not (finished := self._attempt(preferred, hashed, retries.is_isolated)).ok:
+            failure = last_failure(self._folder)
+            if retries.remedy(failure, finished):
                 continue
-            elif len(fewer := _less_those_in_the_way(preferred, finished)) < len(preferred):
-                preferred = fewer
-            else:
+            if len(fewer := _less_those_in_the_way(preferred, failure)) == len(preferred):
                 raise GpubuildError(
                     f"cannot lock {what}",
-                    details=[("pip", _cause(finished)), ("log", str(self._log))],
+                    details=[*retries.details(failure, finished), ("log", str(self._log))],
                     fix="correct the requirement that pip names, or give pip an index that has it"
                     + "; if old pins are in the way, add --upgrade" * bool(preferred),
                 )
+            preferred = fewer
         return Reader(self._folder, {}).file(self._folder / "pins.txt").wanted
 
     def _write_inputs(self, asked: Requirements) -> None:
@@ -113,7 +104,7 @@ class Resolver:
         self._write("stand-ins.txt", [self._wheel(*each) for each in self._stand_ins.metadata()])
         no_torch = self._write("no-torch.txt", [NO_SUCH_TORCH])
         command: process.Command = [
-            *(self._overlay.python, "-u", pip_compile.__file__, self._folder / "tools"),
+            *tool_command("piptools", self._overlay.python, self._folder),
             *("compile", *_OPTIONS),
             *("--constraint=constraints.txt", "--constraint=stand-ins.txt"),
             *(["--generate-hashes"] if hashed else []),
@@ -130,7 +121,8 @@ class Resolver:
         with self._log.open("a", encoding="utf-8", errors="replace") as log:
             log.write(f"$ {process.quoted(command)}\n{said}\n")
         last_round = re.split(r"ROUND \d+\s*$", said, flags=re.MULTILINE)[-1]
-        return replace(finished, stdout=last_round, stderr="")
+        shown = re.sub(r"-r wanted\.in \(line \d+\)", "what is listed", last_round)
+        return replace(finished, stdout=shown, stderr="")
 
     def _wheel(self, name: str, stem: str, metadata: str) -> str:
         """A constraint to a URL keeps pip from any other, even of the very same version."""
@@ -145,34 +137,10 @@ class Resolver:
         return self._folder / name
 
 
-def _link_tools(folder: Path) -> None:
-    """These are pure Python, so they serve any version of it."""
-    folder.mkdir()
-    for name in _TOOLS:
-        spec = importlib.util.find_spec(name)
-        if spec and spec.origin:
-            module = Path(spec.origin)
-            module = module.parent if spec.submodule_search_locations else module
-            (folder / module.name).symlink_to(module)
-
-
-def _less_those_in_the_way(
-    preferred: Sequence[Wanted], finished: process.Finished
-) -> Sequence[Wanted]:
+def _less_those_in_the_way(preferred: Sequence[Wanted], failure: Failure) -> Sequence[Wanted]:
     """pip-tools gives up the pin of a package that is fought over, but not of one that fights."""
-    askers = {canonicalize_name(name) for name in _ASKER.findall(finished.stdout)}
+    askers = {conflict.asker for conflict in failure.conflicts}
     fewer = [pin for pin in preferred if pin.name not in askers]
-    if "ResolutionImpossible" in finished.stdout and len(fewer) == len(preferred):
+    if failure.is_unresolvable and len(fewer) == len(preferred):
         return [pin for pin in preferred if pin.source != FROM_THE_HOST]
     return fewer
-
-
-def _cause(finished: process.Finished) -> str:
-    """pip-tools follows pip's explanation with a traceback of its own."""
-    explanation = re.split(r"^Traceback \(most", finished.stdout, flags=re.MULTILINE)[0]
-    lines = [text.strip() for text in explanation.splitlines() if text.strip()]
-    first = next((at for at, text in enumerate(lines) if text.lower().startswith("error")), None)
-    if first is None:
-        return finished.tail
-    told = takewhile(lambda text: not text.startswith("To fix this"), lines[first : first + 20])
-    return re.sub(r"-r wanted\.in \(line \d+\)", "what is listed", "\n".join(told))

@@ -4,14 +4,14 @@ Left alone, pip shadows the host's torch, and exits 0, as soon as anything wants
 A stand-in is metadata with no dependencies, and a constraint holds pip to it.
 """
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpubuild.base import console
+from gpubuild.guest.probes.pip_internals import Conflict
 from gpubuild.machine.requirements import torch_tree
 from gpubuild.machine.requirements.model import Wanted
 from gpubuild.machine.requirements.requirement_files import Reader
@@ -19,7 +19,6 @@ from gpubuild.machine.requirements.requirement_files import Reader
 NO_SUCH_TORCH = "torch==0+host"
 """The constraint on pip's isolated builds, which fail rather than fetch a torch."""
 
-_CONFLICT = re.compile(r"^\s+(\S+ \S+) depends on (.+)$", re.MULTILINE)
 _ANY_PROJECT_VERSION = "9999+host"
 
 
@@ -37,28 +36,22 @@ class StandIns:
             text = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
             yield name, f"{name.replace('-', '_')}-{version}", text
 
-    def relax(self, pip_output: str) -> bool:
+    def relax(self, conflicts: Iterable[Conflict]) -> bool:
         """If a package wants another torch, have the stand-in claim to be that one."""
-        for asker, text in _CONFLICT.findall(pip_output):
-            try:
-                need = Requirement(text.replace(" and ", ","))
-            except InvalidRequirement:
-                continue
+        for asker, asker_version, text in conflicts:
+            need = Requirement(text)
             name = canonicalize_name(need.name)
             if name not in self.versions or name in self._relaxed:
                 continue
             version = torch_tree.version_meeting(need.specifier)
             if version and not torch_tree.accepts(need, self.versions[name]):
                 if name in self._owned:
-                    console.warn(torch_tree.mismatch(asker, need, self._owned[name]))
+                    release = f"{asker} {asker_version}"
+                    console.warn(torch_tree.mismatch(release, need, self._owned[name]))
                 self.versions[name] = version
                 self._relaxed.add(name)
                 return True
         return False
-
-
-def build_wanted_torch(pip_output: str) -> bool:
-    return NO_SUCH_TORCH in pip_output or "No module named 'torch'" in pip_output
 
 
 def take_constraints(
