@@ -9,7 +9,7 @@ import torch
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.guest.imports import after_import
-from gpubuild.guest.mock import control, torch_fallbacks, triton_kernels
+from gpubuild.guest.mock import control, torch_fallbacks, torch_internals, triton_kernels
 from gpubuild.guest.mock.refusal import refuse
 
 
@@ -35,7 +35,7 @@ def _prefer_portable_backends() -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
     torch.backends.cuda.enable_flash_sdp(False)
     torch.backends.cuda.enable_mem_efficient_sdp(False)
-    torch._C._jit_override_can_fuse_on_gpu(False)  # TorchScript would compile with NVRTC.
+    torch_internals.stop_torchscript_fusion()  # It would compile with NVRTC.
 
 
 def _allocate_storages_exactly() -> None:
@@ -49,7 +49,7 @@ def _allocate_storages_exactly() -> None:
             return storage
         device = storage.device
         del storage  # Or it would count towards the peak.
-        with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        with torch_internals.without_modes():
             return torch.empty(args[0], dtype=torch.uint8, device=device).untyped_storage()
 
     torch.UntypedStorage.__new__ = staticmethod(new)
@@ -59,9 +59,9 @@ def _refuse_early() -> None:
     # A capture that fails midway leaves torch's stream and allocator set up for it, in later tests.
     torch.cuda.graph.__enter__ = torch.cuda.CUDAGraph.capture_begin = _refusal("CUDA graphs")
     # This would fail inside torch's allocator, before any call that the mock sees.
-    torch.UntypedStorage._share_cuda_ = _refusal("cuda tensors shared between processes")
+    torch_internals.replace_cuda_sharing(_refusal("cuda tensors shared between processes"))
     # NVRTC would compile a kernel that cannot be loaded, or fail with an error of its own.
-    torch._C._cuda_jiterator_compile_and_launch_kernel = _refusal("torch.cuda.jiterator")
+    torch_internals.replace_jiterator(_refusal("torch.cuda.jiterator"))
 
 
 def _refusal(cause: str) -> Callable[..., NoReturn]:

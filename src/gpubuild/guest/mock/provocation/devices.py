@@ -11,18 +11,10 @@ from typing import Any
 
 import torch
 
-from gpubuild.guest.mock import control
+from gpubuild.guest.mock import control, torch_internals
 
 __tracebackhide__ = True  # For pytest.
 
-_CONTEXTS = (
-    *("cuda.device", "cuda._DeviceGuard", "accelerator.device_index"),
-    *("cuda.StreamContext", "cuda.Stream"),
-)
-_SETTERS = (
-    *("_cuda_setDevice", "_cuda_setStream"),
-    *("_accelerator_setDeviceIndex", "_accelerator_setStream"),
-)
 _HOW = "when test_mock makes cuda:{other} current and its tensors are on cuda:{home}"
 _DEVICE_NAME = re.compile(r"cuda(:\d+)?")
 _ADDRESSES = range(1 << 40, 1 << 48)  # Only to spare the mock a look-up for every size.
@@ -49,12 +41,11 @@ _selection = _Selection()
 
 
 def watch_selections() -> None:
-    for path in _CONTEXTS:
-        module, _, name = path.partition(".")
-        if context := getattr(getattr(torch, module, None), name, None):
-            _watch_context(context)
-    for name in filter(vars(torch._C).__contains__, _SETTERS):
-        setattr(torch._C, name, _selecting(getattr(torch._C, name)))
+    cuda = torch.cuda
+    contexts = (cuda.device, cuda.StreamContext, cuda.Stream, torch.accelerator.device_index)
+    for context in (*contexts, torch_internals.device_guard_class()):
+        _watch_context(context)
+    torch_internals.wrap_device_setters(_selecting)
 
 
 def forget_selection() -> None:
@@ -64,14 +55,14 @@ def forget_selection() -> None:
 @contextmanager
 def entered(device: int) -> Iterator[None]:
     """Make `device` current. Nothing inside is provoked, or leaves a selection or a context."""
-    before = torch._C._cuda_getDevice()
+    before = torch_internals.current_device()
     unused = [index for index in (device, before) if not control.has_context(index)]
-    torch._C._cuda_exchangeDevice(device)
+    torch_internals.switch_to(device)
     _selection.open_context(_selection.was_set)
     try:
         yield
     finally:
-        torch._C._cuda_exchangeDevice(before)
+        torch_internals.switch_to(before)
         _selection.close_context()
         for index in unused:
             control.forget_context(index)
@@ -86,7 +77,7 @@ def call(
         return function(*args, **kwargs)
     if any(_names_another_device(argument, home) for argument in arguments):
         return function(*args, **kwargs)
-    other = (home + 1) % torch._C._cuda_getDeviceCount()
+    other = (home + 1) % torch_internals.device_count()
     how = _HOW.format(other=other, home=home) + " (is a device guard missing?)"
     with entered(other):
         control.set_guard_provoked(True)
@@ -114,10 +105,10 @@ def explanation_of(error: BaseException) -> str | None:
 
 
 def _may_provoke(name: str, home: int) -> bool:
-    in_backward = torch._C._current_graph_task_id() != -1  # The engine selects the device.
+    in_backward = torch_internals.is_in_backward()  # The engine selects the device.
     if _selection.before_contexts or _selection.was_set or in_backward:
         return False
-    if torch._C._cuda_getDeviceCount() < 2 or torch._C._cuda_getDevice() != home:
+    if torch_internals.device_count() < 2 or torch_internals.current_device() != home:
         return False
     return not control.may_be_unguarded(name)
 
@@ -128,7 +119,7 @@ def _devices_in(values: Iterable[object]) -> set[int]:
     for value in values:
         # Subclasses, such as fake tensors, may have no memory to guard.
         if type(value) in (torch.Tensor, torch.nn.Parameter):
-            with torch._C.DisableTorchFunction():
+            with torch_internals.without_function_modes():
                 found.add(torch.Tensor.get_device(value))
         elif isinstance(value, list | tuple):
             found |= _devices_in(value)
@@ -150,12 +141,7 @@ def _names_another_device(argument: object, home: int) -> bool:
 
 
 def _watch_context(context: Any) -> None:
-    plain_enter, plain_exit = (
-        getattr(context, "__enter__", None),
-        getattr(context, "__exit__", None),
-    )
-    if not (plain_enter and plain_exit):
-        return
+    plain_enter, plain_exit = context.__enter__, context.__exit__
 
     def enter(self: object) -> Any:
         was_set = _selection.was_set

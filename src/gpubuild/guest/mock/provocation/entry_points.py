@@ -11,10 +11,7 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
 from typing import Any
 
-import torch
-
-from gpubuild.guest.imports import after_import
-from gpubuild.guest.mock import control
+from gpubuild.guest.mock import control, torch_internals
 from gpubuild.guest.mock.provocation import devices
 
 __tracebackhide__ = True  # For pytest.
@@ -55,9 +52,10 @@ def wrap(project_paths: Sequence[str], worktree: str) -> None:
         loader = getattr(module, "__dict__", {}).get("__loader__")
         if isinstance(loader, ExtensionFileLoader) and project.owns(loader.path):
             _wrap_module(module)
-    after_import("torch.utils.cpp_extension", project.watch_jit)
+    # `load(build_directory=...)` can put a library anywhere.
+    torch_internals.before_jit_imports(lambda file: project.adopt(os.path.realpath(file)))
     # torch.compile should treat a wrapper as it does the native function: as opaque.
-    after_import("torch._dynamo.trace_rules", lambda rules: rules.add(__package__))
+    torch_internals.hide_from_dynamo(__package__)
 
 
 class _Project:
@@ -72,20 +70,10 @@ class _Project:
             return False
         path = os.path.realpath(os.fsdecode(file))
         if path.startswith(self._worktree) and not _INSTALLED.search(path[len(self._worktree) :]):
-            self._adopt(path)
+            self.adopt(path)
         return f"{path}/".startswith(self._paths)
 
-    def watch_jit(self, cpp_extension: Any) -> None:
-        """`load(build_directory=...)` can put a library anywhere."""
-        plain = cpp_extension._import_module_from_library
-
-        def import_library(name: str, folder: str, *args: Any, **kwargs: Any) -> Any:
-            self._adopt(os.path.realpath(os.path.join(folder, name + cpp_extension.LIB_EXT)))
-            return plain(name, folder, *args, **kwargs)
-
-        cpp_extension._import_module_from_library = import_library
-
-    def _adopt(self, path: str) -> None:
+    def adopt(self, path: str) -> None:
         if not f"{path}/".startswith(self._paths):
             self._paths += (f"{path}/",)
             control.add_project_library(path)
@@ -96,12 +84,13 @@ class _Project:
         if not self.owns(file):
             yield
             return
-        before = _registrations()
+        before = torch_internals.operator_registrations()
         yield
-        added = {name for name, _ in _registrations() - before if not name.startswith("aten::")}
+        new = torch_internals.operator_registrations() - before
+        added = {name for name, _ in new if not name.startswith("aten::")}
         if added and not self._operators:
-            self._wrap_operators(torch._ops.OpOverloadPacket, "_qualified_op_name")
-            self._wrap_operators(torch._ops.OpOverload, "_name")
+            for kind, attribute in torch_internals.operator_classes().items():
+                self._wrap_operators(kind, attribute)
         self._operators |= {name.partition(".")[0] for name in added}
 
     def _wrap_operators(self, kind: Any, attribute: str) -> None:
@@ -114,12 +103,6 @@ class _Project:
             return devices.call(name, plain, (operator, *args), kwargs)
 
         kind.__call__ = call
-
-
-def _registrations() -> set[tuple[str, str]]:
-    declared = torch._C._dispatch_get_all_op_names()
-    implemented = torch._C._dispatch_get_registrations_for_dispatch_key("CUDA")
-    return {(name, "declared") for name in declared} | {(name, "CUDA") for name in implemented}
 
 
 def _wrap_foreign_functions(kind: Any) -> None:

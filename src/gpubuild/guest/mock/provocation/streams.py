@@ -2,11 +2,12 @@
 
 import torch
 
+from gpubuild.guest.mock import torch_internals
 from gpubuild.guest.mock.provocation import devices
 
 
 def leave_default_once_initialized() -> None:
-    torch.cuda._lazy_call(_leave_default)
+    torch_internals.once_cuda_is_initialized(_leave_default)
 
 
 def leave_default_again() -> None:
@@ -16,7 +17,7 @@ def leave_default_again() -> None:
 
 
 def _leave_default() -> None:
-    for device in range(torch._C._cuda_getDeviceCount()):
-        if torch._C._cuda_getCurrentRawStream(device) == 0:
+    for device in range(torch_internals.device_count()):
+        if torch_internals.is_on_default_stream(device):
             with devices.entered(device):
                 torch.cuda.set_stream(torch.cuda.Stream())
