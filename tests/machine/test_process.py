@@ -62,3 +62,9 @@ def test_a_command_that_outlasts_a_kill_does_not_hold_up_its_timeout(monkeypatch
     assert process_table.is_alive(*spared)
     reaper.end(*spared)
     assert f"process {spared[0]} outlasts a kill" in capsys.readouterr().err
+
+
+def test_a_plain_command_does_not_import_psutil():
+    code = "import sys; from gpubuild.machine import process; process.capture(['true']); "
+    finished = process.capture([sys.executable, "-c", code + "print('psutil' in sys.modules)"])
+    assert finished.stdout == "False\n"

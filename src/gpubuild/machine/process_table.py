@@ -1,30 +1,23 @@
 """Looking at the machine's processes.
 
-psutil is imported on first use, since a build with nothing to do looks at none.
+psutil is imported on first use, since a build with nothing to do has no use for it.
 """
 
+import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import NamedTuple
-
-
-class Entry(NamedTuple):
-    pid: int
-    parent: int
-    is_marked: bool
 
 
 def pids() -> set[int]:
+    """Without psutil: every command's end needs this, also in a build with nothing to do."""
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+
+
+def entries(marks: Collection[str]) -> Iterator[tuple[int, int, bool]]:
+    """Each process's pid, its parent's, and whether it has a variable that is named in `marks`."""
     import psutil
 
-    return set(psutil.pids())
-
-
-def entries(marks: Collection[str]) -> Iterator[Entry]:
-    """Every process. It is marked if it started with a variable that is named in `marks`."""
-    import psutil
-
-    for pid in psutil.pids():
+    for pid in pids():
         try:
             found = psutil.Process(pid)
             parent = found.ppid()
@@ -33,7 +26,7 @@ def entries(marks: Collection[str]) -> Iterator[Entry]:
         is_marked = False
         with suppress(psutil.Error, OSError):  # A zombie, or another user's.
             is_marked = bool(marks) and not found.environ().keys().isdisjoint(marks)
-        yield Entry(pid, parent, is_marked)
+        yield pid, parent, is_marked
 
 
 def is_alive(pid: int) -> bool:

@@ -6,23 +6,19 @@ its descendants inherit. A process of its own runs `serve`: once its stdin close
 sessions and marks that it was told of, and then runs the commands that it was left.
 """
 
-import importlib.util
 import os
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 from gpubuild.machine import process_table
 
 _DYING_SECONDS = 10  # A process that holds much GPU memory is slow to go.
 _COMMAND = "$"
-# psutil is loaded at the start: by the end, the env that holds it may have been removed.
-_SERVE = f"import sys; sys.path += sys.argv[1:]; import psutil, {__name__}; {__name__}.serve()"
+_SERVE = f"import sys; sys.path += sys.argv[1:]; import {__name__}; {__name__}.serve()"
 
 
 def watch(session: int) -> None:
@@ -148,11 +144,14 @@ def _tell(line: str) -> None:
 
 @cache
 def _pipe_to_reaper() -> int:
+    import importlib.util  # Late, so that the reaper itself starts quickly.
+    import subprocess
+
     specs = filter(None, map(importlib.util.find_spec, ("gpubuild", "psutil")))
-    folders = [Path(str(spec.origin)).parents[1] for spec in specs]
+    folders = [os.path.dirname(os.path.dirname(str(spec.origin))) for spec in specs]
     reading, writing = os.pipe()
     reaper = subprocess.Popen(
-        [sys.executable, "-I", "-S", "-c", _SERVE, *folders],
+        [sys.executable, "-I", "-S", "-B", "-c", _SERVE, *folders],
         stdin=reading,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -167,6 +166,8 @@ def serve() -> None:
     """A line names a session, a mark and the pid of its command, or a command to run."""
     watched: set[str] = set()
     for line in sys.stdin:
+        if " " in line:  # A mark. By the end, the env that holds psutil may have been removed.
+            import psutil  # noqa: F401
         (watched.add if line[0] == "+" else watched.discard)(line[1:].strip())
     commands = {entry for entry in watched if entry.startswith(_COMMAND)}
     watched -= commands

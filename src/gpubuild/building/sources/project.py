@@ -1,6 +1,6 @@
 """The project to build: its backend and the files in its folder."""
 
-import json
+import codecs
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -135,9 +135,9 @@ def _check_shape(
 
 
 def _require_plain_utf8(file: Path) -> None:
-    """gpubuild reads more, but these backends would end in a traceback."""
-    if file.is_file() and json.detect_encoding(file.read_bytes()) != "utf-8":
+    """gpubuild reads a BOM, but these backends would end in a traceback."""
+    if file.is_file() and file.read_bytes().startswith(codecs.BOM_UTF8):
         raise GpubuildError(
-            f"{file} has a byte-order mark or is UTF-16, so the build backend cannot read it",
+            f"{file} has a byte-order mark, so the build backend cannot read it",
             fix="save it as UTF-8 without a BOM",
         )
