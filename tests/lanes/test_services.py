@@ -9,9 +9,10 @@ import pytest
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.loading import load_settings
-from gpubuild.lanes import services as services_module
-from gpubuild.lanes.services import running_services
+from gpubuild.lanes.services import starting as services_module
+from gpubuild.lanes.services.starting import running_services
 from gpubuild.machine import reaper
+from gpubuild.remote.services import start_container
 
 # Answers 503 to its first two requests, and writes down each path that it was asked for.
 SERVER = """
@@ -42,7 +43,9 @@ def load(folder, table, **environ):
 def start(folder, table, **variables):
     environ = {**os.environ, **variables}
     load(folder, table)
-    return running_services(load_settings(folder, {}), environ=environ, logs=folder / "logs")
+    return running_services(
+        load_settings(folder, {}), start_container, environ=environ, logs=folder / "logs"
+    )
 
 
 def shell(script, ready="{ log = '^up$' }", name="engine", more=""):
@@ -186,7 +189,7 @@ def test_a_death_is_seen_while_a_command_check_hangs(tmp_path):
 
 
 def test_a_death_is_seen_while_a_request_hangs(tmp_path, port, monkeypatch):
-    monkeypatch.setattr("gpubuild.lanes.services_readiness._RESPONSE_SECONDS", None)
+    monkeypatch.setattr("gpubuild.lanes.services.readiness._RESPONSE_SECONDS", None)
     table = server(tmp_path, port, f"'http://127.0.0.1:{port}'")
     (tmp_path / "server.py").write_text(
         f"import os, socket\nkept = socket.create_server(('127.0.0.1', {port})).accept()\n"

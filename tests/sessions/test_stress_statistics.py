@@ -4,7 +4,7 @@ import re
 import pytest
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.sessions.stress import run_stress
+from gpubuild.sessions.runner import SessionRunner
 from gpubuild.sessions.stress.options import parse_options
 from gpubuild.sessions.stress.outcomes import Seen, Trial, judge_trial
 from gpubuild.sessions.stress.report import Report
@@ -68,17 +68,15 @@ def test_the_arguments():
 def test_a_mistake_is_named_before_anything_runs(tmp_path, line, said):
     (tmp_path / "pyproject.toml").touch()
     with pytest.raises(GpubuildError, match=re.escape(said)):
-        run_stress(
-            line.split(), root=tmp_path, called_from=tmp_path, environ={}, folder=tmp_path / "out"
-        )
-    assert not (tmp_path / "out").exists()
+        SessionRunner(tmp_path, tmp_path).perform_here("stress", line.split())
+    assert not (tmp_path / ".gpubuild/stress").exists()
 
 
 def test_a_root_that_the_trials_would_not_find_is_refused(tmp_path):
     (tmp_path / "pyproject.toml").touch()
     (root := tmp_path / "bare").mkdir()
     with pytest.raises(GpubuildError, match="the trials would test"):
-        run_stress([], root=root, called_from=root, environ={}, folder=root / "out")
+        SessionRunner(root, root).perform_here("stress", [])
 
 
 @pytest.mark.parametrize(

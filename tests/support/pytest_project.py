@@ -13,6 +13,7 @@ from gpubuild.lanes.lanes import run_tests
 from gpubuild.lanes.model import Conditions, Invocation, RunFolders, TestRun
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.limits import GIB, Limits
+from gpubuild.remote.services import start_container
 
 # Both stand-ins count the calls of `torch.allocate()`.
 STAND_IN_TORCH = """
@@ -133,7 +134,9 @@ class PytestProject:
         run = TestRun(session, self.settings, python, folders, args, self.limits, in_ci)
         invocation = Invocation(session, self.root, self.root)
         checks = None if gpus == "none" else checks or self.make_mock
-        verdict = run_tests(run, invocation, self.conditions(gpus, devices, **variables), checks)
+        verdict = run_tests(
+            run, invocation, self.conditions(gpus, devices, **variables), checks, start_container
+        )
         assert self.report["passed"] == verdict.passed == junit_is_green(self.junit)
         return verdict
 

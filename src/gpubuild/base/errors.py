@@ -21,10 +21,6 @@ class GpubuildError(Exception):
         return "\n".join(lines)
 
 
-def build_failed_earlier() -> GpubuildError:
-    return GpubuildError("not run, because the build failed", fix="see the error above")
-
-
 def explained(error: OSError) -> GpubuildError:
     return GpubuildError(
         str(error),

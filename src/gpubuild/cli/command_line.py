@@ -12,12 +12,12 @@ from gpubuild.base.errors import GpubuildError, explained
 from gpubuild.base.outcome import Outcome
 from gpubuild.machine.host.matrix import Entry, entries_of
 from gpubuild.machine.worktree import Worktree
-from gpubuild.sessions.workflow import SESSIONS, Invocation
+from gpubuild.sessions.runner import TEST_SESSIONS, SessionRunner
 
 if TYPE_CHECKING:
     from gpubuild.cli.matrix_reports import MatrixReports
 
-FOR_EACH_ENTRY = ("build", "test_gpu", "test_mock", "test", "test_multi_gpu")
+FOR_EACH_ENTRY = ("build", *TEST_SESSIONS)
 """The other sessions use the matrix's first entry."""
 
 
@@ -26,8 +26,8 @@ class CommandLine:
         """`pid` is the process that was given it, which under `nox --parallel` is not this one."""
         self._pid = pid or os.getpid()
         self._root, self._called_from = root, called_from
-        self._plain = Invocation(root, called_from)
-        self._invocations: dict[Entry | None, Invocation] = {None: self._plain}
+        self._plain = SessionRunner(root, called_from)
+        self._runners: dict[Entry | None, SessionRunner] = {None: self._plain}
         self._last = self._plain
         self._step = None
         if github.is_listening():
@@ -58,20 +58,20 @@ class CommandLine:
         return outcomes[-1]
 
     def _perform(self, name: str, arguments: Sequence[str], entry: Entry | None) -> Outcome:
-        session = partial(self._invocation_for(entry).perform, SESSIONS[name], arguments)
+        session = partial(self._runner_for(entry).perform, name, arguments)
         title = title_of(name, entry)
         outcome = self._step.perform(name, session, title) if self._step else session()
         if outcome.summary:
             console.say(title, outcome.summary)
         return outcome
 
-    def _invocation_for(self, entry: Entry | None) -> Invocation:
+    def _runner_for(self, entry: Entry | None) -> SessionRunner:
         """Each entry has its own, so that one's host or failed build is never another's."""
-        if entry and entry not in self._invocations:
-            self._invocations[entry] = Invocation(self._root, self._called_from, entry.variables)
-        if self._last is not self._invocations[entry]:
+        if entry and entry not in self._runners:
+            self._runners[entry] = SessionRunner(self._root, self._called_from, entry.variables)
+        if self._last is not self._runners[entry]:
             self._last.forget_build()
-            self._last = self._invocations[entry]
+            self._last = self._runners[entry]
         return self._last
 
     @cached_property

@@ -16,7 +16,7 @@ from gpubuild.base.settings import hints
 from gpubuild.base.settings.loading import root_above
 from gpubuild.cli.command_line import CommandLine, title_of
 from gpubuild.machine.host.matrix import Entry
-from gpubuild.sessions.workflow import SESSIONS
+from gpubuild.sessions.runner import SESSIONS
 
 _WITH_OWN_OPTIONS = ("doctor", "lock", "stress")
 _WITH_ENTRY = re.compile(r"(\w+)\((.*)\)")
@@ -165,13 +165,13 @@ class _ShowVersion(argparse.Action):
 
 
 def _parser() -> argparse.ArgumentParser:
-    listed = [*SESSIONS.items(), *_COMMANDS.items()]
+    listed = SESSIONS | {name: command.__doc__ for name, command in _COMMANDS.items()}
     parser = argparse.ArgumentParser(
         prog="gpubuild",
         usage="gpubuild SESSION... [-- arguments for pytest, or the command to run]\n"
         "       gpubuild init | cache-key [--help]",
         description="Build and test PyTorch extensions, with or without a GPU.",
-        epilog="\n".join(f"  {name:<16}{work.__doc__}" for name, work in listed),
+        epilog="\n".join(f"  {name:<16}{about}" for name, about in listed.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(

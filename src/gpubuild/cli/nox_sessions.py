@@ -16,7 +16,7 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.loading import load_settings
 from gpubuild.cli.command_line import FOR_EACH_ENTRY, CommandLine
 from gpubuild.machine.host.matrix import Entry, entries_of
-from gpubuild.sessions.workflow import SESSIONS
+from gpubuild.sessions.runner import SESSIONS
 
 _RUN_BY_DEFAULT = ("build", "test_gpu")
 
@@ -65,5 +65,5 @@ def _for_nox(name: str, command_lines: Callable[[str, int], CommandLine]) -> Cal
             if outcome.status:
                 session.error(outcome.summary or outcome.error or f"exit status {outcome.status}")
 
-    perform.__doc__ = SESSIONS[name].__doc__
+    perform.__doc__ = SESSIONS[name]
     return perform

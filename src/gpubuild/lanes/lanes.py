@@ -22,6 +22,7 @@ from gpubuild.lanes.model import Conditions, Invocation, TestRun, work_folder
 from gpubuild.lanes.running import multi_gpu, placement
 from gpubuild.lanes.running.assignments import Assignment, AssignmentRunner
 from gpubuild.lanes.running.scripts import run_scripts
+from gpubuild.lanes.services.starting import ContainerStarter, running_services
 from gpubuild.lanes.set_apart import files_to_run_alone
 
 _GPUS_MARKER = re.compile(rb"\bmark\.gpus\(\s*(?:\w+\s*=\s*)?(\d+)")
@@ -32,6 +33,7 @@ def run_tests(
     invocation: Invocation,
     conditions: Conditions,
     mock: Callable[[], Conditions] | None,
+    start_container: ContainerStarter,
 ) -> Verdict:
     """Run the lanes and write the reports, even on Ctrl-C. `mock` is called only if needed."""
     remove(work_folder(run.folders.reports))
@@ -42,7 +44,7 @@ def run_tests(
         return conclude(run, invocation, lanes.records)
 
     try:
-        lanes.run_all()
+        lanes.run_all(start_container)
     except KeyboardInterrupt:
         if not any(record.problems for record in lanes.records):
             fix = "run again to test the rest"
@@ -76,14 +78,12 @@ class Lanes:
         self.wanted: list[str] = []
         self.finished: list[str] = []
 
-    def run_all(self) -> None:
-        from gpubuild.lanes.services import running_services
-
+    def run_all(self, start_container: ContainerStarter) -> None:
         run, conditions = self._run, self._conditions
         write_atomically(placement.launch_log(run), "")
         environ = placement.environ_with_every_gpu(run, conditions)
         logs = run.folders.work / f"{run.prefix}services"
-        with running_services(run.settings, environ=environ, logs=logs) as up:
+        with running_services(run.settings, start_container, environ=environ, logs=logs) as up:
             if run.session == multi_gpu.SESSION:
                 steps = [self._shards]
             else:

@@ -20,7 +20,7 @@ from gpubuild.base.settings.loading import IMAGE_VARIABLE
 from gpubuild.base.settings.model import Settings
 from gpubuild.building.planning.archs import ArchList
 from gpubuild.building.result import Build, Tools
-from gpubuild.lanes.machines import test_environ
+from gpubuild.lanes.conditions import test_environ
 from gpubuild.machine import process
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.host.model import Host

@@ -37,12 +37,15 @@ class Worktree:
         absolute, inside = os.path.abspath(path), os.path.join(self.root, "")
         return "." if absolute == str(self.root) else absolute.removeprefix(inside)
 
+    def make_folder(self) -> None:
+        ignore = self.folder / ".gitignore"
+        if not ignore.exists():
+            write_atomically(ignore, "*\n")
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         with locks.locked(self.folder / "lock", "another gpubuild run in this worktree"):
-            ignore = self.folder / ".gitignore"
-            if not ignore.exists():
-                write_atomically(ignore, "*\n")
+            self.make_folder()
             yield
 
     def point_at(self, env: Path) -> None:

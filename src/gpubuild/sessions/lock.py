@@ -10,7 +10,12 @@ from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.files import remove, write_atomically
 from gpubuild.base.input_files import read_pyproject
+from gpubuild.base.outcome import Outcome
+from gpubuild.base.settings.model import Settings
 from gpubuild.machine import process
+from gpubuild.machine.caller import Caller
+from gpubuild.machine.facts import Machine
+from gpubuild.machine.host.model import Host
 from gpubuild.machine.locking.comparing import describe_changes, hidden_on_host, host_pins
 from gpubuild.machine.locking.composing import compose
 from gpubuild.machine.locking.options import Options, help_text, parse_options
@@ -22,33 +27,38 @@ from gpubuild.machine.requirements.model import Requirements, Wanted, parse_requ
 from gpubuild.machine.requirements.requirement_files import Reader
 from gpubuild.machine.requirements.torch_tree import pin_of
 from gpubuild.machine.requirements.usual_files import TEST_NAMES
-from gpubuild.sessions.situation import Situation
 
 
-def run_lock(here: Situation, arguments: Sequence[str]) -> None:
+def lock(arguments: Sequence[str], settings: Settings, caller: Caller, machine: Machine) -> Outcome:
     options = parse_options(arguments)
     if options.wants_help:
         print(help_text(), end="")
-        return
-    sources, installed = find_sources(here.settings)
+        return Outcome()
+    sources, installed = find_sources(settings)
     with (
         process.signals_as_interrupts(),
-        here.worktree.locked(),
+        caller.worktree.locked(),
         tempfile.TemporaryDirectory(prefix="gpubuild-") as folder,
     ):
-        old = {source: _pins_to_keep(source, here, options) for source in sources}
-        locker = _Locker(here, options, Path(folder), old, installed)
+        old = {
+            source: _pins_to_keep(source, settings.project, caller.environ, options)
+            for source in sources
+        }
+        locker = _Locker(settings, caller, machine.host, options, Path(folder), old, installed)
         with _all_or_none([source.with_suffix(".txt") for source in sources]):
             locker.lock_all()
     locker.report()
+    return Outcome()
 
 
-def _pins_to_keep(source: Path, here: Situation, options: Options) -> list[Wanted]:
-    lock, project = source.with_suffix(".txt"), here.settings.project
+def _pins_to_keep(
+    source: Path, project: Path, environ: Mapping[str, str], options: Options
+) -> list[Wanted]:
+    lock = source.with_suffix(".txt")
     if not options.force:
-        require_generated(lock, project, here.environ)
+        require_generated(lock, project, environ)
     try:
-        return old_pins(lock, project, here.environ)
+        return old_pins(lock, project, environ)
     except GpubuildError as error:
         if options.upgrade:
             return []
@@ -74,22 +84,22 @@ def _all_or_none(locks: Sequence[Path]) -> Iterator[None]:
 class _Locker:
     def __init__(
         self,
-        here: Situation,
+        settings: Settings,
+        caller: Caller,
+        host: Host,
         options: Options,
         folder: Path,
         old: Mapping[Path, list[Wanted]],
         installed: Sequence[Path],
     ) -> None:
-        self._here, self._options, self._old, self._installed = here, options, old, installed
-        self._project = here.settings.project
+        self._caller, self._options, self._old, self._installed = caller, options, old, installed
+        self._project = settings.project
         self._name = project_name(self._project)
         self._foreign = [s for s in old if old[s] and not is_lock(s.with_suffix(".txt"))]
-        host, log = here.host, here.worktree.log("lock")
+        self._host, log = host, caller.worktree.log("lock")
         console.say("host", f"Python {host.python_version}, torch {host.torch.version}")
         remove(log)
-        self._resolver = Resolver(
-            host, self._name, folder, here.settings.cache_dir, here.environ, log
-        )
+        self._resolver = Resolver(host, self._name, folder, settings.cache_dir, caller.environ, log)
         self._host_pins = host_pins(self._resolver.host_packages)
         self._agreed: dict[str | None, Wanted] = {}
         """Pins that the locks which are installed together must share."""
@@ -105,7 +115,7 @@ class _Locker:
 
     def report(self) -> None:
         for source, pins in self._new.items():
-            lock = self._here.worktree.name(source.with_suffix(".txt"))
+            lock = self._caller.worktree.name(source.with_suffix(".txt"))
             console.say("lock", f"{lock}: {describe_changes(self._old[source], pins)}")
             if source in self._foreign:
                 console.say("lock", f"{lock} was not gpubuild's, and has been replaced")
@@ -157,13 +167,13 @@ class _Locker:
             )
         resolved = self._resolve([source], inputs, hashed=True)
         provided = {*self._resolver.owned, self._name or ""}
-        header, self._new[source] = compose(source, inputs, resolved, provided, self._here.host)
+        header, self._new[source] = compose(source, inputs, resolved, provided, self._host)
         lock, text = source.with_suffix(".txt").resolve(), lock_text(header, self._new[source])
         if not lock.exists() or lock.read_bytes().replace(b"\r\n", b"\n") != text.encode():
             write_atomically(lock, text)
 
     def _resolve(self, sources: list[Path], asked: Requirements, *, hashed: bool) -> list[Wanted]:
-        what = " and ".join(map(self._here.worktree.name, sources))
+        what = " and ".join(map(self._caller.worktree.name, sources))
         console.say("lock", f"resolving {what}")
         is_installed = sources[0] in self._installed
         limits = list(self._options.packages)
@@ -186,7 +196,7 @@ class _Locker:
         return [pin for name, pin in pins.items() if not self._options.upgrades(name)]
 
     def _read(self, source: Path) -> Requirements:
-        inputs = read_inputs(source, Reader(self._project, self._here.environ))
+        inputs = read_inputs(source, Reader(self._project, self._caller.environ))
         for entry in inputs.wanted + inputs.constraints:
             if entry.parsed is None and entry.text.startswith(("-r", "-c", "--")):
                 raise GpubuildError(

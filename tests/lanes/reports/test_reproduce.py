@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from gpubuild.lanes.judging.records import LaneRecord, Place, Result
-from gpubuild.lanes.machines import to_repeat
 from gpubuild.lanes.model import Invocation
+from gpubuild.lanes.preparing import to_repeat
 from gpubuild.lanes.reports.reproduce import reproducing_command
 from gpubuild.machine.host.matrix import entries_of
 

@@ -6,6 +6,7 @@ from gpubuild.base.settings.model import Settings
 from gpubuild.lanes.lanes import run_tests
 from gpubuild.lanes.model import Conditions, Invocation, RunFolders, TestRun
 from gpubuild.machine.limits import GIB, Limits
+from gpubuild.remote.services import start_container
 
 FILES = ["outcomes.py", "faults_at_import.py", "stops_at_import.py", "innocent.py"]
 FAULT = "failure: mock CUDA: out-of-bounds: kernel demo::fill"
@@ -87,6 +88,8 @@ def test_a_fault_outside_any_test_fails_the_run_and_is_shown(
     settings, limits = Settings(tmp_path, tmp_path / "cache", "mock"), Limits(1, 8 * GIB)
     folders, invocation = RunFolders(tmp_path), Invocation("test_gpu", tmp_path, tmp_path)
     run = TestRun("test_gpu", settings, env_python, folders, ("-n", workers), limits, False)
-    verdict = run_tests(run, invocation, Conditions("mock", ("h100",), environ_for()), None)
+    verdict = run_tests(
+        run, invocation, Conditions("mock", ("h100",), environ_for()), None, start_container
+    )
     assert not verdict.passed
     assert "mock CUDA: out-of-bounds: kernel demo::fill" in "".join(capfd.readouterr())

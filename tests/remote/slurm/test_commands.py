@@ -8,8 +8,8 @@ from gpubuild.base.settings.model import Settings
 from gpubuild.remote import ledger
 from gpubuild.remote.slurm import commands
 from gpubuild.remote.slurm.commands import JobState
+from gpubuild.remote.slurm.in_job import forget_absent_login
 from gpubuild.remote.slurm.jobs import Jobs
-from gpubuild.remote.slurm.shard import forget_absent_login
 from gpubuild.remote.slurm.waiting import wait_for
 
 SETTINGS = Settings(Path(), Path(), "auto")

@@ -6,8 +6,7 @@ import subprocess
 import pytest
 
 from gpubuild.machine.toolchain import nvcc
-from gpubuild.sessions.doctor.session import run_doctor
-from gpubuild.sessions.situation import Situation
+from gpubuild.sessions.runner import SessionRunner
 from support.paths import STAND_IN_DRIVER
 from support.repos import Repo, plain_environ
 from support.stubs import StubHost
@@ -53,7 +52,9 @@ class Patient(Repo):
         environ = self.environ | {name: str(value) for name, value in variables.items()}
         with self._monkeypatch.context() as patch:
             patch.setattr(os, "environ", environ)
-            outcome = run_doctor(Situation(self.folder, self.folder), ["--json", *arguments])
+            outcome = SessionRunner(self.folder, self.folder).perform_here(
+                "doctor", ["--json", *arguments]
+            )
         answer = json.loads(self._capsys.readouterr().out)
         assert outcome.status == (0 if answer["ok"] else 1)
         assert all(finding["cause"] and finding["fix"] for finding in answer["findings"])

@@ -60,6 +60,10 @@ def load_settings(root: Path, environ: Mapping[str, str]) -> Settings:
     return replace(settings, build_env=extending(settings.build_env, environ))
 
 
+def for_session(session: str, settings: Settings) -> Settings:
+    return replace(settings, gpu="mock") if session == "test_mock" else settings
+
+
 def extending(variables: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
     """In PATH = "/opt/bin:$PATH", put in the inherited value. Any other `$` stays text."""
     return {

@@ -3,7 +3,7 @@
 import getpass
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from gpubuild.base.settings.model import Settings
 from gpubuild.base.settings.sources import KEYS, variable_for
 from gpubuild.guest.sharing import leases
 from gpubuild.machine import process
+from gpubuild.machine.caller import Caller
 from gpubuild.machine.gpus.visibility import MASKS
 from gpubuild.machine.worktree import Worktree
 from gpubuild.remote import ledger
@@ -41,19 +42,18 @@ _SLURM_PREFIXES = ("SLURM_JOB_ID", "SLURM_ARRAY_", "SLURMD_NODENAME", "SLURM_CPU
 
 def run_inside(
     settings: Settings,
-    root: Path,
-    cwd: Path,
-    environ: Mapping[str, str],
+    caller: Caller,
     module: str,
     arguments: Sequence[str],
     *,
     with_services: bool = False,
     with_stdin: bool = False,
 ) -> int:
-    """Run `module` as __main__ in a new container with the GPUs that `environ` allots.
+    """Run `module` as __main__ in a new container with the GPUs that the caller has.
 
     Returns its status, and raises if it did not run to its end. Takes no lock on the worktree.
     """
+    root, cwd, environ = caller.worktree.root, caller.called_from, caller.environ
     engine = find_engine(settings.engine, environ)
     image = Image(engine, engine.image_id(settings.image, environ), settings, environ)
     gpus = Allotment() if settings.gpu == "mock" else allot(environ)

@@ -28,6 +28,7 @@ class Handover:
     def python(self) -> Path:
         return Path(self.interpreter)
 
+    @property
     def library_paths(self) -> list[Path]:
         return list(map(Path, self.libraries))
 

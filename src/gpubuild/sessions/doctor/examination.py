@@ -27,6 +27,7 @@ from gpubuild.building.tools import (
 )
 from gpubuild.building.workspace import Workspace, require_usable_paths
 from gpubuild.lanes.provenance import machine_facts
+from gpubuild.machine.caller import Caller
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.host.discovery import find_host
 from gpubuild.machine.host.matrix import entries_of
@@ -41,7 +42,6 @@ from gpubuild.mock.checks import read_suppressions
 from gpubuild.mock.profiles import profiles_named
 from gpubuild.sessions.doctor.driver import TIMEOUT_SECONDS, ask_driver, ask_rocm, describe_driver
 from gpubuild.sessions.doctor.toolkit import describe_toolkits
-from gpubuild.sessions.situation import Situation
 
 _Answer = TypeVar("_Answer")
 
@@ -74,49 +74,49 @@ class Examination:
         return answer
 
 
-def examine_all(here: Situation, found: Examination) -> None:
+def examine_all(load: Callable[[], Settings], caller: Caller, found: Examination) -> None:
     with briefly(TIMEOUT_SECONDS):
         # Whatever else ends it is a finding too, so that there is always a report.
-        found.step("machine", _examine, here, found)
+        found.step("machine", _examine, load, caller, found)
 
 
-def _examine(here: Situation, found: Examination) -> None:
-    settings = found.step("settings", lambda: here.settings)
+def _examine(load: Callable[[], Settings], caller: Caller, found: Examination) -> None:
+    settings = found.step("settings", load)
     if settings is None:
         return
-    if others := _other_entries(here, settings):
+    if others := _other_entries(caller, settings):
         found.facts["matrix"] = [
             f"this checks one entry; for another, run gpubuild 'doctor({name})'" for name in others
         ]
-    project = _project(found, here, settings)
+    project = _project(found, caller, settings)
     with ThreadPoolExecutor() as pool:  # Both are mostly waiting.
-        asking = pool.submit(ask_driver, here.environ)
-        host = found.step("host", _host_at_hand, settings, here.environ)
+        asking = pool.submit(ask_driver, caller.environ)
+        host = found.step("host", _host_at_hand, settings, caller.environ)
     if host is None:
         return
     torch = host.torch
     found.facts["host"] = [
         f"torch {torch.version} ({torch.flavour}), Python {host.python_version}, in {host.prefix}"
     ]
-    driver = ask_rocm(host, here.environ) if torch.hip else asking.result()
+    driver = ask_rocm(host, caller.environ) if torch.hip else asking.result()
     cards = driver.gpus if torch.cuda else ()
-    environ, toolkit, archs = _as_for_a_build(found, here, settings, project, host, cards)
+    environ, toolkit, archs = _as_for_a_build(found, caller, settings, project, host, cards)
     tools = _tools(found, settings, project, toolkit, environ)
-    found.facts["driver"], gpus, findings = describe_driver(driver, settings, host, here.environ)
+    found.facts["driver"], gpus, findings = describe_driver(driver, settings, host, caller.environ)
     found.add("driver", findings)
     found.facts["project"] = _describe_project(project, tools)
     checks = checklist(settings, project, host, environ, toolkit=toolkit, archs=archs, gpus=cards)
     for topic, finding in examine(checks):
         found.add(topic, [finding])
-    found.machine = _machine(here, settings, host, tools, archs, gpus)
+    found.machine = _machine(caller, settings, host, tools, archs, gpus)
 
 
-def _other_entries(here: Situation, settings: Settings) -> list[str]:
+def _other_entries(caller: Caller, settings: Settings) -> list[str]:
     """The session has been given a matrix of its own entry alone."""
     if not settings.matrix:
         return []
     with console.warnings_held():
-        matrix = load_settings(here.worktree.root, os.environ).matrix
+        matrix = load_settings(caller.worktree.root, os.environ).matrix
     return [entry.name for entry in entries_of(matrix) if entry.arguments != settings.matrix[0]]
 
 
@@ -128,7 +128,7 @@ def _host_at_hand(settings: Settings, environ: Mapping[str, str]) -> Host | None
         return None
 
 
-def _project(found: Examination, here: Situation, settings: Settings) -> Project:
+def _project(found: Examination, caller: Caller, settings: Settings) -> Project:
     if settings.alone or settings.scripts:
         from gpubuild.lanes.set_apart import files_to_run_alone, script_commands  # Slow to import.
 
@@ -139,21 +139,21 @@ def _project(found: Examination, here: Situation, settings: Settings) -> Project
     project = found.step("project", read_project, settings.project)
     if project is None:
         return Project(settings.project, {}, "", [], [], ())  # The machine can still be checked.
-    found.step("project", require_usable_paths, here.worktree, project.folder)
-    stale = found.step("project", stale_locks, project.folder, settings, here.environ)
+    found.step("project", require_usable_paths, caller.worktree, project.folder)
+    stale = found.step("project", stale_locks, project.folder, settings, caller.environ)
     found.add("project", [Finding.of(error, Level.FATAL) for error in stale or ()])
     return project
 
 
 def _as_for_a_build(
     found: Examination,
-    here: Situation,
+    caller: Caller,
     settings: Settings,
     project: Project,
     host: Host,
     gpus: Sequence[Gpu],
 ) -> tuple[Mapping[str, str], Toolkit | None, ArchList | None]:
-    environ = {**here.environ, **settings.build_env}
+    environ = {**caller.environ, **settings.build_env}
     found.step("host", must_hold_device_code, settings, project, host)
     toolkit = archs = None
     if host.torch.cuda:
@@ -171,7 +171,7 @@ def _as_for_a_build(
         found.facts["archs"] = [f"{archs} ({archs.origin})"]
     if toolkit:
         environ |= toolkit_variables(toolkit, environ)
-    environ = Workspace.of(here.worktree, host, settings.project).overlay.activated(environ)
+    environ = Workspace.of(caller.worktree, host, settings.project).overlay.activated(environ)
     return environ, toolkit, archs
 
 
@@ -201,14 +201,14 @@ def _describe_project(project: Project, tools: Tools) -> list[str]:
 
 
 def _machine(
-    here: Situation,
+    caller: Caller,
     settings: Settings,
     host: Host,
     tools: Tools,
     archs: ArchList | None,
     gpus: Sequence[Gpu],
 ) -> dict[str, Any]:
-    overlay = Workspace.of(here.worktree, host, settings.project).overlay
-    folders = overlay.package_dirs(here.environ) if overlay.python.exists() else host.import_path
+    overlay = Workspace.of(caller.worktree, host, settings.project).overlay
+    folders = overlay.package_dirs(caller.environ) if overlay.python.exists() else host.import_path
     packages = Installed(folders, host.markers)
-    return machine_facts(settings, host, tools, archs, gpus, packages, here.environ)
+    return machine_facts(settings, host, tools, archs, gpus, packages, caller.environ)

@@ -4,17 +4,18 @@ import argparse
 import json
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import NoReturn
 
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.outcome import Outcome
+from gpubuild.base.settings.model import Settings
 from gpubuild.building.checks.finding import Finding, Level
+from gpubuild.machine.caller import Caller
 from gpubuild.sessions.doctor.differences import Difference, differences, ran_on_of, shown
 from gpubuild.sessions.doctor.examination import Examination, examine_all
-from gpubuild.sessions.situation import Situation
 
 FORMAT = 1
 _USAGE = "[--json] [REPORT.json]"
@@ -27,7 +28,8 @@ class _Parser(argparse.ArgumentParser):
         raise GpubuildError(f"doctor: {message}", fix=f"give it only {_USAGE}")
 
 
-def run_doctor(here: Situation, arguments: Sequence[str]) -> Outcome:
+def doctor(arguments: Sequence[str], load: Callable[[], Settings], caller: Caller) -> Outcome:
+    """It loads the settings itself, since a mistake in them is a finding."""
     parser = _Parser(prog="gpubuild doctor", allow_abbrev=False)
     parser.add_argument("--json", action="store_true", help="print the findings to stdout as JSON")
     parser.add_argument(
@@ -36,9 +38,9 @@ def run_doctor(here: Situation, arguments: Sequence[str]) -> Outcome:
     options = parser.parse_args(_own(arguments))
     found, there = Examination(), None
     if options.report:
-        there = found.step("report", ran_on_of, here.called_from / options.report)
+        there = found.step("report", ran_on_of, caller.called_from / options.report)
     if not found.errors:
-        examine_all(here, found)
+        examine_all(load, caller, found)
     differing = differences(there, found.machine) if there and found.machine else None
     if options.json:
         _print_json(found, differing)

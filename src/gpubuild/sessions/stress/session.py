@@ -6,32 +6,29 @@ from pathlib import Path
 from gpubuild.base import console, locks
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.files import remove, write_atomically
+from gpubuild.base.outcome import INTERRUPTED, Outcome
 from gpubuild.base.settings.loading import load_settings
-from gpubuild.base.settings.sources import unknown_variables
+from gpubuild.base.settings.model import Settings
+from gpubuild.base.settings.sources import unknown_variables, variable_for
 from gpubuild.machine import process
-from gpubuild.machine.worktree import Worktree
+from gpubuild.machine.caller import Caller
 from gpubuild.sessions.stress.options import ARMS, Options, parse_options
 from gpubuild.sessions.stress.outcomes import Trial
 from gpubuild.sessions.stress.report import Report, describe_arm, one_line
 from gpubuild.sessions.stress.trials import LOG, Runner
 
-_INTERRUPTED = 130
 _JSON = "stress.json"
 
 
-def run_stress(
-    arguments: Sequence[str],
-    *,
-    root: Path,
-    called_from: Path,
-    environ: Mapping[str, str],
-    folder: Path,
-) -> tuple[int, str]:
-    """Returns the exit status and the last line. The caller must not hold the worktree's lock."""
-    options = parse_options(arguments)
-    runner = Runner(options, Worktree(root.resolve()), called_from, environ, folder)
+def stress(arguments: Sequence[str], settings: Settings, caller: Caller) -> Outcome:
+    """It does not hold the worktree's lock, which each trial takes."""
+    options, worktree = parse_options(arguments), caller.worktree
+    environ = {**caller.environ, **_passed_into_containers(options, settings)}
+    folder = worktree.folder / "stress"
+    runner = Runner(options, worktree, caller.called_from, environ, folder)
     runner.require_same_root()
-    _check_arms(options, root, environ)
+    _check_arms(options, worktree.root, environ)
+    worktree.make_folder()
     trials: list[Trial] = []
     interrupted = False
     with locks.locked(folder.with_name(f"{folder.name}.lock"), "another stress in this worktree"):
@@ -44,7 +41,15 @@ def run_stress(
         report = Report(options, trials)
         write_atomically(folder / _JSON, report.as_json())
     console.say("stress", f"{report.table()}\nthe trials and {_JSON} are in {folder}")
-    return (0 if report.passed else _INTERRUPTED if interrupted else 1), report.summary
+    return Outcome(0 if report.passed else INTERRUPTED if interrupted else 1, report.summary)
+
+
+def _passed_into_containers(options: Options, settings: Settings) -> dict[str, str]:
+    """Arms whose variables stayed outside their containers would be the same."""
+    if not settings.image:
+        return {}
+    names = [*settings.container_env, *(name for arm in ARMS for name in options.variables[arm])]
+    return {variable_for("container.env"): ",".join(names)}
 
 
 def _check_arms(options: Options, root: Path, environ: Mapping[str, str]) -> None:

@@ -1,7 +1,6 @@
 """Runs one trial, and keeps what it left."""
 
 import json
-import os
 import shutil
 import sys
 import time
@@ -16,6 +15,7 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.base.files import remove, write_atomically
 from gpubuild.base.settings.loading import root_above
 from gpubuild.machine import process
+from gpubuild.machine.caller import seen_from
 from gpubuild.machine.worktree import Worktree
 from gpubuild.sessions.stress.options import Options
 from gpubuild.sessions.stress.outcomes import Seen, Trial, judge_trial
@@ -47,7 +47,8 @@ class Runner:
     def run(self, number: int, arm: str) -> Trial:
         options = self.options
         folder = self.folder / f"{number:0{len(str(2 * options.runs))}}-{arm}"
-        words = [options.lane, "--", *map(self._from_cwd, options.pytest_args)]
+        typed = (seen_from(self._cwd, self.called_from, word) for word in options.pytest_args)
+        words = [options.lane, "--", *typed]
         settings = {
             "arm": arm,
             "variables": options.variables[arm],
@@ -98,17 +99,6 @@ class Runner:
         """Relative paths in variables start from this process's folder, so the trials share it."""
         here = Path.cwd()
         return here if root_above(here) == self.worktree.root else self.worktree.root
-
-    def _from_cwd(self, argument: str) -> str:
-        """nox has left the folder in which the user typed a test's path."""
-        path = argument.partition("::")[0]
-        if (
-            ("/" in path or path.endswith(".py"))
-            and os.path.exists(self.called_from / path)
-            and not os.path.exists(self._cwd / path)
-        ):
-            return os.path.join(self.called_from, argument)
-        return argument
 
 
 def _last_written(folder: Path) -> int:

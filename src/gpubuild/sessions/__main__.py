@@ -1,4 +1,4 @@
-"""The half of a contained session that runs in the container. The other shows any failure."""
+"""What a container runs: one session, whose outcome or error goes into a file for the outside."""
 
 import json
 import os
@@ -8,14 +8,14 @@ from pathlib import Path
 from gpubuild.base.errors import GpubuildError, explained
 from gpubuild.base.files import write_atomically
 from gpubuild.base.outcome import INTERRUPTED, Outcome
-from gpubuild.sessions.workflow import SESSIONS, Invocation
+from gpubuild.sessions.runner import SessionRunner
 
 
 def _perform(answer: str, root: str, cwd: str, called_from: str, *words: str) -> int:
     os.chdir(cwd)
     said: Outcome | GpubuildError
     try:
-        said = SESSIONS[words[0]](Invocation(Path(root), Path(called_from)), words[1:])
+        said = SessionRunner(Path(root), Path(called_from)).perform_here(words[0], words[1:])
     except KeyboardInterrupt:
         return INTERRUPTED
     except GpubuildError as error:

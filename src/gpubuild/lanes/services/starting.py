@@ -13,14 +13,17 @@ from gpubuild.base.files import remove
 from gpubuild.base.settings.loading import extending
 from gpubuild.base.settings.model import Settings
 from gpubuild.base.settings.services import Service
-from gpubuild.guest.mock import variables
-from gpubuild.lanes.services_readiness import Readiness
+from gpubuild.lanes.services.readiness import Readiness
 from gpubuild.lanes.text import printable
 from gpubuild.machine import process, reaper
-from gpubuild.mock.environment import without_mock
 
 _GRACE_SECONDS = 3
 _POLL_SECONDS = 0.05
+
+ContainerStarter = Callable[
+    [Service, Settings, Mapping[str, str], Path], AbstractContextManager[Callable[[], int | None]]
+]
+"""Takes the tests' variables and the log, and gives a way to ask for the exit status."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class RunningServices:
 
 @contextmanager
 def running_services(
-    settings: Settings, *, environ: Mapping[str, str], logs: Path
+    settings: Settings, start_container: ContainerStarter, *, environ: Mapping[str, str], logs: Path
 ) -> Iterator[RunningServices]:
     """Each starts once the one before it is ready, and they stop in the reverse order."""
     running, cwd = RunningServices(), settings.project
@@ -105,7 +108,7 @@ def running_services(
             readiness.require_not_ready_yet()
             try:
                 status = stopping.enter_context(
-                    _as_container(service, settings, environ, log)
+                    start_container(service, settings, environ, log)
                     if service.needs_engine
                     else _as_process(service, env, cwd, log)
                 )
@@ -134,16 +137,3 @@ def _as_process(
                     reaper.terminate(child.pid, _GRACE_SECONDS)
             except OSError as error:
                 console.warn(f"could not clean up after the service `{service.name}`: {error}")
-
-
-def _as_container(
-    service: Service, settings: Settings, environ: Mapping[str, str], log: Path
-) -> AbstractContextManager[Callable[[], int | None]]:
-    """It gets the real GPUs that the tests have."""
-    from gpubuild.remote.containers import gpus, relay, services
-
-    with_gpus = variables.PROFILES not in environ and environ.get("CUDA_VISIBLE_DEVICES") != ""
-    if folder := environ.get(relay.FOLDER_VARIABLE):
-        return relay.requested(service, Path(folder), log, with_gpus=with_gpus)
-    allotted = gpus.allot(environ) if with_gpus else gpus.Allotment()
-    return services.started(service, settings, without_mock(environ), allotted, log)

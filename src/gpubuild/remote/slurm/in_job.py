@@ -1,33 +1,42 @@
-"""What a Slurm job runs: `python -m gpubuild.remote.slurm.shard REQUEST NUMBER`."""
+"""What a Slurm job runs: `python -m gpubuild.remote.slurm.in_job REQUEST NUMBER`."""
 
 import os
 import sys
-from collections.abc import Mapping, MutableMapping
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import asdict, replace
 from itertools import cycle, islice
 from pathlib import Path
 
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.settings.loading import IMAGE_VARIABLE, for_session, load_settings
 from gpubuild.base.settings.model import Settings
+from gpubuild.building.builder import Builder
 from gpubuild.building.planning.archs import parse_archs
 from gpubuild.building.result import Build
 from gpubuild.guest.protocol.lane_names import SCRIPTS
+from gpubuild.lanes import conditions
+from gpubuild.lanes.conditions import test_environ
+from gpubuild.lanes.gpu_choice import choose_gpus, mock_is_wanted
 from gpubuild.lanes.lanes import Lanes
-from gpubuild.lanes.machines import test_environ
-from gpubuild.lanes.model import Conditions, Shard
+from gpubuild.lanes.model import Shard
+from gpubuild.lanes.preparing import describe_run
 from gpubuild.lanes.provenance import gpu_facts, provenance
 from gpubuild.machine import process
+from gpubuild.machine.caller import Caller
+from gpubuild.machine.facts import Machine
+from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.gpus.visibility import mask_entries
 from gpubuild.machine.host.model import Host
-from gpubuild.remote import containers
+from gpubuild.machine.worktree import Worktree
+from gpubuild.mock.environment import without_mock
+from gpubuild.remote.containers.entering import run_inside
 from gpubuild.remote.leftovers import end_leftovers
+from gpubuild.remote.services import start_container
 from gpubuild.remote.slurm import commands
 from gpubuild.remote.slurm.messages import Account, Handover, Request, ended_in
-from gpubuild.sessions.lane_sessions import built_for, describe_run
-from gpubuild.sessions.session_settings import settings_for
-from gpubuild.sessions.situation import Situation
+
+MODULE = "gpubuild.remote.slurm.in_job"
 
 _MASK = "CUDA_VISIBLE_DEVICES"
 _INTERRUPTED = 143
@@ -45,49 +54,27 @@ def hand_over(build: Build, settings: Settings, host: Host, environ: Mapping[str
     )
 
 
-@dataclass(frozen=True)
-class _HandedOver:
-    handover: Handover
-    host: Host
-    environ: Mapping[str, str]
-    settings: Settings
-
-    @property
-    def python(self) -> Path:
-        return self.handover.python
-
-    def test_environ(self) -> dict[str, str]:
-        return {**self.environ, **self.handover.variables}
-
-    def library_paths(self) -> list[Path]:
-        return self.handover.library_paths()
-
-
 def main(request_file: Path, number: int) -> int:
     request, folder, account = Request.load(request_file), request_file.parent, Account()
     try:
         os.chdir(request.called_from)
         forget_absent_login(os.environ)
-        here = Situation(Path(request.root), Path(request.called_from))
-        if not containers.is_inside(here.environ):
-            commands.require_granted_gpus(here.environ)
+        environ = without_mock(os.environ)
+        caller = Caller(Worktree(Path(request.root)), Path(request.called_from), environ)
+        settings = for_session(request.session, load_settings(caller.worktree.root, environ))
+        if not environ.get(IMAGE_VARIABLE):
+            commands.require_granted_gpus(environ)
             # Nothing but a job runs on this node, to remove the containers of killed ones.
-            end_leftovers(here.settings.cache_dir, here.environ)
-        settings = settings_for(request.session, here.settings)
+            end_leftovers(settings.cache_dir, environ)
         if settings.image:
-            return containers.run_inside(
-                settings,
-                here.worktree.root,
-                here.called_from,
-                here.environ,
-                "gpubuild.remote.slurm.shard",
-                [str(request_file), str(number)],
-                with_services=request.handover is not None,
-            )
+            words, is_test = [str(request_file), str(number)], request.handover is not None
+            return run_inside(settings, caller, MODULE, words, with_services=is_test)
+        machine = Machine(settings, environ)
         if request.handover is None:
-            account.handover = hand_over(here.built(settings), settings, here.host, here.environ)
+            build = Builder(caller, machine).build(settings)
+            account.handover = hand_over(build, settings, machine.host, environ)
         else:
-            _test(here, request, request_file, number, account)
+            _test(request, request_file, number, settings, caller, machine, account)
     except OSError as error:
         account.add_problem(GpubuildError(str(error), fix="check that every node sees that path"))
     except GpubuildError as error:
@@ -110,18 +97,37 @@ def forget_absent_login(environ: MutableMapping[str, str]) -> None:
         environ.pop("DBUS_SESSION_BUS_ADDRESS", None)
 
 
-def _test(here: Situation, request: Request, file: Path, number: int, account: Account) -> None:
-    assert request.handover is not None
-    if request.session != "test" and (request.session == "test_mock" or here.mock_is_wanted()):
-        _fit_mock_to_grant(here)
-    here.mask_is_a_grant = True
-    handed_over = partial(_HandedOver, request.handover, here.host, here.environ)
-    built, machine, mock = built_for(here, request.session, handed_over)
-    run = describe_run(here, request.session, request.arguments, built)
-    _require_code_for(machine, request.handover)
-    account.gpus = gpu_facts(here.host, machine.cards if machine.gpus == "real" else ())
+def _test(
+    request: Request,
+    file: Path,
+    number: int,
+    settings: Settings,
+    caller: Caller,
+    machine: Machine,
+    account: Account,
+) -> None:
+    session, handover = request.session, request.handover
+    assert handover is not None
+    if session != "test" and mock_is_wanted(settings, machine):
+        settings, caller = _with_mock_fitted_to_grant(settings, caller)
+    choice = choose_gpus(session, settings, machine, caller, mask_is_a_grant=True)
+    environ, libraries = {**caller.environ, **handover.variables}, handover.library_paths
+    for_suite = conditions.for_suite(choice, environ, libraries, machine.host, caller.environ)
+    for_checks = conditions.for_checks(choice, environ, libraries)
+    cards = for_suite.cards if choice.gpus == "real" else ()
+    _require_code_for(cards, handover)
+    account.gpus = gpu_facts(machine.host, cards)
     queue = file.with_suffix(".queue")
-    share = Shard(str(number), request.shards, queue, request.done, request.finished)
+    run = describe_run(
+        session,
+        request.arguments,
+        settings,
+        caller,
+        handover.python,
+        libraries,
+        run_name=file.parent.name,
+        shard=Shard(str(number), request.shards, queue, request.done, request.finished),
+    )
 
     def save(lanes: Lanes) -> None:
         for record in lanes.records:
@@ -131,28 +137,27 @@ def _test(here: Situation, request: Request, file: Path, number: int, account: A
         account.wanted, account.finished = lanes.wanted, lanes.finished
         account.save(file.parent, number)
 
-    folders = replace(run.folders, run_name=file.parent.name)
-    lanes = Lanes(replace(run, folders=folders, shard=share), machine, mock, save)
-    lanes.run_all()
-    for trouble in lanes.problems:
-        account.add_problem(trouble)
+    lanes = Lanes(run, for_suite, for_checks, save)
+    lanes.run_all(start_container)
+    for problem in lanes.problems:
+        account.add_problem(problem)
 
 
-def _fit_mock_to_grant(here: Situation) -> None:
+def _with_mock_fitted_to_grant(settings: Settings, caller: Caller) -> tuple[Settings, Caller]:
     """The mock stands in for the GPUs granted, also if the node has more than the mock does."""
-    entries, mock_gpus = mask_entries(here.environ.get(_MASK, "")), here.settings.mock_gpus
-    if not all(isinstance(entry, int) and entry < len(mock_gpus) for entry in entries):
-        enough = tuple(islice(cycle(mock_gpus), max(len(entries), len(mock_gpus))))
-        here.settings = replace(here.settings, gpu="mock", mock_gpus=enough)
-        here.environ[_MASK] = ",".join(map(str, range(len(entries))))
+    entries, mock_gpus = mask_entries(caller.environ.get(_MASK, "")), settings.mock_gpus
+    if all(isinstance(entry, int) and entry < len(mock_gpus) for entry in entries):
+        return settings, caller
+    enough = tuple(islice(cycle(mock_gpus), max(len(entries), len(mock_gpus))))
+    environ = {**caller.environ, _MASK: ",".join(map(str, range(len(entries))))}
+    return replace(settings, gpu="mock", mock_gpus=enough), replace(caller, environ=environ)
 
 
-def _require_code_for(machine: Conditions, handover: Handover) -> None:
+def _require_code_for(cards: Sequence[Gpu], handover: Handover) -> None:
     built = parse_archs(handover.archs, "the build")
-    for card in machine.cards if built and machine.gpus == "real" else ():
-        assert built is not None
+    for card in cards:
         major, minor = card.capability
-        if not built.serves(card.capability):
+        if built and not built.serves(card.capability):
             raise GpubuildError(
                 f"the build is for {built}, and this job's {card.name} is {major}.{minor}",
                 fix=f"add {major}.{minor} to build.archs, or name a type of GPU in slurm.gres",

@@ -1,0 +1,74 @@
+"""Building for the sessions of one command line."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from gpubuild.base import console, github
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.settings.model import Settings
+from gpubuild.machine.caller import Caller
+from gpubuild.machine.facts import Machine
+from gpubuild.machine.gpus.inventory import DriverError, Gpu
+
+if TYPE_CHECKING:
+    from gpubuild.building.result import Build
+
+
+class Builder:
+    """Once a build has failed, the sessions after it fail at once, and do not compile again."""
+
+    def __init__(self, caller: Caller, machine: Machine) -> None:
+        self._caller, self._machine = caller, machine
+        self._has_failed = False
+
+    def require_no_failure(self) -> None:
+        if self._has_failed:
+            raise GpubuildError("not run, because the build failed", fix="see the error above")
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """The block is a build, which may run in a container or a Slurm job."""
+        self.require_no_failure()
+        self._has_failed = True
+        yield
+        self._has_failed = False
+
+    def build(self, settings: Settings) -> "Build":
+        """Build in this process. The caller holds the worktree's lock."""
+        worktree, environ = self._caller.worktree, self._caller.environ
+
+        def on_mock(of_command: Mapping[str, str]) -> dict[str, str]:
+            from gpubuild.mock.gpus import Mocking
+
+            mocking = Mocking(settings, host, worktree.root, environ, beside_real_gpus=True)
+            return mocking.environ(of_command)
+
+        with github.folded("build"), self.attempt():
+            # Asking the host and the driver is mostly waiting, which the imports can fill.
+            with _importing("gpubuild.building.build"):
+                host, gpus = self._machine.host, _gpus_to_build_for(self._machine)
+            from gpubuild.building.build import ensure_built
+
+            return ensure_built(settings, worktree, host, gpus, environ, on_mock)
+
+
+def _gpus_to_build_for(machine: Machine) -> tuple[Gpu, ...]:
+    try:
+        return machine.gpus if machine.host.torch.cuda else ()
+    except DriverError as error:
+        text = f"{error.message}: building as if there were no GPU"
+        console.warn(text, fix=error.fix, details=error.details)
+        return ()
+
+
+@contextmanager
+def _importing(module: str) -> Iterator[None]:
+    thread = threading.Thread(target=import_module, args=[module])
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()

@@ -1,0 +1,79 @@
+"""What comes before a session's tests, whether they run in this process or in Slurm jobs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from gpubuild.base.settings.loading import ENTRY_VARIABLE, in_ci
+from gpubuild.base.settings.model import Settings
+from gpubuild.base.settings.sources import variable_for
+from gpubuild.guest.protocol.events import GpuKind
+from gpubuild.guest.protocol.seeds import HASH_SEED
+from gpubuild.lanes.model import Invocation, RunFolders, Shard, TestRun
+from gpubuild.lanes.reports.folder import clear_reports
+from gpubuild.lanes.set_apart import files_to_run_alone, script_commands
+from gpubuild.machine import process
+from gpubuild.machine.caller import Caller, seen_from
+from gpubuild.machine.limits import read_limits
+from gpubuild.machine.worktree import Worktree
+from gpubuild.mock.gpus import checks_for
+
+# Those that change what a test does, and cannot hold a secret.
+_SETTINGS_TO_REPEAT = ("project", "mock.gpus", "mock.suppress", "test.devices", "test.timeout")
+
+
+@contextmanager
+def testing_in(worktree: Worktree, settings: Settings) -> Iterator[None]:
+    """Hold the worktree, with no earlier report in it that could be taken for this run's."""
+    with process.signals_as_interrupts(), worktree.locked():
+        clear_reports(worktree.reports)
+        # A mistake in these should not wait for the build to be found.
+        files_to_run_alone(settings)
+        script_commands(settings)
+        yield
+
+
+def describe_run(
+    session: str,
+    arguments: Sequence[str],
+    settings: Settings,
+    caller: Caller,
+    python: Path,
+    libraries: Sequence[Path],
+    *,
+    run_name: str = "",
+    shard: Shard | None = None,
+) -> TestRun:
+    checks = checks_for(settings, libraries, strict=session == "test_mock")
+    return TestRun(
+        session=session,
+        settings=settings,
+        python=python,
+        folders=RunFolders(caller.worktree.folder, run_name),
+        arguments=tuple(seen_from(settings.project, caller.called_from, a) for a in arguments),
+        limits=read_limits(caller.environ),
+        in_ci=in_ci(caller.environ),
+        mock_checks=None if session == "test" else checks,
+        shard=shard,
+    )
+
+
+def describe_invocation(
+    session: str, settings: Settings, caller: Caller, gpus: GpuKind, ran_on: Mapping[str, object]
+) -> Invocation:
+    variables = to_repeat(session, gpus, caller.environ, settings.seed)
+    return Invocation(session, settings.project, caller.called_from, variables, ran_on)
+
+
+def to_repeat(
+    session: str, gpus: GpuKind, environ: Mapping[str, str], seed: int | None = None
+) -> dict[str, str]:
+    names = [*map(variable_for, _SETTINGS_TO_REPEAT), HASH_SEED, ENTRY_VARIABLE]
+    variables = {name: environ[name] for name in names if environ.get(name)}
+    if environ.get(variable_for("matrix")) and ENTRY_VARIABLE not in variables:
+        variables[variable_for("matrix")] = "[]"  # Any other value would have given an entry.
+    if gpus != "none" and session != "test_mock":
+        variables[variable_for("gpu")] = gpus
+    if seed is not None:
+        variables[variable_for("test.seed")] = str(seed)
+    return variables

@@ -1,0 +1,12 @@
+"""The `build` session."""
+
+from gpubuild.base.outcome import Outcome
+from gpubuild.base.settings.model import Settings
+from gpubuild.building.builder import Builder
+from gpubuild.machine.worktree import Worktree
+
+
+def build(settings: Settings, worktree: Worktree, builder: Builder) -> Outcome:
+    with worktree.locked():
+        builder.build(settings)
+    return Outcome()

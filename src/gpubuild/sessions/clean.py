@@ -1,0 +1,15 @@
+"""The `clean` session. It needs no settings, so it works when they are broken."""
+
+from gpubuild.base import console
+from gpubuild.base.files import remove
+from gpubuild.base.outcome import Outcome
+from gpubuild.building.staleness.outputs import Outputs
+from gpubuild.machine.worktree import Worktree
+
+
+def clean(worktree: Worktree) -> Outcome:
+    with worktree.locked():
+        Outputs(worktree).remove()
+        remove(worktree.folder)
+    console.say("clean", f"removed the built libraries and {worktree.folder}")
+    return Outcome()

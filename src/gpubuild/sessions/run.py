@@ -1,0 +1,42 @@
+"""The `run` session."""
+
+from collections.abc import Sequence
+
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.base.outcome import Outcome
+from gpubuild.base.settings.model import Settings
+from gpubuild.building.builder import Builder
+from gpubuild.lanes.conditions import test_environ
+from gpubuild.lanes.gpu_choice import mock_is_wanted
+from gpubuild.machine import process
+from gpubuild.machine.caller import Caller
+from gpubuild.machine.facts import Machine
+from gpubuild.mock.gpus import Mocking
+
+
+def run(
+    command: Sequence[str], settings: Settings, caller: Caller, machine: Machine, builder: Builder
+) -> Outcome:
+    if not command:
+        raise GpubuildError("`run` was given no command", fix="add one: run -- python x.py")
+    mock = _mock_if_wanted(settings, caller, machine)
+    with caller.worktree.locked():
+        build = builder.build(settings)
+    environ = test_environ(settings, build.environ)
+    if mock:
+        environ = mock.environ(environ, build.library_paths)
+        names = ", ".join(mock.visible_gpus) or "none is visible"
+        console.say("run", f"on mock GPUs ({names}), not real ones")
+    status = process.interactive(command, env=environ, cwd=caller.called_from)
+    return Outcome(status if status >= 0 else 128 - status)
+
+
+def _mock_if_wanted(settings: Settings, caller: Caller, machine: Machine) -> Mocking | None:
+    # `auto` falls back on the mock only where there is one to fall back on.
+    is_an_option = settings.gpu == "mock" or machine.host.torch.cuda
+    if not (is_an_option and mock_is_wanted(settings, machine)):
+        return None
+    mock = Mocking(settings, machine.host, caller.worktree.root, caller.environ)
+    mock.require_possible()
+    return mock

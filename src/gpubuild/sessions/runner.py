@@ -1,0 +1,178 @@
+"""Sends each session to its function: in this process, in a container or on Slurm.
+
+A session's module is imported when it runs, as a build with nothing to do is mostly imports.
+"""
+
+import os
+import platform
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpubuild.base import console, github
+from gpubuild.base.errors import GpubuildError, explained
+from gpubuild.base.outcome import Outcome
+from gpubuild.base.settings.loading import for_session, load_settings
+from gpubuild.base.settings.model import Settings
+from gpubuild.building.builder import Builder
+from gpubuild.guest.protocol.seeds import fresh_seed
+from gpubuild.machine.caller import Caller
+from gpubuild.machine.facts import Machine
+from gpubuild.machine.worktree import Worktree
+from gpubuild.mock.environment import without_mock
+from gpubuild.remote.leftovers import end_leftovers
+
+if TYPE_CHECKING:
+    from gpubuild.remote.slurm.submitter import Submitter
+
+TEST_SESSIONS = {
+    "test_gpu": "Build if stale, run the suite on the GPUs, then run the mock-CUDA checks.",
+    "test_mock": "Build if stale, then run the whole suite on the mock, with every check on.",
+    "test": "Build if stale, then run the suite with every GPU hidden.",
+    "test_multi_gpu": "Build if stale, then run the device-parametrized tests on the GPUs other "
+    "than cuda:0.",
+}
+SESSIONS = {
+    "build": "Build the extensions against the host's torch, install them editable, verify them.",
+    **TEST_SESSIONS,
+    "stress": "Repeat a lane under two settings and compare: stress -- --runs 20 --a X=0 --b X=1.",
+    "doctor": "Check the host, toolchain, driver and project: doctor -- [--json] [report.json].",
+    "lock": "Compile requirements/*.in to hashed locks: lock -- [--upgrade] [-P package].",
+    "run": "Build if stale, then run a command in the env: run -- python x.py.",
+    "clean": "Remove what gpubuild made in this worktree. The shared cache stays.",
+}
+
+
+class SessionRunner:
+    """One command line's, for one host. Its sessions share their settings, machine and builder."""
+
+    def __init__(
+        self, root: Path, called_from: Path, variables: Mapping[str, str] | None = None
+    ) -> None:
+        environ = {"PATH": os.defpath, **without_mock(os.environ), **github.for_children()}
+        self._caller = Caller(
+            Worktree(root.resolve()), called_from, {**environ, **(variables or {})}
+        )
+
+    @cached_property
+    def settings(self) -> Settings:
+        settings = load_settings(self._caller.worktree.root, self._caller.environ)
+        return replace(settings, seed=fresh_seed()) if settings.seed is None else settings
+
+    def perform(self, name: str, arguments: Sequence[str]) -> Outcome:
+        """Run a session where the settings say, and show its failure if it has one."""
+        try:
+            _require_linux()
+            return self._perform(name, arguments)
+        except GpubuildError as error:
+            failure = error
+        except OSError as error:
+            failure = explained(error)
+        if name == "doctor":
+            from gpubuild.sessions.doctor.session import report_failure
+
+            report_failure(failure, arguments)
+        console.show_error(failure)
+        return Outcome(1, error=failure.message)
+
+    def perform_here(self, name: str, arguments: Sequence[str]) -> Outcome:
+        caller = self._caller
+        if name == "clean":
+            from gpubuild.sessions.clean import clean
+
+            return clean(caller.worktree)
+        if name == "doctor":
+            from gpubuild.sessions.doctor.session import doctor
+
+            return doctor(arguments, lambda: self.settings, caller)
+        settings = for_session(name, self.settings)
+        if name == "build":
+            from gpubuild.sessions.build import build
+
+            return build(settings, caller.worktree, self._builder)
+        if name == "run":
+            from gpubuild.sessions.run import run
+
+            return run(arguments, settings, caller, self._machine, self._builder)
+        if name == "lock":
+            from gpubuild.sessions.lock import lock
+
+            return lock(arguments, settings, caller, self._machine)
+        if name == "stress":
+            from gpubuild.sessions.stress.session import stress
+
+            return stress(arguments, settings, caller)
+        from gpubuild.sessions.test import test
+
+        return test(name, arguments, settings, caller, self._machine, self._builder)
+
+    def forget_build(self) -> None:
+        """Another host's build is about to replace the libraries among the sources."""
+        vars(self).pop("_submitter", None)
+
+    def _perform(self, name: str, arguments: Sequence[str]) -> Outcome:
+        try:
+            settings = for_session(name, self.settings)
+        except GpubuildError:
+            if name in (
+                "clean",
+                "doctor",
+            ):  # The one needs no settings, and the other reports them.
+                return self.perform_here(name, arguments)
+            self._clear_reports(name)
+            raise
+        end_leftovers(settings.cache_dir, self._caller.environ)
+        # Each Slurm job, and each trial of `stress`, enters a container of its own.
+        if settings.launcher == "slurm" and name == "build":
+            return self._submitter.build(settings)
+        if settings.launcher == "slurm" and name in TEST_SESSIONS:
+            return self._submitter.test(name, arguments, settings)
+        if settings.image and name not in ("clean", "stress"):
+            return self._perform_in_container(name, arguments, settings)
+        return self.perform_here(name, arguments)
+
+    def _perform_in_container(
+        self, name: str, arguments: Sequence[str], settings: Settings
+    ) -> Outcome:
+        from gpubuild.remote.containers.session import perform_in_container
+
+        self._clear_reports(name)
+        if name not in ("doctor", "lock"):
+            self._builder.require_no_failure()
+        with self._builder.attempt() if name == "build" else nullcontext():
+            return perform_in_container(
+                "gpubuild.sessions", name, arguments, settings, self._caller
+            )
+
+    def _clear_reports(self, name: str) -> None:
+        """A test session that gets no further must leave no report to be believed."""
+        if name in TEST_SESSIONS:
+            from gpubuild.lanes.reports.folder import clear_reports
+
+            with self._caller.worktree.locked():
+                clear_reports(self._caller.worktree.reports)
+
+    @cached_property
+    def _machine(self) -> Machine:
+        return Machine(self.settings, self._caller.environ)
+
+    @cached_property
+    def _builder(self) -> Builder:
+        return Builder(self._caller, self._machine)
+
+    @cached_property
+    def _submitter(self) -> "Submitter":
+        from gpubuild.remote.slurm.submitter import Submitter
+
+        return Submitter(self._caller, self._machine, self._builder)
+
+
+def _require_linux() -> None:
+    if platform.system() != "Linux":
+        raise GpubuildError(
+            f"gpubuild's sessions do not run on {platform.system()}",
+            fix="use Linux, which a container or WSL provides too",
+        )

@@ -1,0 +1,46 @@
+"""The four test sessions, which differ only in the GPUs that they choose."""
+
+from collections.abc import Sequence
+
+from gpubuild.base.outcome import Outcome
+from gpubuild.base.settings.model import Settings
+from gpubuild.building.builder import Builder
+from gpubuild.lanes import conditions
+from gpubuild.lanes.gpu_choice import choose_gpus
+from gpubuild.lanes.lanes import run_tests
+from gpubuild.lanes.load_failures import show_load_failures
+from gpubuild.lanes.preparing import describe_invocation, describe_run, testing_in
+from gpubuild.lanes.provenance import provenance
+from gpubuild.machine.caller import Caller
+from gpubuild.machine.facts import Machine
+from gpubuild.remote.services import start_container
+
+
+def test(
+    session: str,
+    arguments: Sequence[str],
+    settings: Settings,
+    caller: Caller,
+    machine: Machine,
+    builder: Builder,
+) -> Outcome:
+    with testing_in(caller.worktree, settings):
+        choice = choose_gpus(session, settings, machine, caller)
+        build = builder.build(settings)
+
+        environ, libraries = conditions.test_environ(settings, build.environ), build.library_paths
+        for_suite = conditions.for_suite(choice, environ, libraries, machine.host, caller.environ)
+        for_checks = conditions.for_checks(choice, environ, libraries)
+        cards = for_suite.cards if choice.gpus == "real" else ()
+        if choice.gpus == "real":
+            from gpubuild.building.verifying.device_code import require_code_for_gpus
+
+            require_code_for_gpus(build)
+
+        run = describe_run(session, arguments, settings, caller, build.python, libraries)
+        ran_on = provenance(build, settings, machine.host, caller.environ, arguments, cards)
+        invocation = describe_invocation(session, settings, caller, choice.gpus, ran_on)
+        verdict = run_tests(run, invocation, for_suite, for_checks, start_container)
+        if not verdict.passed:
+            show_load_failures(build, run.folders.reports)
+        return Outcome(0 if verdict.passed else 1, verdict.summary)
