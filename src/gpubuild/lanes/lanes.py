@@ -1,7 +1,6 @@
 """Runs a session's lanes in turn: the suite, then what must not share a process or a GPU."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,12 +19,10 @@ from gpubuild.lanes.judging.records import LaneRecord
 from gpubuild.lanes.judging.verdict import Verdict, describe_gpus, skipped_modules
 from gpubuild.lanes.model import Conditions, Invocation, TestRun, work_folder
 from gpubuild.lanes.running import multi_gpu, placement
-from gpubuild.lanes.running.assignments import Assignment, AssignmentRunner
+from gpubuild.lanes.running.assignments import Assignment, carry_out
 from gpubuild.lanes.running.scripts import run_scripts
 from gpubuild.lanes.services.starting import ContainerStarter, running_services
 from gpubuild.lanes.set_apart import files_to_run_alone
-
-_GPUS_MARKER = re.compile(rb"\bmark\.gpus\(\s*(?:\w+\s*=\s*)?(\d+)")
 
 
 def run_tests(
@@ -120,14 +117,11 @@ class Lanes:
             multi_gpu.run_shards(self._run, self._conditions, self._alone)
 
     def _own_gpus(self) -> None:
-        # A module may skip itself in a worker, which sees one GPU, for wanting more.
-        files = (Path(self.suite.rootdir, file_of(m.id)) for m in skipped_modules(self.suite))
-        marked = {n for f in files if f.is_file() for n in _GPUS_MARKER.findall(f.read_bytes())}
+        wanted = {*self.suite.functions, *self.suite.skipped_lanes}
         available = len(placement.usable_together(self._conditions))
         for count in range(1, available + 1):
             lane = lane_with_gpus(count)
-            is_wanted = lane in self.suite.functions or str(count).encode() in marked
-            if is_wanted and self._takes(lane):
+            if lane in wanted and self._takes(lane):
                 with (
                     self._recording(self._new(lane), f"the tests marked {lane}"),
                     placement.on_own_gpus(self._run, self._conditions, lane, count) as assignment,
@@ -185,9 +179,7 @@ class Lanes:
             _run_each_alone(assignment, files)
 
     def _without_alone_files(self, assignment: Assignment) -> None:
-        AssignmentRunner(
-            replace(assignment, orders=replace(assignment.orders, without_files=self._alone))
-        ).run()
+        carry_out(assignment.with_orders(without_files=self._alone))
 
     def _new(self, lane: str) -> LaneRecord:
         self.records.append(LaneRecord(lane, self._conditions.gpus, self._conditions.gpu_names))
@@ -208,7 +200,5 @@ class Lanes:
 
 def _run_each_alone(assignment: Assignment, files: list[str]) -> None:
     for number, file in enumerate(files):
-        orders = replace(assignment.orders, only_file=file, serial=True)
-        AssignmentRunner(
-            replace(assignment, name=f"{assignment.name}-file{number:03}", orders=orders)
-        ).run()
+        alone = assignment.with_orders(only_file=file, serial=True)
+        carry_out(replace(alone, name=f"{assignment.name}-file{number:03}"))

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.guest.plugin import isolation
-from gpubuild.guest.plugin.isolation import Isolator, free_port
+from gpubuild.guest.plugin import ports
+from gpubuild.guest.plugin.isolation import Isolator
 from support.repos import plain_environ
 
 INDUCTOR, TRITON, CUDA = "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"
@@ -201,19 +201,19 @@ def test_a_temporary_folder_that_others_can_write_to_is_not_used(isolator, tmp_p
     "ephemeral", [range(32768, 61000), range(10000, 65536), range(1024, 30000)]
 )
 def test_a_port_is_free_not_ephemeral_and_given_only_once(tmp_path, monkeypatch, ephemeral):
-    monkeypatch.setattr(isolation, "EPHEMERAL_RANGE_FILE", tmp_path / "range")
-    isolation.EPHEMERAL_RANGE_FILE.write_text(f"{ephemeral[0]}\t{ephemeral[-1]}\n")
-    port = free_port()
+    monkeypatch.setattr(ports, "EPHEMERAL_RANGE_FILE", tmp_path / "range")
+    ports.EPHEMERAL_RANGE_FILE.write_text(f"{ephemeral[0]}\t{ephemeral[-1]}\n")
+    port, claim = ports.claim_port()
     assert port not in ephemeral
-    monkeypatch.setattr(isolation, "_ports_never_handed_out", lambda: range(port, port + 1))
+    monkeypatch.setattr(ports, "_ports_never_handed_out", lambda: range(port, port + 1))
     socket.create_server(("127.0.0.1", port)).close()
-    with pytest.raises(GpubuildError, match="no free port"):
-        free_port()
+    with claim, pytest.raises(GpubuildError, match="no free port"):
+        ports.claim_port()
 
 
 def test_a_port_in_use_is_not_given_out(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-        monkeypatch.setattr(isolation, "_ports_never_handed_out", lambda: range(port, port + 1))
+        monkeypatch.setattr(ports, "_ports_never_handed_out", lambda: range(port, port + 1))
         with pytest.raises(GpubuildError, match="no free port"):
-            free_port()
+            ports.claim_port()

@@ -1,15 +1,15 @@
-"""Puts together the plugins that a pytest needs when one of gpubuild's sessions starts it."""
+"""Registers the plugins that this pytest needs: few, unless a session of gpubuild's started it."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 import pytest
 
 from gpubuild.guest.plugin.files import FileSelector
+from gpubuild.guest.plugin.internals import pytest_cov_internals
 from gpubuild.guest.plugin.isolation import Isolator
 from gpubuild.guest.plugin.last_failed import LastFailedKeeper
-from gpubuild.guest.plugin.recording.activity import ActivityWatcher
+from gpubuild.guest.plugin.recording.activity import ActivityWatcher, mock_is_requested
 from gpubuild.guest.plugin.recording.ending import Ending
 from gpubuild.guest.plugin.recording.evidence import Evidence
 from gpubuild.guest.plugin.recording.forking import ForkExplainer
@@ -21,20 +21,34 @@ from gpubuild.guest.plugin.scheduling.pulling import Puller
 from gpubuild.guest.plugin.scheduling.scheduler import Scheduler
 from gpubuild.guest.plugin.scheduling.starting import Starter
 from gpubuild.guest.plugin.scheduling.workers import WORKER_DEVICE, Workforce, default_to_auto
+from gpubuild.guest.plugin.seeding import Seeding
 from gpubuild.guest.plugin.selection import LaneSelector
 from gpubuild.guest.protocol import events
 from gpubuild.guest.protocol.lane_names import SUITE
 from gpubuild.guest.protocol.orders import Orders
 
+ORDERS = pytest.StashKey[Orders]()
+ON_MOCK = mock_is_requested()
+# Before any conftest imports torch, which writes its default cache folder into the environment.
+_STARTING_ENVIRON = dict(os.environ)
 
-def join_session(
-    config: pytest.Config,
-    parser: pytest.Parser,
-    orders: Orders,
-    folder: Path,
-    environ: Mapping[str, str],
-) -> Recorder:
+
+def skip_unless_on_mock() -> None:
+    if not ON_MOCK:
+        pytest.skip("runs only on gpubuild's mock GPUs: use test_gpu")
+
+
+def register_plugins(config: pytest.Config, parser: pytest.Parser) -> Recorder | None:
+    if file := config.known_args_namespace.gpubuild_orders:
+        orders = config.stash[ORDERS] = Orders.load(Path(file))
+        return _follow(orders, Path(file).parent, config, parser)
+    config.pluginmanager.register(Isolator(_STARTING_ENVIRON, None))
+    return None
+
+
+def _follow(orders: Orders, folder: Path, config: pytest.Config, parser: pytest.Parser) -> Recorder:
     options, register = config.known_args_namespace, config.pluginmanager.register
+    register(Seeding())
     stream = config.stash[STREAM] = EventStream(folder)
     config.add_cleanup(stream.close)
     device = os.environ.pop(WORKER_DEVICE, None)
@@ -50,10 +64,10 @@ def join_session(
     if orders.replaces_broken:
         register(HealthChecker(stream))
     if orders.lane != SUITE or orders.only_test or orders.shard:
-        options.no_cov = True  # pytest-cov would replace the suite's figures with a part's.
+        pytest_cov_internals.switch_off(config)  # Or a part's figures would replace the suite's.
     default_to_auto(config)
     if worker == events.MAIN:
-        register(isolator := Isolator(environ, Path(orders.caches)))
+        register(isolator := Isolator(_STARTING_ENVIRON, Path(orders.caches)))
         register(LastFailedKeeper(folder.parents[1]))
         if orders.queue:
             register(Puller(stream, orders))

@@ -3,28 +3,21 @@
 import importlib.util
 import itertools
 import os
-import random
-import socket
 import stat
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from gpubuild.base import console, locks
-from gpubuild.base.errors import GpubuildError
-
-EPHEMERAL_RANGE_FILE = Path("/proc/sys/net/ipv4/ip_local_port_range")
+from gpubuild.guest.plugin.ports import claim_port
 
 _INDUCTOR, _TRITON = "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"
 _CACHES = {_INDUCTOR: "inductor", _TRITON: "triton", "CUDA_CACHE_PATH": "cuda"}
 _EXTENSIONS = {"TORCH_EXTENSIONS_DIR": "extensions"}
-# Below the ports that systems hand out by default, and below torch's own default, 29500.
-_USUAL_PORTS = range(20000, 29400)
-_PORT_ATTEMPTS = 200
 
 
 class Isolator:
@@ -54,7 +47,7 @@ class Isolator:
 
     def variables_for_one_worker(self) -> dict[str, str]:
         """Folders and a port that nobody else gets before `pytest_unconfigure`."""
-        port, claim = _claim_port()
+        port, claim = claim_port()
         self._held.enter_context(claim)
         folders = {variable: str(self._folder_for(variable)) for variable in self._caches}
         return folders | {"MASTER_PORT": str(port)}
@@ -139,39 +132,3 @@ def _try_lock_as_database(path: Path, held: ExitStack) -> bool:
             raise OSError(f"cannot lock {path}: {error}") from error
         held.push(attempt.pop_all())
     return True
-
-
-def free_port() -> int:
-    """A free TCP port, which no run is given again for as long as this process lives."""
-    port, claim = _claim_port()
-    claim.detach()
-    return port
-
-
-def _claim_port() -> tuple[int, socket.socket]:
-    """A TCP port must stay free for its user, so the claim on it is the same number in UDP."""
-    ports = _ports_never_handed_out()
-    # Not the shared generator, which tests seed.
-    for port in random.SystemRandom().sample(ports, min(len(ports), _PORT_ATTEMPTS)):
-        with suppress(OSError), ExitStack() as attempt, socket.socket() as trial:
-            claim = attempt.enter_context(socket.socket(type=socket.SOCK_DGRAM))
-            claim.bind(("127.0.0.1", port))
-            trial.bind(("", port))  # As torch's store does. Nothing listens.
-            attempt.pop_all()
-            return port, claim
-    raise GpubuildError(
-        f"found no free port from {ports[0]} to {ports[-1]} for MASTER_PORT",
-        fix="check that this process may open sockets",
-    )
-
-
-def _ports_never_handed_out() -> range:
-    """An outgoing connection could take an ephemeral port before the test that was given it."""
-    try:
-        low, high = map(int, EPHEMERAL_RANGE_FILE.read_text().split())
-    except (OSError, ValueError):
-        return _USUAL_PORTS
-    if low >= _USUAL_PORTS.stop or high < _USUAL_PORTS.start:
-        return _USUAL_PORTS
-    outside = max(range(1024, low), range(high + 1, 65536), key=len)
-    return outside if len(outside) >= _PORT_ATTEMPTS else _USUAL_PORTS

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from gpubuild.guest.plugin.internals import pytest_internals
+
 
 class LastFailedKeeper:
     """Or a failure in one process would be all that the next selects."""
@@ -19,5 +21,5 @@ class LastFailedKeeper:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = session.config
         takes_all = getattr(config.option, "last_failed_no_failures", "") == "all"
-        if takes_all and config.option.lf and not config.cache.get("cache/lastfailed", {}):
+        if takes_all and config.option.lf and not pytest_internals.remembers_failures(config):
             self._flag.touch()

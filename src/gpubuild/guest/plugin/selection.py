@@ -2,11 +2,15 @@
 
 import time
 from collections import Counter, defaultdict
-from contextlib import suppress
+from collections.abc import Iterable
+from pathlib import Path
 
 import pytest
 
+from gpubuild.base.python_source import syntax_tree
 from gpubuild.guest.plugin import variants
+from gpubuild.guest.plugin.internals import pytest_internals
+from gpubuild.guest.plugin.markers import gpu_counts_in, gpus_wanted, is_check, opted_out
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.protocol import events
 from gpubuild.guest.protocol.lane_names import ALONE, CHECKS, SUITE, lane_with_gpus
@@ -16,11 +20,6 @@ from gpubuild.guest.sharing.durations import Durations, file_of
 
 COLLECTED = pytest.StashKey[events.Collected]()
 _SELECTING_OPTIONS = ("file_or_dir", "keyword", "markexpr", "deselect", "lf", "stepwise")
-
-
-def is_check(item: pytest.Item) -> bool:
-    records_calls = "mock_cuda_calls" in getattr(item, "fixturenames", ())
-    return records_calls or item.get_closest_marker("mock_cuda") is not None
 
 
 class LaneSelector:
@@ -35,6 +34,11 @@ class LaneSelector:
         self._functions: dict[str, set[str]] = defaultdict(set)
         self._batches: dict[pytest.Item, str] = {}
         self._opted_out: dict[str, str] = {}
+        self._skipped_files: set[str] = set()
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.skipped and self._orders.lane == SUITE:
+            self._skipped_files.add(file_of(report.nodeid))
 
     # Last, so that -k and -m have been applied and conftests have added their markers.
     @pytest.hookimpl(trylast=True)
@@ -72,7 +76,8 @@ class LaneSelector:
             opted_out=self._opted_out,
             rootdir=str(config.rootpath),
             maxfail=config.getoption("maxfail") or 0,
-            cache_folder=_cache_folder(config),
+            last_failed_file=str(pytest_internals.last_failed_file(config) or ""),
+            skipped_lanes=sorted(_lanes_named_in(config.rootpath, self._skipped_files)),
         )
         self._stream.write_shared(session.stash[COLLECTED])
         self._stream.write(events.Ready(time.monotonic() - self._born))
@@ -90,7 +95,7 @@ class LaneSelector:
     def _lane_of(self, item: pytest.Item) -> str:
         if is_check(item):
             return CHECKS
-        orders, wanted = self._orders, _gpus_wanted(item)
+        orders, wanted = self._orders, gpus_wanted(item)
         if wanted > orders.gpu_count:
             reason = f"needs {wanted} GPU{'s' * (wanted > 1)}, and the run has {orders.gpu_count}"
             item.add_marker(pytest.mark.skip(reason=reason))
@@ -99,11 +104,9 @@ class LaneSelector:
         return lane_with_gpus(wanted) if 0 < wanted <= orders.gpu_count else SUITE
 
     def _of_shard(self, items: list[pytest.Item]) -> list[pytest.Item]:
-        orders, out = self._orders, variants.opted_out(items)
+        orders, out = self._orders, opted_out(items)
         self._opted_out = dict(out.values())
-        usual = [
-            item for item in items if not (item in out or is_check(item) or _gpus_wanted(item))
-        ]
+        usual = [item for item in items if not (item in out or is_check(item) or gpus_wanted(item))]
         self._batches = variants.batches_for(orders.shard_device, orders.shard_devices, usual)
         return list(self._batches)
 
@@ -121,20 +124,9 @@ class LaneSelector:
         return any(getattr(typed, option, None) for option in _SELECTING_OPTIONS)
 
 
-def _cache_folder(config: pytest.Config) -> str:
-    with suppress(AttributeError, OSError):  # There may be no cache, or a read-only one.
-        # Asking for a folder makes pytest set the cache up, with its .gitignore.
-        return str(config.cache.mkdir("gpubuild").parents[1])
-    return ""
-
-
-def _gpus_wanted(item: pytest.Item) -> int:
-    if (marker := item.get_closest_marker("gpus")) is None:
-        return 0
-    match [*marker.args, *marker.kwargs.values()]:
-        case [int(count)] if count > 0:
-            return int(count)
-    raise pytest.UsageError(f"{item.nodeid}: the gpus marker needs a count, as in gpus(2)")
+def _lanes_named_in(root: Path, files: Iterable[str]) -> set[str]:
+    modules = filter(None, (syntax_tree(root / file) for file in files))
+    return {lane_with_gpus(count) for module in modules for count in gpu_counts_in(module)}
 
 
 def _group(dist: str, item: pytest.Item) -> str:

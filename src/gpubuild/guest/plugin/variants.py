@@ -8,22 +8,7 @@ import pytest
 from gpubuild.guest.protocol.devices import device_named
 from gpubuild.guest.sharing.durations import file_of
 
-OPT_OUT = "no_multi_gpu"
 _FIXTURE = "shard_device"
-
-
-def opted_out(items: Sequence[pytest.Item]) -> dict[pytest.Item, tuple[str, str]]:
-    """For each test that keeps out of the lane: what has the marker, and its reason."""
-    found = {}
-    for item in items:
-        for node, marker in item.iter_markers_with_node(OPT_OUT):
-            reason = marker.kwargs.get("reason") or next(iter(marker.args), None)
-            if not isinstance(reason, str) or not reason.strip():
-                raise pytest.UsageError(
-                    f'{node.nodeid}: {OPT_OUT} needs a reason, as in {OPT_OUT}("uses cuda:0 only")'
-                )
-            found[item] = (node.nodeid, reason)
-    return found
 
 
 def batches_for(

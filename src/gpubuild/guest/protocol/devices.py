@@ -1,7 +1,4 @@
-"""Devices as tests and settings name them: `cpu` and `cuda:N`.
-
-The plugin imports this, so it uses only the standard library.
-"""
+"""Devices as tests and settings name them: `cpu` and `cuda:N`."""
 
 import re
 from collections.abc import Sequence

@@ -1,7 +1,4 @@
-"""What pytest tells gpubuild while it runs: one JSON object a line, one file a process.
-
-The plugin imports this, so it uses only the standard library.
-"""
+"""What pytest tells gpubuild while it runs: one JSON object a line, one file a process."""
 
 import json
 from dataclasses import dataclass, field
@@ -71,8 +68,10 @@ class Collected:
     opted_out: dict[str, str] = field(default_factory=dict)
     rootdir: str = ""
     maxfail: int = 0
-    cache_folder: str = ""
-    """pytest's own."""
+    last_failed_file: str = ""
+    """Where pytest keeps the failures for --lf, if it has a cache."""
+    skipped_lanes: list[str] = field(default_factory=list)
+    """Those that skipped modules' markers name. A worker's one GPU may be why they skipped."""
 
 
 @dataclass(frozen=True)

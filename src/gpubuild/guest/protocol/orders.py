@@ -1,4 +1,4 @@
-"""What gpubuild asks of one pytest process. The plugin imports this: standard library only."""
+"""What gpubuild asks of one pytest process."""
 
 import json
 from dataclasses import dataclass, field

@@ -1,7 +1,4 @@
-"""The run's seed, which makes all of its processes collect the same tests in the same order.
-
-The plugin imports this, so it uses only the standard library.
-"""
+"""The run's seed, which makes all of its processes collect the same tests in the same order."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Cuts a suite into the batches that workers and shards take. Standard library only."""
+"""Cuts a suite into the batches that workers and shards take."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Decides which test each worker runs next. Standard library only."""
+"""Decides which test each worker runs next."""
 
 import heapq
 from collections import deque

@@ -1,4 +1,4 @@
-"""How long tests took before. The plugin imports this: standard library only."""
+"""How long tests took before."""
 
 import math
 from collections import defaultdict

@@ -31,7 +31,7 @@ class Leases:
     """One holder's claims. To it, every other Leases object is another run."""
 
     def __init__(self, folder: Path, *, wait: bool) -> None:
-        self._path = folder
+        self.path = folder
         self._wait = wait
         self._usable = True
         self._folder: int | None = None  # Open only while it is locked.
@@ -106,12 +106,12 @@ class Leases:
     def _exclusively(self, attempt: Callable[[], _Choice]) -> _Choice:
         if self._usable:
             try:
-                self._folder = _lock_folder(self._path)
+                self._folder = _lock_folder(self.path)
                 return attempt()
             except OSError as error:
                 self._usable = False
                 console.warn(
-                    f"cannot use {self._path} ({error.strerror or error}), "
+                    f"cannot use {self.path} ({error.strerror or error}), "
                     "so this run picks its GPUs without regard to other runs"
                 )
             finally:

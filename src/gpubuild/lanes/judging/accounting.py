@@ -60,6 +60,7 @@ def _take_notes(record: LaneRecord, one: Pass, uncollected: dict[str, Result]) -
                     for lane, functions in event.functions.items():
                         record.functions.setdefault(lane, set()).update(functions)
                     record.by_hand, record.rootdir = event.by_hand, event.rootdir
+                    record.skipped_lanes.update(event.skipped_lanes)
                     record.opted_out |= event.opted_out
                 case events.Ready(seconds):
                     record.startup_seconds = min(seconds, record.startup_seconds or seconds)
@@ -84,7 +85,7 @@ def _with_retries(passes: Sequence[Pass]) -> list[Result]:
 
 
 def _with_requeues(results: list[Result]) -> list[Result]:
-    """An attempt that its job's end cut off becomes an earlier one of the attempt that followed."""
+    """An attempt that a Slurm job's end cut off becomes an earlier one of the next."""
     cut_off = defaultdict(list)
     for result in results:
         if result.outcome == "not_run" and result.place.shard:

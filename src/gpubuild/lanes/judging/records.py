@@ -55,6 +55,8 @@ class LaneRecord:
     problems: list[GpubuildError] = field(default_factory=list)
     functions: dict[str, set[str]] = field(default_factory=dict)
     """The selected functions that need a lane other than the suite, by that lane's name."""
+    skipped_lanes: set[str] = field(default_factory=set)
+    """The lanes that the markers in its skipped modules name."""
     junit_paths: set[str] = field(default_factory=set)
     findings: list[tuple[str, Finding]] = field(default_factory=list)
     opted_out: dict[str, str] = field(default_factory=dict)

@@ -114,7 +114,7 @@ def has_vanished(stream: Sequence[Event]) -> bool:
 
 
 def was_cut_off(stream: Sequence[Event], downs: Iterable[events.WorkerDown]) -> bool:
-    """Whether a test was running, with nothing against it so far, when its whole job was ended."""
+    """Whether a test was running, with nothing against it so far, when its Slurm job was ended."""
     if not last_test(stream):
         return False
     steps = takewhile(lambda event: not isinstance(event, events.Started), reversed(stream))

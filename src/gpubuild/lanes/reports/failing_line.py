@@ -1,9 +1,11 @@
 """The line at which a test failed, from its traceback in any of pytest's styles or its stacks."""
 
+import ast
 import os
 import re
 from pathlib import Path
 
+from gpubuild.base.python_source import syntax_tree
 from gpubuild.guest.protocol.lane_names import SCRIPTS
 from gpubuild.lanes.judging.records import LaneRecord, Result
 
@@ -13,6 +15,7 @@ _FRAMES = (
     ),
     re.compile(r'^E\s+File "(.+?)", line (\d{1,9})', re.M),  # A syntax error's.
 )
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _ESCAPE = re.compile(r"\\(x[\da-f]{2}|u[\da-f]{4}|U000[\da-f]{5})")  # Stacks are written in ASCII.
 _NOT_THE_PROJECTS = re.compile(r"/(\.gpubuild|site-packages|dist-packages)/|/<")
 
@@ -39,14 +42,12 @@ def failing_line(project: Path, lane: LaneRecord, result: Result) -> tuple[str |
 
 
 def _definition(file: str, node_id: str) -> int | None:
-    try:
-        source = Path(file).read_text(encoding="utf-8", errors="replace")
-    except (OSError, ValueError):
-        return None
-    at = None
+    scope: ast.AST | None = syntax_tree(Path(file))
+    line = None
     for name in node_id.partition("::")[2].partition("[")[0].split("::"):
-        header = re.compile(rf"(?:def|class) +{re.escape(name)}\b")
-        if not (name and (found := header.search(source, at or 0))):
+        inside = ast.walk(scope) if scope else ()
+        found = next((n for n in inside if isinstance(n, _Definition) and n.name == name), None)
+        if found is None:
             break
-        at = found.start()
-    return None if at is None else source.count("\n", 0, at) + 1
+        scope, line = found, found.lineno
+    return line

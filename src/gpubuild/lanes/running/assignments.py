@@ -1,15 +1,19 @@
 """Runs pytest as often as it takes to give each of an assignment's tests a result."""
 
+import json
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from gpubuild.base import console
-from gpubuild.base.files import remove
+from gpubuild.base.files import remove, write_atomically
 from gpubuild.guest.protocol import events
 from gpubuild.guest.protocol.orders import Orders
 from gpubuild.guest.sharing.durations import file_of
@@ -17,7 +21,6 @@ from gpubuild.lanes.judging import passes
 from gpubuild.lanes.judging.accounting import account_for
 from gpubuild.lanes.judging.passes import Pass
 from gpubuild.lanes.judging.records import FAILING, LaneRecord, Result
-from gpubuild.lanes.running.last_failed import complete_last_failed
 from gpubuild.lanes.running.watchdog import Watchdog
 from gpubuild.lanes.text import printable
 from gpubuild.machine import process
@@ -44,13 +47,33 @@ class Assignment:
     """Where pytest's output goes, if not to the terminal."""
     on_claim: Callable[[str], None] = lambda batch: None
 
+    def with_orders(self, **changes: Any) -> "Assignment":
+        return replace(self, orders=replace(self.orders, **changes))
+
+    def with_variables(self, variables: Mapping[str, str]) -> "Assignment":
+        return replace(self, environ={**self.environ, **variables})
+
+
+def carry_out(assignment: Assignment) -> None:
+    """The results are left in the lane's folder, where they outlive an interruption."""
+    _Runner(assignment, threading.Event()).run()
+
+
+def carry_out_side_by_side(assignments: Sequence[Assignment]) -> None:
+    interrupted = threading.Event()
+    with ThreadPoolExecutor(len(assignments)) as pool:
+        try:
+            running = [pool.submit(_Runner(each, interrupted).run) for each in assignments]
+            for ended in as_completed(running):
+                ended.result()
+        finally:
+            interrupted.set()
+
 
 @dataclass
-class AssignmentRunner:
-    """The results are left in the lane's folder, where they outlive an interruption."""
-
+class _Runner:
     assignment: Assignment
-    interrupted: threading.Event = field(default_factory=threading.Event)
+    interrupted: threading.Event
     _passes: list[Pass] = field(default_factory=list)
 
     def run(self) -> None:
@@ -73,7 +96,8 @@ class AssignmentRunner:
             left_before = left
             orders = replace(orders, done=[*self.assignment.orders.done, *done])
             self._say("test", "going on with the rest in a fresh process")
-        complete_last_failed(self._passes)
+        for one in self._passes:
+            _complete_last_failed(one)
         if self.assignment.retries and not any(one.stops for one in self._passes):
             self._retry(record)
 
@@ -159,20 +183,17 @@ class AssignmentRunner:
         return self.assignment.lane_folder.absolute() / f"{self.assignment.name}.{number:05}"
 
 
+def _complete_last_failed(one: Pass) -> None:
+    """Keeps `--lf` right: pytest saves its failures as it ends, and so not if it dies."""
+    name = next(filter(None, (each.last_failed_file for each in one.all_of(events.Collected))), "")
+    failed = [result.id for result in one.results if result.outcome in FAILING]
+    if one.lost_a_process and name and failed:
+        file = Path(name)
+        with suppress(OSError, ValueError):  # pytest does without its cache too.
+            known = json.loads(file.read_bytes()) if file.exists() else {}
+            write_atomically(file, json.dumps(dict(known) | dict.fromkeys(failed, True)))
+
+
 def show_failure(result: Result) -> None:
     parts = (result.id, result.details or result.message, result.output)
     console.say("failed", printable("\n".join(filter(None, parts))))
-
-
-def run_side_by_side(assignments: Sequence[Assignment]) -> None:
-    from concurrent.futures import ThreadPoolExecutor, as_completed
-
-    interrupted = threading.Event()
-    with ThreadPoolExecutor(len(assignments)) as pool:
-        try:
-            for ended in as_completed(
-                [pool.submit(AssignmentRunner(j, interrupted).run) for j in assignments]
-            ):
-                ended.result()
-        finally:
-            interrupted.set()

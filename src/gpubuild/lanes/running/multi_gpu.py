@@ -7,7 +7,7 @@ from gpubuild.base import console
 from gpubuild.guest.protocol.lane_names import SUITE
 from gpubuild.lanes.model import Conditions, TestRun
 from gpubuild.lanes.running import placement
-from gpubuild.lanes.running.assignments import Assignment, run_side_by_side
+from gpubuild.lanes.running.assignments import Assignment, carry_out_side_by_side
 from gpubuild.lanes.text import printable
 
 SESSION = "test_multi_gpu"
@@ -20,10 +20,10 @@ def shard_devices(conditions: Conditions) -> list[str]:
 def run_shards(run: TestRun, conditions: Conditions, without_files: list[str]) -> None:
     devices = shard_devices(conditions)
     # Not waiting: a run that waits for one GPU while it holds another could wait for ever.
-    with placement.leases_for(run, conditions, wait=False) as held:
+    with placement.leases_for(conditions.gpus, run.settings.cache_dir, wait=False) as held:
         for card in map(conditions.card_of, devices):
-            held.take_seat({card.uuid: placement.room_on(run, card)})
-        run_side_by_side(
+            held.take_seat({card.uuid: placement.room_on(card, run.settings.gpu_memory)})
+        carry_out_side_by_side(
             [_assignment(run, conditions, device, without_files) for device in devices]
         )
 
@@ -35,8 +35,7 @@ def _assignment(
     assignment = placement.with_every_gpu(run, conditions, SUITE, device)
     queues = run.shard.queue if run.shard else assignment.lane_folder
     queue = queues / (f"queue-{name}" if run.settings.every_shard else "queue")
-    orders = replace(
-        assignment.orders,
+    assignment = assignment.with_orders(
         without_files=without_files,
         most_workers=1,
         limit="a shard is one process",
@@ -49,9 +48,7 @@ def _assignment(
     )
     name = run.prefix + name
     log = assignment.lane_folder / f"{name}.log"
-    return replace(
-        assignment, name=name, orders=orders, log=log, on_claim=partial(_announce, device)
-    )
+    return replace(assignment, name=name, log=log, on_claim=partial(_announce, device))
 
 
 def _announce(device: str, batch: str) -> None:

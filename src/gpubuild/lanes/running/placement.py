@@ -9,7 +9,8 @@ from gpubuild.base import cache
 from gpubuild.base.errors import GpubuildError
 from gpubuild.guest.mock import variables
 from gpubuild.guest.protocol.devices import RUN_DEVICES
-from gpubuild.guest.protocol.lane_names import SUITE
+from gpubuild.guest.protocol.events import GpuKind
+from gpubuild.guest.protocol.lane_names import CHECKS, SUITE
 from gpubuild.guest.protocol.orders import Orders, Seating
 from gpubuild.guest.sharing import leases
 from gpubuild.guest.sharing.durations import Durations
@@ -18,10 +19,12 @@ from gpubuild.lanes.running.assignments import Assignment
 from gpubuild.machine.gpus.capacity import is_closed, room_for_workers
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.gpus.visibility import showing
-from gpubuild.machine.limits import GIB
+from gpubuild.machine.limits import GIB, Limits
 
 LAUNCH_LOG = "launched"
 
+_Bound = tuple[int, str]
+"""The most workers that something allows, and the words for that."""
 _WORKER_BYTES = 2 * GIB  # A process that has imported a CUDA torch, with room to work.
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
@@ -32,7 +35,7 @@ def environ_with_every_gpu(
     """It shows all that the caller sees. Other libraries are pinned to `device`."""
     environ = {**conditions.environ, RUN_DEVICES: ",".join(conditions.devices)}
     if used := [device] if device else conditions.gpu_devices:
-        environ |= _pins(run, conditions.card_of(used[0]), seen_as=used[0])
+        environ |= _pins(run.settings.gpu_env, conditions.card_of(used[0]), seen_as=used[0])
     if conditions.gpus == "mock":
         environ[variables.LAUNCHED] = str(launch_log(run))
     return environ
@@ -42,20 +45,21 @@ def with_every_gpu(run: TestRun, conditions: Conditions, lane: str, device: str 
     environ = environ_with_every_gpu(run, conditions, device)
     # Each of these libraries falls back on OMP_NUM_THREADS.
     threads = [] if environ.get("OMP_NUM_THREADS") else _THREAD_VARIABLES
-    durations = run.folders.durations(run.session, conditions.gpus)
+    gpus, selection = conditions.gpus, selection_key(lane, run.pytest_args)
+    durations = run.folders.durations(run.session, gpus)
+    may_have_workers = lane in (SUITE, CHECKS) and not device
     orders = Orders(
         lane,
-        conditions.gpus,
+        gpus,
         gpu_count=len(usable_together(conditions)),
         device=device or ",".join(conditions.gpu_devices),
         arguments=list(run.arguments),
         # test_mock is there to meet many faults, and a fresh process costs seconds.
-        replaces_broken=conditions.gpus == "real"
-        or (conditions.gpus == "mock" and conditions.hides_gpus),
-        worth=Durations.load(durations).worth.get(selection_key(lane, run.pytest_args), 0),
+        replaces_broken=gpus == "real" or (gpus == "mock" and conditions.hides_gpus),
+        worth=Durations.load(durations).worth.get(selection, 0) if may_have_workers else 0,
         cpus=run.limits.cpus,
         thread_variables=[name for name in threads if not environ.get(name)],
-        caches=str(run.folders.caches(conditions.gpus)),
+        caches=str(run.folders.caches(gpus)),
         durations=str(durations),
     )
     if shard := run.shard:
@@ -75,34 +79,35 @@ def with_every_gpu(run: TestRun, conditions: Conditions, lane: str, device: str 
         settings.timeout,
         settings.retries,
     )
-    return _limited(assignment, run, conditions, gpu_room=None)
+    return _limited(assignment, _host_bounds(run.limits))
 
 
 @contextmanager
 def spread_over_gpus(run: TestRun, conditions: Conditions, lane: str) -> Iterator[Assignment]:
     """An assignment whose workers each see one GPU, unless the run names others than cuda:0."""
     assignment = with_every_gpu(run, conditions, lane)
-    if not conditions.cards:
+    cards, bounds, each = conditions.cards, _host_bounds(run.limits), run.settings.gpu_memory
+    if not cards:
         yield assignment
     elif not conditions.hides_gpus or _names_other_gpus(conditions):
-        rooms = [room_on(run, conditions.card_of(device)) for device in conditions.gpu_devices]
-        yield _limited(assignment, run, conditions, min(rooms, default=None))
+        rooms = [room_on(conditions.card_of(device), each) for device in conditions.gpu_devices]
+        yield _limited(assignment, [*bounds, *(_gpu_bound(room, each, cards) for room in rooms)])
     else:
-        rooms = room_for_workers(conditions.cards, run.settings.gpu_memory)
+        rooms = room_for_workers(cards, each)
         seats = {
             card.uuid: Seating(
-                room=room, device=conditions.device_of(card), variables=_showing(run, [card])
+                room=room,
+                device=conditions.device_of(card),
+                variables=_showing([card], run.settings.gpu_env),
             )
-            for card, room in zip(conditions.cards, rooms, strict=True)
+            for card, room in zip(cards, rooms, strict=True)
         }
-        with leases_for(run, conditions) as held:
+        with leases_for(conditions.gpus, run.settings.cache_dir) as held:
             first = seats[held.take_seat(dict(zip(seats, rooms, strict=True)))]
-            folder = str(_lease_folder(run, conditions))
-            orders = replace(assignment.orders, seats=seats, leases=folder, device=first["device"])
-            assignment = replace(
-                assignment, orders=orders, environ={**assignment.environ, **first["variables"]}
+            seated = assignment.with_variables(first["variables"]).with_orders(
+                seats=seats, leases=str(held.path), device=first["device"]
             )
-            yield _limited(assignment, run, conditions, sum(rooms))
+            yield _limited(seated, [*bounds, _gpu_bound(sum(rooms), each, cards)])
 
 
 @contextmanager
@@ -110,8 +115,7 @@ def on_own_gpus(
     run: TestRun, conditions: Conditions, lane: str, count: int
 ) -> Iterator[Assignment]:
     """A serial assignment with `count` GPUs that no other run uses meanwhile."""
-    assignment = with_every_gpu(run, conditions, lane)
-    assignment = replace(assignment, orders=replace(assignment.orders, serial=True))
+    assignment = with_every_gpu(run, conditions, lane).with_orders(serial=True)
     if not conditions.hides_gpus:
         yield assignment
         return
@@ -119,24 +123,26 @@ def on_own_gpus(
     by_uuid = {card.uuid: card for card in usable if not is_closed(card)}
     if len(by_uuid) < count:
         room_for_workers(list(filter(is_closed, usable)), 0)  # It raises, and says why.
-    with leases_for(run, conditions) as held:
+    with leases_for(conditions.gpus, run.settings.cache_dir) as held:
         cards = [by_uuid[uuid] for uuid in held.reserve(list(by_uuid), count)]
-        environ = {**assignment.environ, **_showing(run, cards)}
+        environ = _showing(cards, run.settings.gpu_env)
         if _names_other_gpus(conditions):  # They are numbered from 0 again.
             cpu = [device for device in conditions.devices if device == "cpu"]
             environ[RUN_DEVICES] = ",".join([*cpu, *(f"cuda:{n}" for n in range(count))])
         device = ",".join(map(conditions.device_of, cards))
-        yield replace(assignment, environ=environ, orders=replace(assignment.orders, device=device))
+        yield assignment.with_variables(environ).with_orders(device=device)
 
 
-def room_on(run: TestRun, card: Gpu) -> int:
+def room_on(card: Gpu, bytes_a_worker: int) -> int:
     """Fails if it is too full, as no other GPU will do."""
-    return room_for_workers([card], run.settings.gpu_memory)[0]
+    return room_for_workers([card], bytes_a_worker)[0]
 
 
-def leases_for(run: TestRun, conditions: Conditions, *, wait: bool = True) -> leases.Leases:
+def leases_for(gpus: GpuKind, cache_dir: Path, *, wait: bool = True) -> leases.Leases:
+    if gpus == "real":
+        return leases.Leases(leases.MACHINE_FOLDER, wait=wait)
     # Each process has the mock's GPUs to itself, so there is nothing to wait for.
-    return leases.Leases(_lease_folder(run, conditions), wait=wait and conditions.gpus == "real")
+    return leases.Leases(cache_dir / "mock-gpu-leases", wait=False)
 
 
 def launch_log(run: TestRun) -> Path:
@@ -147,28 +153,23 @@ def selection_key(lane: str, pytest_args: Sequence[str]) -> str:
     return cache.digest(lane, pytest_args)
 
 
-def _lease_folder(run: TestRun, conditions: Conditions) -> Path:
-    real = conditions.gpus == "real"
-    return leases.MACHINE_FOLDER if real else run.settings.cache_dir / "mock-gpu-leases"
-
-
-def _limited(
-    assignment: Assignment, run: TestRun, conditions: Conditions, gpu_room: int | None
-) -> Assignment:
-    cpus, memory = run.limits.cpus, run.limits.memory_bytes
-    limits = [
+def _host_bounds(limits: Limits) -> list[_Bound]:
+    cpus, memory = limits.cpus, limits.memory_bytes
+    return [
         (cpus, f"limited by the {cpus} CPU{'s' * (cpus > 1)} that this run may use"),
         (memory // _WORKER_BYTES, f"limited by {memory / GIB:.1f} GiB of RAM, at 2 GiB a worker"),
     ]
-    if gpu_room is not None:
-        each = run.settings.gpu_memory / GIB
-        has_modes = any(card.most_processes is not None for card in conditions.cards)
-        by = "compute modes and free GPU memory" if has_modes else "free GPU memory"
-        limits.append((gpu_room, f"limited by {by}, at {each:g} GiB a worker"))
-    most, limit = min(limits, key=lambda limit: limit[0])
-    return replace(
-        assignment, orders=replace(assignment.orders, most_workers=max(1, most), limit=limit)
-    )
+
+
+def _gpu_bound(room: int, bytes_a_worker: int, cards: Sequence[Gpu]) -> _Bound:
+    has_modes = any(card.most_processes is not None for card in cards)
+    by = "compute modes and free GPU memory" if has_modes else "free GPU memory"
+    return room, f"limited by {by}, at {bytes_a_worker / GIB:g} GiB a worker"
+
+
+def _limited(assignment: Assignment, bounds: Sequence[_Bound]) -> Assignment:
+    most, why = min(bounds, key=lambda bound: bound[0])
+    return assignment.with_orders(most_workers=max(1, most), limit=why)
 
 
 def _names_other_gpus(conditions: Conditions) -> bool:
@@ -181,12 +182,12 @@ def usable_together(conditions: Conditions) -> Sequence[Gpu]:
     return [card for card in cards if not card.is_slice] or cards[:1]  # A process sees one slice.
 
 
-def _showing(run: TestRun, cards: Sequence[Gpu]) -> dict[str, str]:
-    return showing(cards) | _pins(run, cards[0], seen_as="cuda:0")
+def _showing(cards: Sequence[Gpu], pins: Mapping[str, str]) -> dict[str, str]:
+    return showing(cards) | _pins(pins, cards[0], seen_as="cuda:0")
 
 
-def _pins(run: TestRun, card: Gpu, seen_as: str) -> dict[str, str]:
-    pins: Mapping[str, str] = run.settings.gpu_env
+def _pins(pins: Mapping[str, str], card: Gpu, seen_as: str) -> dict[str, str]:
+    """The test.gpu-env setting, filled in for one GPU."""
     if card.index is None and any("{index}" in value for value in pins.values()):
         raise GpubuildError(
             f"test.gpu-env uses {{index}}, but {card.uuid} has none",

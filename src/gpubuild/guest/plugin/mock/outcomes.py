@@ -16,6 +16,7 @@ import pytest
 from gpubuild.base.errors import GpubuildError
 from gpubuild.guest.mock import control, variables
 from gpubuild.guest.mock.findings import NEEDS_REAL_GPU, Finding, FindingLog, distinct, pass_on
+from gpubuild.guest.plugin.internals import pytest_internals, xdist_internals
 from gpubuild.guest.plugin.mock.leaks import LeakChecker
 from gpubuild.guest.plugin.mock.repeats import RepeatHider
 from gpubuild.guest.plugin.recording.recorder import FINDINGS_ON_REPORT
@@ -143,7 +144,7 @@ class _Judge:
                 stream.write(events.Found("", asdict(finding)))
         if not (faults := _faults_in(findings)):
             return
-        if hasattr(config, "workerinput") and self._outer_log:
+        if xdist_internals.is_worker(config) and self._outer_log:
             pass_on(faults, self._outer_log)  # Nobody sees a worker's output or its exit status.
             return
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
@@ -181,8 +182,7 @@ class _Judge:
     def _findings_behind(self, item: pytest.Item) -> list[Finding]:
         """The test's own, and those of the modules and fixtures whose values it may be using."""
         findings = [found for node in item.listchain() for found in node.stash.get(_FINDINGS, [])]
-        # Unlike the item's, the request's names include those given to getfixturevalue.
-        names = getattr(getattr(item, "_request", None) or item, "fixturenames", ())
+        names = pytest_internals.fixtures_used_by(item)
         for fixture, found in self._by_live_fixture.items():
             if fixture.argname in names:
                 findings += found

@@ -2,11 +2,12 @@
 
 import os
 import sys
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from typing import Any
 
 import pytest
 
+from gpubuild.guest.mock import variables
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.protocol import events
 
@@ -14,8 +15,8 @@ from gpubuild.guest.protocol import events
 _USED_GPU = "gpubuild_used_gpu"
 
 
-def mock_is_requested(environ: Mapping[str, str]) -> bool:
-    return "_GPUBUILD_MOCK" in environ
+def mock_is_requested() -> bool:
+    return variables.PROFILES in os.environ
 
 
 def used_gpu(report: pytest.TestReport) -> bool:
@@ -53,9 +54,9 @@ class ActivityWatcher:
             self._stream.write(_MOCK_IN_REAL_LANE)
 
     def _wrong_gpus(self) -> events.Broken | None:
-        if self._gpus == "real" and (mock_is_requested(os.environ) or _mock_is_loaded()):
+        if self._gpus == "real" and (mock_is_requested() or _mock_is_loaded()):
             return _MOCK_IN_REAL_LANE
-        if self._gpus == "mock" and not mock_is_requested(os.environ):
+        if self._gpus == "mock" and not mock_is_requested():
             return _NO_MOCK_IN_MOCK_LANE
         return None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from gpubuild.guest.plugin.internals import pytest_internals
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.protocol import events
 
@@ -25,15 +26,7 @@ class Ending:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True, specname="pytest_sessionfinish")
     def pytest_sessionfinish_first(self, session: pytest.Session) -> Generator[None, Any, None]:
-        """Only the assignment shows, if the status had that value already."""
-        kind, stream = type(session), self._stream
-
-        def note(self: pytest.Session, name: str, value: object) -> None:
-            if name == "exitstatus" and value:
-                stream.write(events.Overruled())
-            kind.__setattr__(self, name, value)
-
-        session.__class__ = type(kind.__name__, (kind,), {"__setattr__": note})
+        pytest_internals.on_failing_status(session, lambda: self._stream.write(events.Overruled()))
         yield
 
     # Inside xdist's wrapper, which reports a worker as finished whatever was raised.

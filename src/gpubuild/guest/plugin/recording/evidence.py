@@ -2,10 +2,10 @@
 
 import faulthandler
 import os
-from contextlib import suppress
 
 import pytest
 
+from gpubuild.guest.plugin.internals import pytest_internals
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.protocol import events
 
@@ -28,12 +28,11 @@ class Evidence:
     def pytest_configure(self, config: pytest.Config) -> None:
         faulthandler.enable(self._stacks)  # pytest has pointed it at stderr.
         # pytest captures into nameless files, and a test's last words would go with them.
-        with suppress(AttributeError, OSError):
-            capturing = config.pluginmanager.getplugin("capturemanager")._global_capturing
-            for capture, suffix in ((capturing.out, events.STDOUT), (capturing.err, events.STDERR)):
-                hidden, named = capture.tmpfile.fileno(), self._open(suffix)
-                os.dup2(named, hidden, inheritable=False)
-                os.close(named)
+        descriptors = pytest_internals.capture_descriptors(config)
+        for nameless, suffix in zip(descriptors, (events.STDOUT, events.STDERR), strict=False):
+            named = self._open(suffix)
+            os.dup2(named, nameless, inheritable=False)
+            os.close(named)
 
     def pytest_enter_pdb(self) -> None:
         self._stream.write(events.Waiting())

@@ -3,11 +3,11 @@
 import os
 import sys
 from collections.abc import Generator
-from contextlib import suppress
 from typing import Any
 
 import pytest
 
+from gpubuild.guest.plugin.internals import pytest_internals, torch_internals, xdist_internals
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.protocol import events
 
@@ -48,13 +48,14 @@ class HealthChecker:
         if not self._broken:
             return
         self._stream.write(events.Retired())
-        if not hasattr(item.config, "workerinput"):
+        if not xdist_internals.is_worker(item.config):
             item.session.shouldstop = "a CUDA error has made this process unusable"
             return
         # xdist replaces a worker only if it dies. One that stops would stop the run.
-        with suppress(BaseException):
-            item.session._setupstate.teardown_exact(None)
-        os._exit(1)
+        try:
+            pytest_internals.tear_down_for(item.session, None)
+        finally:
+            os._exit(1)
 
 
 def _sticky_error() -> str | None:
@@ -62,7 +63,7 @@ def _sticky_error() -> str | None:
     try:
         torch = sys.modules["torch"]
         count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
-        devices = [device for device in range(count) if _has_context(torch, device)]
+        devices = [device for device in range(count) if torch_internals.has_context(torch, device)]
     except Exception:  # No torch, or the test has patched it.
         return None
     error = None
@@ -77,10 +78,3 @@ def _sticky_error() -> str | None:
         else:
             return None
     return error
-
-
-def _has_context(torch: Any, device: int) -> bool:
-    try:
-        return bool(torch._C._cuda_hasPrimaryContext(device))
-    except RuntimeError:  # Any call to the driver may return an earlier launch's error.
-        return True

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from gpubuild.guest.mock.findings import NEEDS_REAL_GPU
+from gpubuild.guest.plugin.internals import xdist_internals
 from gpubuild.guest.plugin.recording.activity import used_gpu
 from gpubuild.guest.plugin.recording.health import broke_cuda
 from gpubuild.guest.plugin.recording.stream import EventStream
@@ -48,7 +49,7 @@ class Recorder:
     def pytest_sessionstart(self) -> None:
         self._note_junit_path(self._config.option)  # A conftest may have set one since.
         # xdist's controller only repeats what its workers have already recorded.
-        self._runs_tests = not self._config.pluginmanager.has_plugin("dsession")
+        self._runs_tests = not xdist_internals.is_controller(self._config)
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.File):
@@ -112,14 +113,14 @@ class Recorder:
             self._stream.write(
                 events.Broken(f"pytest refused to run: {error}", "", fix="correct its arguments")
             )
-        is_worker = hasattr(self._config, "workerinput")
+        is_worker = xdist_internals.is_worker(self._config)
         by_plugin = not is_worker and session.testsfailed > self._failed_reports
         self._stream.write(events.Ended(None if is_worker else int(exitstatus), by_plugin))
 
     @pytest.hookimpl(specname="pytest_sessionfinish", trylast=True)
     def pytest_sessionfinish_in_worker(self, session: pytest.Session, exitstatus: int) -> None:
         """xdist ignores a status that a worker sets this late."""
-        if hasattr(self._config, "workerinput") and session.exitstatus not in (0, exitstatus):
+        if xdist_internals.is_worker(self._config) and session.exitstatus not in (0, exitstatus):
             self._stream.write(
                 events.Broken(
                     "a worker failed after its last test", "", fix="add `-- -n0` to see why"

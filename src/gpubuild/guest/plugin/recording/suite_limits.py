@@ -4,14 +4,11 @@ pytest and pytest-cov check theirs last, and not after a crash or, for some, a f
 harmless in a run that fails, but here a retry can still make it pass.
 """
 
-from contextlib import suppress
-
 import pytest
 
+from gpubuild.guest.plugin.internals import pytest_cov_internals, pytest_internals
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.protocol import events
-
-_COVERAGE, _WARNINGS = "--cov-fail-under", "--max-warnings"
 
 
 class SuiteLimits:
@@ -31,14 +28,8 @@ class SuiteLimits:
 
 def _kept(config: pytest.Config) -> dict[str, bool]:
     """For each limit that is set: whether pytest's exit status so far can be trusted with it."""
-    limits = {}
-    plugin = config.pluginmanager.get_plugin
-    with suppress(AttributeError):  # No pytest-cov.
-        coverage = plugin("_cov")
-        if coverage and coverage.options.cov_fail_under and not coverage.options.no_cov:
-            limits[_COVERAGE] = coverage.cov_total is not None
-    with suppress(AttributeError, ValueError):  # An older pytest.
-        terminal = plugin("terminalreporter")
-        if terminal and (most := terminal._get_max_warnings()) is not None:
-            limits[_WARNINGS] = len(terminal.stats.get("warnings", ())) <= most
-    return limits
+    limits = {
+        "--cov-fail-under": pytest_cov_internals.has_checked_its_limit(config),
+        "--max-warnings": pytest_internals.warnings_within_limit(config),
+    }
+    return {name: is_kept for name, is_kept in limits.items() if is_kept is not None}

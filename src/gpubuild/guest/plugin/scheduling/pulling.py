@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from gpubuild.guest.plugin.internals import pytest_internals
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.plugin.selection import COLLECTED
 from gpubuild.guest.protocol import events
@@ -45,7 +46,7 @@ class Puller:
             # The next batch is claimed only once this one is done, so which it is can only be
             # guessed. Naming none would tear the session's fixtures down after every batch.
             likely = next((items[b.tests[0]] for b in waiting if claims.may_be_free(b.name)), None)
-            session._setupstate.teardown_exact(tests[0])
+            pytest_internals.tear_down_for(session, tests[0])
             for item, following in zip(tests, [*tests[1:], likely], strict=True):
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
                 if session.shouldfail:

@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from gpubuild.guest.plugin.internals import xdist_internals
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.plugin.scheduling.pulling import RecordedClaims
 from gpubuild.guest.protocol import events
@@ -80,13 +81,11 @@ class Scheduler:
         worker = self._workers.get(node, _Worker())
         if error is None:
             if worker.sent:  # As after pytest.exit().
-                session = self.config.pluginmanager.getplugin("dsession")
-                session.shouldstop = session.shouldstop or f"worker {node.gateway.id} stopped"
+                xdist_internals.stop_run(self.config, f"worker {node.gateway.id} stopped")
                 worker.sent.clear()
             return
-        with suppress(Exception):  # execnet has no public way to a worker's exit status.
-            popen = node.gateway._io.popen
-            self._stream.write(events.WorkerDown(popen.pid, popen.wait(timeout=1)))
+        if ended := xdist_internals.exit_of(node):
+            self._stream.write(events.WorkerDown(*ended))
         self._deaths += 1
         self._false_starts += not worker.started
         if self._deaths > self._most_deaths:
@@ -115,14 +114,12 @@ class Scheduler:
         self._workers[node] = _Worker()
 
     def add_node_collection(self, node: Any, collection: Sequence[str], *_: object) -> None:
-        from xdist.report import report_collection_diff
-
         if node not in self._workers:  # It came too late, and xdist has told it to leave.
             return
         self._workers[node].has_collected = True
         if not self._first_collector:
             self._first_collector, self.collection = node.gateway.id, list(collection)
-        elif difference := report_collection_diff(
+        elif difference := xdist_internals.collection_difference(
             self.collection, list(collection), self._first_collector, node.gateway.id
         ):
             report = pytest.CollectReport(node.gateway.id, "failed", difference, [])

@@ -1,9 +1,11 @@
 """Starts a worker again if it dies before xdist can talk to it, which xdist takes for a bug."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pytest
 
+from gpubuild.guest.plugin.internals import xdist_internals
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.protocol import events
 
@@ -16,19 +18,14 @@ class Starter:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, config: pytest.Config) -> None:
-        """xdist has no hook around a worker's start."""
-        self._manager = config.pluginmanager.getplugin("dsession").nodemanager
-        self._start_once, self._manager.setup_node = self._manager.setup_node, self._start
+        xdist_internals.wrap_worker_starts(config, self._with_retries)
 
-    def _start(self, *arguments: Any, **options: Any) -> Any:
+    def _with_retries(self, start: Callable[[], Any]) -> Any:
         for _ in range(_TRIES):
-            before = list(self._manager.group)
             try:
-                return self._start_once(*arguments, **options)
+                return start()
             except (EOFError, OSError) as error:
                 failure = error
-            for gateway in [each for each in self._manager.group if each not in before]:
-                gateway.exit()  # Frees its name.
         self._stream.write(
             events.Broken(
                 f"a worker died as it started, {_TRIES} times in a row",

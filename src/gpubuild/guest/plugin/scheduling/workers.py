@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from gpubuild.base import console
+from gpubuild.guest.plugin.internals import xdist_internals
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.protocol import events
 from gpubuild.guest.protocol.orders import Orders
@@ -54,14 +55,14 @@ class Workforce:
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
         if self._orders.serial and hasattr(config.option, "numprocesses"):
-            _run_here(config)
+            xdist_internals.use_no_workers(config)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_auto_num_workers(self, config: pytest.Config) -> int:
         if self._count:
             console.say("workers", f"{self._count}: {self._why}")
         else:
-            _run_here(config)
+            xdist_internals.use_no_workers(config)
             self._is_trying_alone = True
             config.option.continue_on_collection_errors = True  # As workers would.
         return self._count
@@ -98,12 +99,6 @@ class Workforce:
         for spec in specs[1:]:
             seating = orders.seats[leases.take_seat(rooms)]
             spec.env.update(seating["variables"] | {WORKER_DEVICE: seating["device"]})
-
-
-def _run_here(config: pytest.Config) -> None:
-    """Older xdist refuses a --dist with no workers."""
-    option = config.option
-    option.numprocesses, option.dist, option.distload, option.tx = 0, "no", False, []
 
 
 def _automatic_count(orders: Orders) -> tuple[int, str]:

@@ -1,0 +1,66 @@
+"""What gpubuild needs of pytest, and pytest has no public way to."""
+
+import io
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+_LAST_FAILED = "cache/lastfailed"
+
+
+def tear_down_for(session: pytest.Session, following: pytest.Item | None) -> None:
+    """End the fixtures that the following test does not share. With none, end them all."""
+    session._setupstate.teardown_exact(following)
+
+
+def fixtures_used_by(item: pytest.Item) -> Sequence[str]:
+    """Unlike the item's own list, this has those that were given to getfixturevalue."""
+    return getattr(getattr(item, "_request", None) or item, "fixturenames", ())
+
+
+def capture_descriptors(config: pytest.Config) -> list[int]:
+    """Of the files into which stdout and stderr are captured. Empty unless --capture is fd."""
+    manager = config.pluginmanager.getplugin("capturemanager")
+    capturing = manager and manager._global_capturing
+    if capturing and capturing.out and capturing.err:
+        with suppress(io.UnsupportedOperation):  # They are captured in memory.
+            return [capturing.out.tmpfile.fileno(), capturing.err.tmpfile.fileno()]
+    return []
+
+
+def on_failing_status(session: pytest.Session, notify: Callable[[], None]) -> None:
+    """From now on, notice each assignment of a failing exit status, even of the present one."""
+    kind = type(session)
+
+    def assign(self: pytest.Session, name: str, value: object) -> None:
+        if name == "exitstatus" and value:
+            notify()
+        kind.__setattr__(self, name, value)
+
+    session.__class__ = type(kind.__name__, (kind,), {"__setattr__": assign})
+
+
+def warnings_within_limit(config: pytest.Config) -> bool | None:
+    """None if --max-warnings is not set, or if this pytest is too old to have it."""
+    terminal = config.pluginmanager.get_plugin("terminalreporter")
+    if not (terminal and hasattr(config.option, "max_warnings")):
+        return None
+    most = terminal._get_max_warnings()
+    return None if most is None else len(terminal.stats.get("warnings", ())) <= most
+
+
+def remembers_failures(config: pytest.Config) -> bool:
+    return bool(config.cache.get(_LAST_FAILED, {}))
+
+
+def last_failed_file(config: pytest.Config) -> Path | None:
+    """Where --lf finds a JSON object with the failed tests as keys. None with no usable cache."""
+    if not hasattr(config, "cache"):
+        return None
+    try:
+        # Asking for a folder makes pytest set the cache up, with its .gitignore.
+        return config.cache.mkdir("gpubuild").parents[1] / "v" / _LAST_FAILED
+    except OSError:
+        return None

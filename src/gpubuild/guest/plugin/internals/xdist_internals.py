@@ -1,0 +1,74 @@
+"""What gpubuild needs of pytest-xdist beyond its hooks and its scheduler protocol."""
+
+import subprocess
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pytest
+
+_CONTROLLER = "dsession"
+_DYING_SECONDS = 1
+
+
+def is_controller(config: pytest.Config) -> bool:
+    return config.pluginmanager.has_plugin(_CONTROLLER)
+
+
+def is_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput")
+
+
+def use_no_workers(config: pytest.Config) -> None:
+    """Undo -n and all that goes with it: some versions refuse a --dist with no workers."""
+    option = config.option
+    option.numprocesses, option.dist, option.distload, option.tx = 0, "no", False, []
+
+
+def stop_run(config: pytest.Config, reason: str) -> None:
+    controller = _controller(config)
+    controller.shouldstop = controller.shouldstop or reason
+
+
+def exit_of(node: Any) -> tuple[int, int] | None:
+    """The pid and exit status of a worker that went down, if it was local and has ended."""
+    if not node.gateway.spec.popen or node.gateway.spec.via:
+        return None
+    process = node.gateway._io.popen
+    try:
+        return process.pid, process.wait(timeout=_DYING_SECONDS)
+    except subprocess.TimeoutExpired:
+        return None
+
+
+def collection_difference(
+    first: list[str], other: list[str], first_worker: str, other_worker: str
+) -> str | None:
+    """xdist's own explanation, if two workers collected different tests."""
+    from xdist.report import report_collection_diff
+
+    difference: str | None = report_collection_diff(first, other, first_worker, other_worker)
+    return difference
+
+
+def wrap_worker_starts(config: pytest.Config, wrapper: Callable[[Callable[[], Any]], Any]) -> None:
+    """`wrapper` is handed each start of a worker, and may call it again if it fails."""
+    manager = _controller(config).nodemanager
+    setup_node = manager.setup_node
+
+    def start(*arguments: Any, **options: Any) -> Any:
+        before = list(manager.group)
+        try:
+            return setup_node(*arguments, **options)
+        except (EOFError, OSError):
+            for gateway in [each for each in manager.group if each not in before]:
+                gateway.exit()  # Frees its name.
+            raise
+
+    manager.setup_node = lambda *arguments, **options: wrapper(
+        partial(start, *arguments, **options)
+    )
+
+
+def _controller(config: pytest.Config) -> Any:
+    return config.pluginmanager.getplugin(_CONTROLLER)
