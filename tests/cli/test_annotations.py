@@ -6,7 +6,7 @@ import pytest
 
 from gpubuild.base import github
 from gpubuild.base.outcome import Outcome
-from gpubuild.cli.actions.annotations import Workspace, from_build_log
+from gpubuild.cli.actions.annotations import Checkout, from_build_log
 from gpubuild.cli.actions.step import Step
 from support.actions import Runner, read_log
 
@@ -61,7 +61,7 @@ def test_the_last_line_issues_no_command(runner):
 
 
 def places(log, folder):
-    found = from_build_log(log, Workspace(folder.parent, folder))
+    found = from_build_log(log, Checkout(folder.parent, folder))
     return [(each.file.removeprefix(f"{folder.name}/"), each.line) for each in found]
 
 

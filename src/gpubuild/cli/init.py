@@ -4,11 +4,14 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
+
+import jinja2
 
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
@@ -19,7 +22,7 @@ from gpubuild.machine.worktree import Worktree
 
 _NOXFILE = "import gpubuild\n\ngpubuild.register()\n"
 _WORKFLOW = Path(".github/workflows/gpubuild.yml")
-_TEMPLATE = Path(__file__).with_name("workflow.template")
+_TEMPLATE = Path(__file__).with_name("workflow.yml.jinja")
 _URL_OR_PATH = re.compile(r"(\w+\+)?(https?|ssh)://\S+$|\.{0,2}/")
 _SSH_USER = re.compile(r"(?<=ssh://)[\w.-]+@")
 
@@ -82,25 +85,26 @@ def _workflow(folder: Path, source: str, torches: Sequence[str]) -> str:
     if not all(torch.strip() for torch in torches):
         raise GpubuildError("--torch is empty", fix="give pip's arguments, as in torch==2.14.1")
     made = Worktree(folder)
-    quoted = {
-        "SOURCE": source,
-        "FOLDER": str(folder),
-        "TORCH": list(dict.fromkeys(torches)),
-        "PYTHON": "{}.{}".format(*sys.version_info),
-    }
-    in_blocks = {
-        "DURATIONS": str(made.folder / "durations"),
-        "REPORTS": str(made.reports),
-        "LOGS": str(made.log("build").parent),
-    }
-    text, *parts = re.split(r"\n--- (\w+)\n", _TEMPLATE.read_text(encoding="utf-8").rstrip())
-    text = _filled(text, dict(zip(parts[::2], parts[1::2], strict=True)))
-    values = {name: json.dumps(value, ensure_ascii=False) for name, value in quoted.items()}
-    return _filled(text, values | in_blocks) + "\n"
-
-
-def _filled(text: str, values: Mapping[str, str]) -> str:
-    return re.sub(r"@([A-Z_]+)@", lambda found: values.get(found[1], found[0]), text)
+    # Jinja's usual braces are GitHub's too.
+    jinja = jinja2.Environment(
+        block_start_string="<%",
+        block_end_string="%>",
+        variable_start_string="<<",
+        variable_end_string=">>",
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    jinja.filters["quoted"] = partial(json.dumps, ensure_ascii=False)
+    return jinja.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
+        source=source,
+        folder=str(folder),
+        torch=list(dict.fromkeys(torches)),
+        python="{}.{}".format(*sys.version_info),
+        durations=made.folder / "durations",
+        reports=made.reports,
+        logs=made.log("build").parent,
+    )
 
 
 def _require_plain(what: str, text: str) -> None:

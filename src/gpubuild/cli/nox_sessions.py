@@ -14,6 +14,7 @@ import nox
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.loading import load_settings
+from gpubuild.cli import nox_internals
 from gpubuild.cli.command_line import FOR_EACH_ENTRY, CommandLine
 from gpubuild.machine.host.matrix import Entry, entries_of
 from gpubuild.sessions.runner import SESSIONS
@@ -49,11 +50,10 @@ def _entries() -> list[Entry]:
 
 def _for_nox(name: str, command_lines: Callable[[str, int], CommandLine]) -> Callable[..., None]:
     def perform(session: nox.Session, entry: Entry | None = None) -> None:
-        options = session._runner.global_config  # nox has no public way to ask for these.
-        pid = os.getppid() if getattr(options, "parallel_worker", False) else os.getpid()
+        pid = os.getppid() if nox_internals.is_parallel_worker(session) else os.getpid()
         command_line = command_lines(session.invoked_from, pid)
         # nox acts on this option only in `session.run`.
-        if options.install_only and name != "build":
+        if nox_internals.is_install_only(session) and name != "build":
             if name not in FOR_EACH_ENTRY:
                 session.skip("--install-only is set")
             _for_nox("build", command_lines)(session, entry)

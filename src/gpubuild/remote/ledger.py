@@ -23,12 +23,16 @@ Ender = Callable[[Details, Mapping[str, str]], None]
 _FORMAT = 1
 
 
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return str(os.getuid())
+
+
 def unique_name(role: str) -> str:
     """For a job, a container or a folder: unique by user, run and attempt, and valid for each."""
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        user = str(os.getuid())
+    user = user_name()
     return re.sub("[^a-z0-9]+", "-", f"gpubuild-{user}-{role}-{os.urandom(4).hex()}".lower())
 
 

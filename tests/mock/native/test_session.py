@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from gpubuild.cli.actions.annotations import Workspace, from_report
+from gpubuild.cli.actions.annotations import Checkout, from_report
 from support.repos import Repo
 
 
@@ -201,9 +201,9 @@ def test_a_kernel_that_has_run_before_needs_no_translator(repo, strict):
 
 
 def test_a_fault_is_annotated_at_its_line_of_the_kernel(repo, strict):
-    workspace = Workspace(repo.folder.parent, repo.folder)
+    checkout = Checkout(repo.folder.parent, repo.folder)
     found = [
-        each for each in from_report({"mock": strict.found, "lanes": []}, workspace) if each.file
+        each for each in from_report({"mock": strict.found, "lanes": []}, checkout) if each.file
     ]
     assert {each.file for each in found} == {"buggy/kernels.cu"}
     assert any(f"at kernels.cu:{each.line}," in each.message for each in found)

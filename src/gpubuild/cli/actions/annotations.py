@@ -21,7 +21,7 @@ class Annotation:
     line: int = 0
 
 
-class Workspace:
+class Checkout:
     def __init__(self, top: Path, root: Path) -> None:
         self._top, self._root = top.resolve(), root.resolve()
 
@@ -46,19 +46,19 @@ class Workspace:
         return list(list_files(self._root))
 
 
-def from_build_log(log: str, workspace: Workspace) -> Iterator[Annotation]:
+def from_build_log(log: str, checkout: Checkout) -> Iterator[Annotation]:
     for error in compiler_errors(log):
         yield Annotation(
-            "compiler error", error.text, *workspace.place(error.file, error.line, error.text)
+            "compiler error", error.text, *checkout.place(error.file, error.line, error.text)
         )
 
 
-def from_report(report: Mapping[str, Any], workspace: Workspace) -> Iterator[Annotation]:
+def from_report(report: Mapping[str, Any], checkout: Checkout) -> Iterator[Annotation]:
     """One fault can fail hundreds of tests, so it stands for them."""
     explained = set()
     for fault in report["mock"]["faults"] if report["mock"] else ():
         path, _, line = fault["location"].rpartition(":")
-        file, number = workspace.place(path, int(line)) if line.isdecimal() else ("", 0)
+        file, number = checkout.place(path, int(line)) if line.isdecimal() else ("", 0)
         tests = fault["tests"]
         more = f" and {len(tests) - 1} more" * (len(tests) > 1)
         message = fault["message"] + "".join(f"\nin {test}{more}" for test in tests[:1])
@@ -68,7 +68,7 @@ def from_report(report: Mapping[str, Any], workspace: Workspace) -> Iterator[Ann
             yield Annotation(title, message, file, number)
     for test in (test for lane in report["lanes"] for test in lane["tests"]):
         if test["outcome"] in ("failed", "error") and test["id"] not in explained:
-            place = workspace.place(test["file"], test["line"] or 0) if test["file"] else ("", 0)
+            place = checkout.place(test["file"], test["line"] or 0) if test["file"] else ("", 0)
             yield Annotation(test["id"], f"{test['message']}\n\n{test['reproduce']}", *place)
 
 

@@ -16,7 +16,7 @@ from typing import Any, get_args
 from gpubuild.base import console, github
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.outcome import Outcome
-from gpubuild.cli.actions.annotations import Annotation, Workspace, from_build_log, from_report
+from gpubuild.cli.actions.annotations import Annotation, Checkout, from_build_log, from_report
 from gpubuild.cli.actions.step_files import add_summary, set_outputs
 from gpubuild.cli.cache_key import cache_keys
 from gpubuild.guest.protocol import events
@@ -33,7 +33,7 @@ class Step:
 
     def __init__(self, root: Path) -> None:
         self._worktree = Worktree(root.resolve())
-        self._workspace = Workspace(Path(os.environ.get("GITHUB_WORKSPACE") or root), root)
+        self._checkout = Checkout(Path(os.environ.get("GITHUB_WORKSPACE") or root), root)
         self._room = _MOST_ANNOTATIONS
         self._counts = Counter(dict.fromkeys(get_args(events.Outcome), 0))
         self._passed = True
@@ -96,9 +96,9 @@ class Step:
         problems |= {error.message: str(error) for error in errors}
         own = (Annotation(f"gpubuild {name}", text or short) for short, text in problems.items())
         if report:
-            return chain(own, from_report(report, self._workspace))
+            return chain(own, from_report(report, self._checkout))
         # A build that passed may still have errors in its log, from probes of the compiler.
-        return chain(from_build_log(log if name != "run" or errors else "", self._workspace), own)
+        return chain(from_build_log(log if name != "run" or errors else "", self._checkout), own)
 
     def _annotate(self, annotations: Iterator[Annotation]) -> None:
         for each in islice(_distinct(annotations), self._room):

@@ -1,6 +1,5 @@
 """Runs one of gpubuild's modules in a container."""
 
-import getpass
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -123,7 +122,8 @@ def _variables(image: Image, gpus: Allotment) -> list[str]:
         variable_for("cache-dir"): str(image.folder),
         variable_for("project"): str(settings.project),
         variable_for("gpu"): settings.gpu,
-        "USER": _user_name(),  # The image may not know the caller's id, and torch asks for a name.
+        # The image may not know the caller's id, and torch asks for a name.
+        "USER": ledger.user_name(),
     }
     if settings.seed is not None:
         fixed[variable_for("test.seed")] = str(settings.seed)
@@ -161,13 +161,6 @@ def _status_in(receipt: Path, engine_status: int, engine: str) -> int:
             fix="see the output above; 137 is a kill, most often for lack of memory",
         )
     return int(said["status"])
-
-
-def _user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return str(os.getuid())
 
 
 def _umask() -> int:

@@ -80,7 +80,6 @@ class Image:
         return cache.cached_folder(self.folder, "tools", key, self._make_env) / "bin" / "python"
 
     def _make_env(self, env: Path) -> None:
-        from gpubuild.guest.probes.image_python import FACTS_FILE
         from gpubuild.remote.containers.dependencies import ImagePython, add_dependencies
 
         console.say("image", f"preparing gpubuild for {self.settings.image}")
@@ -89,10 +88,10 @@ class Image:
         for program in (host, host / "bin" / "python") if host else ("python3", "python"):
             with self.command([], program, ["-I", str(probe), str(env)]) as command:
                 finished = process.capture(command, env=self.environ)
-            if not (env / FACTS_FILE).exists():
+            if not (env / image_python.FACTS_FILE).exists():
                 failures.append((str(program), finished.tail))
                 continue
-            python = ImagePython(**json.loads((env / FACTS_FILE).read_bytes()))
+            python = ImagePython(**json.loads((env / image_python.FACTS_FILE).read_bytes()))
             if python.release >= _OLDEST_PYTHON:
                 add_dependencies(env, python, self.environ)
                 site = next(env.glob("lib/*/site-packages"))
