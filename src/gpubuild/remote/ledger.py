@@ -56,15 +56,15 @@ def has_records(cache_dir: Path) -> bool:
     return any(_folder(cache_dir).glob("*.json"))
 
 
-def sweep(cache_dir: Path, enders: Mapping[str, Ender], environ: Mapping[str, str]) -> None:
+def sweep(cache_dir: Path, kind: str, end: Ender, environ: Mapping[str, str]) -> None:
     """End what this user's killed runs on this machine left."""
     for file in _folder(cache_dir).glob("*.json"):
         with suppress(OSError), file.with_suffix(".lock").open("r+") as lock:
             state = load_state(file, _FORMAT) if locks.try_lock(lock.fileno()) else None
-            if state and state["kind"] in enders:
+            if state and state["kind"] == kind:
                 details = state["details"]
                 console.say("clean", f"ending {details['name']}, which a killed run left")
-                _end(file, enders[state["kind"]], details, environ)
+                _end(file, end, details, environ)
 
 
 def _end(file: Path, end: Ender, details: Details, environ: Mapping[str, str]) -> None:

@@ -11,6 +11,7 @@ from gpubuild.machine import process, reaper
 from gpubuild.remote import ledger
 from gpubuild.remote.ledger import Details
 
+_KIND = "container"
 _SECONDS = 60
 # podman 5's monitor inherits the client's variables, and so is ended with it. The first `rm` of
 # such a container then stops it and fails.
@@ -25,10 +26,14 @@ def removed_afterwards(
     command = [*_RETRIED, *_command(details)]
     reaper.leave_command(command)
     try:
-        with ledger.recorded(cache_dir, "container", details, remove_container, environ):
+        with ledger.recorded(cache_dir, _KIND, details, remove_container, environ):
             yield
     finally:
         reaper.forget_command(command)
+
+
+def remove_leftover_containers(cache_dir: Path, environ: Mapping[str, str]) -> None:
+    ledger.sweep(cache_dir, _KIND, remove_container, environ)
 
 
 def remove_container(details: Details, environ: Mapping[str, str]) -> None:

@@ -31,7 +31,7 @@ from gpubuild.machine.host.model import Host
 from gpubuild.machine.worktree import Worktree
 from gpubuild.mock.environment import without_mock
 from gpubuild.remote.containers.entering import run_inside
-from gpubuild.remote.leftovers import end_leftovers
+from gpubuild.remote.containers.removal import remove_leftover_containers
 from gpubuild.remote.services import start_container
 from gpubuild.remote.slurm import commands
 from gpubuild.remote.slurm.messages import Account, Handover, Request, ended_in
@@ -65,7 +65,7 @@ def main(request_file: Path, number: int) -> int:
         if not environ.get(IMAGE_VARIABLE):
             commands.require_granted_gpus(environ)
             # Nothing but a job runs on this node, to remove the containers of killed ones.
-            end_leftovers(settings.cache_dir, environ)
+            remove_leftover_containers(settings.cache_dir, environ)
         if settings.image:
             words, is_test = [str(request_file), str(number)], request.handover is not None
             return run_inside(settings, caller, MODULE, words, with_services=is_test)

@@ -16,7 +16,7 @@ from gpubuild.lanes.judging.verdict import Verdict
 from gpubuild.lanes.model import Invocation, TestRun
 from gpubuild.lanes.running.assignments import show_failure
 from gpubuild.machine import process
-from gpubuild.remote.leftovers import end_leftovers
+from gpubuild.remote.containers.removal import remove_leftover_containers
 from gpubuild.remote.slurm import in_job, jobs
 from gpubuild.remote.slurm.commands import JobState
 from gpubuild.remote.slurm.merging import Merged, dead_among, job_failure, merge
@@ -45,7 +45,7 @@ def run_jobs(
     finally:
         file.unlink()  # It holds test.env's values, and CI uploads this folder.
         # A job that was killed on this machine could not remove its container.
-        end_leftovers(settings.cache_dir, environ)
+        remove_leftover_containers(settings.cache_dir, environ)
 
 
 class Rounds:
