@@ -1,7 +1,8 @@
 """Runs as each Python of a worktree's env starts: adds the host, and puts the worktree first.
 
 A copy of this file sits in the env and is started by a .pth file, so it can import only the
-standard library.
+standard library. For that reason it also holds its own uses of Python's internals:
+`site.addpackage`, a distribution's `_path`, and patches of two of importlib's classes.
 """
 
 import os
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 LAYER_FILE = "layer.json"
 PROJECT_FILE = "project.json"
-BUILD_VARIABLE = "_GPUBUILD_BUILD"
 
 
 class WorktreeFinder:
@@ -153,7 +153,7 @@ def start() -> None:
         return  # Some Pythons read a venv's .pth files twice.
     _keep_bytecode_in_env()
     layer = _read(LAYER_FILE)
-    building = BUILD_VARIABLE in os.environ
+    building = "_GPUBUILD_BUILD" in os.environ
     homes = {} if building else _read(PROJECT_FILE)
     finder = WorktreeFinder({"gpubuild": layer["gpubuild"], **homes})
     finder.lead()  # Before the host's .pth files, which may import the project.
@@ -165,9 +165,13 @@ def start() -> None:
         sys.meta_path.insert(0, _JitFinder())
     try:
         if building:
-            __import__("gpubuild.guest.backend.installation", fromlist=["install"]).install()
+            from gpubuild.guest.backend import installation
+
+            installation.install()
         if "_GPUBUILD_MOCK" in os.environ:
-            __import__("gpubuild.guest.mock.startup", fromlist=["install"]).install()
+            from gpubuild.guest.mock import startup
+
+            startup.install()
     except Exception:
         # site would print the error and carry on, to a build or a mock that is only half there.
         sys.excepthook(*sys.exc_info())
@@ -219,7 +223,7 @@ def _text(folder: str, name: str) -> str:
     try:
         with open(os.path.join(folder, name), encoding="utf-8", errors="replace") as file:
             return file.read()
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError):  # An .egg-info may be a single file.
         return ""
 
 

@@ -76,6 +76,44 @@ def test_the_files_of_all_extensions_are_compiled_side_by_side_and_once(two):
     assert two.prints(VALUES) == "2 20"
 
 
+def test_torchs_ninja_files_are_compiled_side_by_side_and_left_as_they_are(two, cuda_host):
+    script = compiler(two, MEETING_COMPILER)
+    for name in (
+        "GPUBUILD_CACHE_DIR",
+        "PIP_NO_INDEX",
+        "PIP_FIND_LINKS",
+    ):  # This host has no pytest.
+        del two.environ[name]
+    two.append("setup.py", f"# {uuid.uuid4()}\n")
+    two.replace(
+        "setup.py",
+        "setup(",
+        "from torch.utils.cpp_extension import BuildExtension\n"
+        "setup(cmdclass={'build_ext': BuildExtension}, ",
+    )
+    said = two.ok("build", GPUBUILD_HOST=cuda_host.python, CXX=script, MEET=3)
+    assert "3 compiled" in said
+    rules = list(two.folder.glob(".gpubuild/hosts/*/objects/setuptools/*/build.ninja"))
+    assert ["gpubuild-compile" in file.read_text() for file in rules] == [False, False]
+
+
+def test_the_headers_of_a_source_that_the_launcher_does_not_know_count(two):
+    two.replace("setup.py", "csrc/more.c", "csrc/more.S")
+    two.replace(
+        "setup.py",
+        "setup(",
+        "from distutils.unixccompiler import UnixCCompiler\n"
+        "UnixCCompiler.src_extensions.append('.S')\nsetup(",
+    )
+    two.write("csrc/more.S", '#include "more.def"\n.data\n.globl more\nmore: .long MORE\n')
+    more = (
+        "import ctypes as c, demo._C as m; print(c.c_int.in_dll(c.CDLL(m.__file__), 'more').value)"
+    )
+    for value in "23":
+        two.write("csrc/more.def", f"#define MORE {value}\n")
+        assert two.prints(more) == value
+
+
 def test_an_error_in_one_of_them_fails_the_build_and_is_compiled_once(two):
     two.write("csrc/more.c", "#error broken\n")
     assert "csrc/more.c:1:2: error: #error broken" in two.fails("build")
@@ -109,7 +147,7 @@ def test_force_cuda_opens_a_gate_and_torch_gets_ninja_where_the_path_has_none(tm
     repo.write("gated/__init__.py", "")
     repo.write("kernel.cu", "__global__ void idle() {}\n")
     assert "2 compiled" in repo.ok("build")
-    assert len(list(repo.folder.glob(".gpubuild/hosts/*/objects/setuptools/*/.ninja_log"))) == 2
+    assert len(list(repo.folder.glob(".gpubuild/hosts/*/objects/setuptools/*/build.ninja"))) == 2
     said = repo.fails("build", FORCE_CUDA=0)
     assert "$FORCE_CUDA changed" in said
     assert "nothing that was built holds device code" in said

@@ -1,8 +1,11 @@
 """Projects whose setup.py has build commands of its own."""
 
 import textwrap
+import uuid
 
 import pytest
+
+from support.repos import Repo
 
 VALUE = "import demo._C; print(demo._C.value())"
 SETUP = """
@@ -43,6 +46,18 @@ RETRIES_A_FILE = """
         self.compiler._compile = retrying
         super().build_extensions()
 """
+BENEATH_TORCH = """
+    def build_extensions(self):
+        plain = self.compiler._compile
+
+        def checking(output, source, *rest):
+            plain(output, source, *rest)
+            print("wrapped", source, os.path.exists(output))
+
+        self.compiler._compile = checking
+        self.use_ninja = False
+        super().build_extensions()
+"""
 COPIES_THE_LIBRARY = """
     def build_extension(self, extension):
         super().build_extension(extension)
@@ -72,6 +87,21 @@ def test_a_compile_may_fail_where_the_project_expects_it(plain, methods):
     plain.write("csrc/more.c", "#ifndef PORTABLE\nnot C\n#endif\n")
     assert plain.prints(VALUE) == "1"
     assert (plain.folder / ".gpubuild/logs/build.log").read_text().count("wrapped csrc/more") <= 1
+
+
+def test_a_wrapper_beneath_torchs_runs_once_and_finds_its_object(tmp_path, cuda_host):
+    repo = Repo(tmp_path / "repo", "plain", cuda_host.python)
+    customise(repo, BENEATH_TORCH)
+    repo.append("setup.py", f"# {uuid.uuid4()}\n")  # The shared cache is not to answer.
+    repo.replace(
+        "setup.py",
+        "setuptools.command.build_ext import",
+        "torch.utils.cpp_extension import BuildExtension as",
+    )
+    repo.ok("build")
+    log = (repo.folder / ".gpubuild/logs/build.log").read_text().splitlines()
+    wrapped = [line for line in log if line.startswith("wrapped")]
+    assert wrapped == ["wrapped csrc/module.c True", "wrapped csrc/more.c True"]
 
 
 def test_a_project_may_try_again_after_a_librarys_refusal(plain, tmp_path):

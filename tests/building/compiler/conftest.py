@@ -18,6 +18,7 @@ from gpubuild.guest.compiles.options import LAUNCHER, Options
 @dataclass
 class Compiled:
     status: int
+    stdout: str
     stderr: str
     shortcut: str | None
     object: Path
@@ -91,7 +92,7 @@ class Worktree:
             timeout=300,
         )
         said = re.search(rf"{units.COMPILED_PREFIX}\S+ (\S+)", done.stdout)
-        return Compiled(done.returncode, done.stderr, said and said[1], output)
+        return Compiled(done.returncode, done.stdout, done.stderr, said and said[1], output)
 
 
 @pytest.fixture

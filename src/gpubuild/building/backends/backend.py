@@ -16,8 +16,7 @@ from gpubuild.building.backends import pyproject_hooks_internals
 from gpubuild.building.diagnosis.builds import build_failure
 from gpubuild.building.planning.plan import Plan
 from gpubuild.building.planning.toolchain import Cuda
-from gpubuild.guest.backend.protocol import Instructions, Observed
-from gpubuild.guest.startup import BUILD_VARIABLE
+from gpubuild.guest.backend.protocol import BUILD_VARIABLE, Instructions, Observed
 from gpubuild.machine import process
 from gpubuild.machine.host import installers
 from gpubuild.machine.toolchain import compilers

@@ -13,6 +13,11 @@ def can_serve(compiler_cache: str | None, *, nvcc: bool) -> bool:
     return compiler_cache is not None and (not nvcc or is_ccache(compiler_cache))
 
 
+def without_cache(command: list[str]) -> list[str]:
+    """As from CC="ccache gcc". The launcher adds the cache itself, with what makes it safe."""
+    return command[1:] if os.path.basename(command[0]) in ("ccache", "sccache") else command
+
+
 def is_ccache(compiler_cache: str) -> bool:
     return os.path.basename(compiler_cache) == "ccache"
 

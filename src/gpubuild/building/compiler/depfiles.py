@@ -14,10 +14,15 @@ def parse_depfile(text: str) -> Iterator[str]:
             yield re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")
 
 
+def names_in(file: str | os.PathLike[str]) -> list[str]:
+    """The prerequisites, as the compiler wrote them."""
+    with open(file, errors="surrogateescape") as stream:
+        return list(parse_depfile(stream.read()))
+
+
 def read_depfile(file: str | os.PathLike[str], cwd: str | os.PathLike[str]) -> set[str]:
     """The absolute paths of the prerequisites."""
-    with open(file, errors="surrogateescape") as stream:
-        return {tidy(os.path.join(cwd, name)) for name in parse_depfile(stream.read())}
+    return {tidy(os.path.join(cwd, name)) for name in names_in(file)}
 
 
 def write_depfile(file: str, target: str, prerequisites: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """`gpubuild-compile COMPILER ARGUMENTS...`: compile unless the object is current, and record it."""
 
+import json
 import os
 import shlex
 import sys
@@ -9,14 +10,17 @@ from pathlib import Path
 
 from gpubuild.base import files
 from gpubuild.base.files import remove, write_atomically
-from gpubuild.building.compiler import caches, depfiles, gencodes, messages
+from gpubuild.building.compiler import caches, depfiles, messages, steps
+from gpubuild.building.compiler.nvcc import gencodes
+from gpubuild.building.compiler.steps import Compiled
+from gpubuild.guest.backend.protocol import PROGRESS_PREFIX
 from gpubuild.guest.compiles import units
 from gpubuild.guest.compiles.job import Job, parse_job
 from gpubuild.guest.compiles.options import LAUNCHER, Options
 from gpubuild.machine import process
 
 # ccache starts the compiler through the launcher again, on a miss. This variable tells that
-# launcher from the first, and names the file in which it says what shortcut it took.
+# launcher from the first, and names the file in which it says how the compile went.
 _BEHIND_CACHE = "_GPUBUILD_COMPILE_NOTE"
 _START = (
     "import sys; sys.path.append(sys.argv.pop(1)); "
@@ -31,13 +35,14 @@ def write_launcher(folder: Path) -> None:
 
 
 def main(command: list[str]) -> int:
+    command = caches.without_cache(command)
     options, job = Options.from_environ(), parse_job(command, os.getcwd())
     if options is None or job is None:
         os.execvp(command[0], command)
     if _BEHIND_CACHE in os.environ:
-        status, shortcut = _compile_directly(job, options)
-        Path(os.environ[_BEHIND_CACHE]).write_text(shortcut)
-        return status
+        compiled = _compile_directly(job, options)
+        Path(os.environ[_BEHIND_CACHE]).write_text(json.dumps(compiled))
+        return compiled.status
     if job.is_nvcc:
         flags = gencodes.adapted(job.flags, only_for=options.only_archs, ptx_for=options.ptx_archs)
         job = replace(job, flags=flags)
@@ -72,45 +77,54 @@ def _compile(
     depfile.write_text("")
     started_ns, started = depfile.stat().st_ctime_ns, time.monotonic()
     cached = caches.can_serve(options.compiler_cache, nvcc=job.is_nvcc)
-    run = _compile_through_cache if cached else _compile_directly
-    status, shortcut = run(job, options)
-    if status != 0:
-        return status, None
+    compiled = (_compile_through_cache if cached else _compile_directly)(job, options)
+    if compiled.status != 0:
+        return compiled.status, None
     seconds = time.monotonic() - started
     inputs = {source, *depfiles.read_depfile(depfile, job.cwd)}
     described = units.describe_files(inputs, options.worktree, started_ns)
     described[output] = [files.signature(output) or "", ""]
-    name = os.path.relpath(source, options.worktree)
-    print(f"{units.COMPILED_PREFIX}{seconds:.1f} {shortcut or '-'} {name}", flush=True)
-    return 0, units.Unit(cwd, asked, variables, source, output, described, seconds, shortcut)
+    _report(os.path.relpath(source, options.worktree), seconds, compiled)
+    unit = units.Unit(cwd, asked, variables, source, output, described, seconds, compiled.shortcut)
+    return 0, unit
 
 
-def _compile_through_cache(job: Job, options: Options) -> tuple[int, str]:
+def _report(name: str, seconds: float, compiled: Compiled) -> None:
+    """Each reason is one indented line, so that it cannot pass for an error of the build's."""
+    print(f"{units.COMPILED_PREFIX}{seconds:.1f} {compiled.shortcut or '-'} {name}", flush=True)
+    if compiled.doubt:
+        print(f"  no shortcut: {' '.join(compiled.doubt.split())}", flush=True)
+    if compiled.fault:
+        print(f"{PROGRESS_PREFIX}a shortcut broke, so {name} was compiled plainly: see the log")
+        print(f"  broken shortcut: {' '.join(compiled.fault.split())}", flush=True)
+
+
+def _compile_through_cache(job: Job, options: Options) -> Compiled:
     assert options.compiler_cache is not None
     note = Path(job.path(f"{job.output}.note"))
-    note.write_text("ccache" if caches.is_ccache(options.compiler_cache) else "")
+    hit = Compiled(0, "ccache" if caches.is_ccache(options.compiler_cache) else "")
+    note.write_text(json.dumps(hit))
     env = caches.with_safe_mode(os.environ, options, nvcc=job.is_nvcc)
     env |= {"CCACHE_PREFIX": LAUNCHER, _BEHIND_CACHE: str(note)}
     if job.cwd == options.worktree and options.relocate:
         env["CCACHE_NOHASHDIR"] = "1"
     status = process.step([options.compiler_cache, *job.command()], env=env, cwd=Path(job.cwd))
-    return status, note.read_text()
+    return Compiled(status) if status else Compiled(*json.loads(note.read_bytes()))
 
 
-def _compile_directly(job: Job, options: Options) -> tuple[int, str]:
-    """The compiler's status, and a word for the shortcut that was taken, if one was."""
+def _compile_directly(job: Job, options: Options) -> Compiled:
     if "/cmTC_" in job.output:  # One of CMake's probes, which may fail.
         return _run_compiler(job, options)
     objects = Path(options.objects)
     with messages.readable_meanwhile(objects, depfiles.tidy(job.path(job.source))):
-        status, shortcut = _run_compiler(job, options)
-    messages.close_own(objects, failed=status != 0)
-    return status, shortcut
+        compiled = _run_compiler(job, options)
+    messages.close_own(objects, failed=compiled.status != 0)
+    return compiled
 
 
-def _run_compiler(job: Job, options: Options) -> tuple[int, str]:
+def _run_compiler(job: Job, options: Options) -> Compiled:
     if options.shortcuts:
         from gpubuild.building.compiler.shortcuts import compile_with_shortcuts
 
         return compile_with_shortcuts(job, options)
-    return process.step(job.command(), cwd=Path(job.cwd)), ""
+    return Compiled(steps.compile_plainly(job))

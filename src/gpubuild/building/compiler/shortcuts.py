@@ -1,12 +1,12 @@
 """Choosing the shortcut for a compile, and falling back to the plain command."""
 
 import os
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
-from gpubuild.base.errors import GpubuildError
+from gpubuild.building.compiler import steps
 from gpubuild.building.compiler.slots import Slots
-from gpubuild.building.compiler.steps import InDoubt
+from gpubuild.building.compiler.steps import Compiled, InDoubt
 from gpubuild.guest.compiles.job import Job
 from gpubuild.guest.compiles.options import Options
 from gpubuild.machine import process
@@ -16,24 +16,29 @@ from gpubuild.machine import process
 _HOLDS_SLOT = "_GPUBUILD_COMPILE_SLOT"
 
 
-def compile_with_shortcuts(job: Job, options: Options) -> tuple[int, str]:
+def compile_with_shortcuts(job: Job, options: Options) -> Compiled:
+    """Whatever stops a shortcut, the plain command has the last word, and the reason is kept."""
+    if _HOLDS_SLOT in os.environ:
+        return Compiled(steps.compile_plainly(job))
+    os.environ[_HOLDS_SLOT] = "1"
     with ExitStack() as held:
-        if _HOLDS_SLOT not in os.environ:
-            os.environ[_HOLDS_SLOT] = "1"
-            held.callback(os.environ.pop, _HOLDS_SLOT)
-            # The others are a full disk, output of an unknown form, and a missing program.
-            with suppress(InDoubt, OSError, ValueError, GpubuildError):
-                slots = Slots(Path(options.objects), options.jobs)
-                held.enter_context(slots.own())
-                return _take_shortcut(job, options, slots)
-        return process.step(job.command(), cwd=Path(job.cwd)), ""
+        try:
+            slots = Slots(Path(options.objects), options.jobs)
+            held.enter_context(slots.own())
+            return _take_shortcut(job, options, slots)
+        except InDoubt as doubt:
+            return Compiled(steps.compile_plainly(job), doubt=str(doubt))
+        # A full disk, output of an unknown form, and a missing program.
+        except (OSError, ValueError, process.CannotStart) as error:
+            return Compiled(steps.compile_plainly(job), fault=str(error))
 
 
-def _take_shortcut(job: Job, options: Options, slots: Slots) -> tuple[int, str]:
+def _take_shortcut(job: Job, options: Options, slots: Slots) -> Compiled:
+    # Imported late, as a launcher starts for each file and needs at most one of them.
     if job.is_nvcc:
-        from gpubuild.building.compiler.nvcc_stages import compile_in_stages
+        from gpubuild.building.compiler.nvcc.stages import compile_in_stages
 
         return compile_in_stages(job, options, slots)
-    from gpubuild.building.compiler.precompiled import compile_with_header
+    from gpubuild.building.compiler.precompiled.header import compile_with_header
 
     return compile_with_header(job, options, slots)

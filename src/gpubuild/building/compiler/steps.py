@@ -1,16 +1,32 @@
-"""The commands of a shortcut. Their output is held back until the shortcut is known to stand."""
+"""The commands of a compile. A shortcut's output is held back until it is known to stand."""
 
 import os
 import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
+from gpubuild.guest.compiles.job import Job
 from gpubuild.machine import process
 
 
+class Compiled(NamedTuple):
+    status: int
+    shortcut: str = ""
+    """A word for the one that was taken."""
+    doubt: str = ""
+    """Why none was, for the log."""
+    fault: str = ""
+    """What broke one that should have worked, for the user."""
+
+
 class InDoubt(Exception):
-    """The shortcut does not apply or did not work, so the plain command has to run."""
+    """The shortcut does not suit this compile, so the plain command has to run."""
+
+
+def compile_plainly(job: Job) -> int:
+    return process.step(job.command(), cwd=Path(job.cwd))
 
 
 def run(command: process.Command, cwd: str, env: process.Environ | None = None) -> process.Finished:
@@ -27,8 +43,12 @@ def require(
 ) -> process.Finished:
     finished = run(command, cwd, env)
     if not finished.ok:
-        raise InDoubt(finished.tail)
+        raise failure_of(finished)
     return finished
+
+
+def failure_of(step: process.Finished) -> InDoubt:
+    return InDoubt(f"a step failed: {step.tail}")
 
 
 def show(steps: Iterable[process.Finished]) -> None:

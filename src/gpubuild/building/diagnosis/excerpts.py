@@ -19,7 +19,7 @@ _PYTHON_ERROR = re.compile(r"^[\w.]*(Error|Exception|Exit)\b.*")
 _END_OF_EXCERPT = re.compile(r"^(\[\d+/\d+] |ninja: |Traceback |error: [Cc]ommand |$)")
 _QUOTED_BY_PIP = re.compile(r"\[\d+ lines of output]\n((?: .*\n|\n)*?) *\[end of output]")
 _FRAME = re.compile(r'^  File "(.+)", line (\d+)', re.MULTILINE)
-_LIBRARY_FILE = re.compile(r"/lib(64)?/python3|^<frozen |/gpubuild/building/hooks/")
+_LIBRARY_FILE = re.compile(r"/lib(64)?/python3|^<frozen |/gpubuild/guest/")
 _EXCERPT_LINES = 8
 _PLACE = re.compile(  # gcc's, nvcc's and rustc's.
     r"(\S.*?):(\d+)(?::\d+)?: (?:fatal )?error\b"

@@ -2,7 +2,7 @@
 
 import re
 
-from gpubuild.building.compiler import gencodes
+from gpubuild.building.compiler.nvcc import gencodes
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
 from gpubuild.building.diagnosis.origins import lines_with, origins, variables_with
 from gpubuild.building.planning.toolchain import Cuda

@@ -1,1 +1,1 @@
-"""What runs inside the build backend's Pythons. It can import only the standard library."""
+"""The hooks in the build backend's Pythons: they route its compiles, and record what it uses."""

@@ -7,6 +7,7 @@ was told of, and goes by file times.
 import atexit
 import os
 import re
+import shlex
 import subprocess
 import uuid
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from pathlib import Path
 from gpubuild.base import cache
 from gpubuild.base.files import file_digest, remove, write_atomically
 from gpubuild.guest.backend.observer import Observer
-from gpubuild.guest.backend.protocol import Observed
+from gpubuild.guest.backend.protocol import PROGRESS_PREFIX, Observed
 from gpubuild.guest.compiles.options import LAUNCHER
 
 _CACHE = "CMakeCache.txt"
@@ -56,9 +57,8 @@ class CMakeFolders:
             return
         if (folder / _CACHE).exists():
             # Only what is surely CMake's goes, as the folder may hold the sources too.
-            clean = [command[0], "--build", str(folder), "--target", "clean"]
             if _was_made_here(folder):  # A copy's rules would clean the original.
-                subprocess.run(clean, cwd=cwd, capture_output=True, check=False)
+                _clean(command[0], folder, cwd)
             generated = [
                 file.with_name("CMakeFiles") for file in folder.rglob("cmake_install.cmake")
             ]
@@ -68,13 +68,23 @@ class CMakeFolders:
             write_atomically(mark, f"{token} {options}")
 
     def _leave(self, folder: Path) -> None:
-        with self._observer.looking_away(), suppress(OSError):
+        with self._observer.looking_away(), suppress(FileNotFoundError):  # If CMake failed.
             self._token.touch()  # An edit that is dated before now counts as backdated.
             # A later build by hand would not find the launcher.
             entries = (folder / _CACHE).read_bytes()
             (folder / _CACHE).write_bytes(_LAUNCHER_ENTRY.sub(b"", entries))
             if len(marked := (folder / _MARK).read_text().split()) == 2:
                 (folder / _MARK).write_text(f"{' '.join(marked)} {file_digest(folder / _CACHE)}")
+
+
+def _clean(cmake: str, folder: Path, cwd: str) -> None:
+    """A failure is told but is not fatal: the old rules may name a torch or a file that is gone."""
+    if not any((folder / rules).exists() for rules in ("Makefile", "build.ninja")):
+        return  # Its configuration never finished, so nothing was built.
+    command = [cmake, "--build", str(folder), "--target", "clean"]
+    if subprocess.run(command, cwd=cwd, capture_output=True, check=False).returncode:
+        advice = "delete that folder, as files that its custom commands made may be stale"
+        print(f"{PROGRESS_PREFIX}`{shlex.join(command)}` failed: {advice}", flush=True)
 
 
 def _was_made_here(folder: Path) -> bool:

@@ -1,113 +1,127 @@
-"""Putting the launcher in front of setuptools' compiles, and noting its links."""
+"""Sending each compile of setuptools and torch through the launcher, and noting each link."""
 
 import os
-import re
+import shlex
 import subprocess
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from gpubuild.base.files import file_digest
+from gpubuild.guest.backend import batches
+from gpubuild.guest.backend.batches import Step
 from gpubuild.guest.backend.cmake_folders import CMakeFolders
-from gpubuild.guest.backend.protocol import Link, Observed
+from gpubuild.guest.backend.observer import Observer
+from gpubuild.guest.backend.protocol import Instructions, Link, Observed
+from gpubuild.guest.compiles.job import parse_job
 from gpubuild.guest.compiles.options import LAUNCHER
 from gpubuild.guest.compiles.units import compiler_variables
 
-_CACHES = ("ccache", "sccache")  # The launcher adds these itself, with what makes them safe.
-_NINJA_COMPILER = re.compile(rf"^(cxx|nvcc) = (?:{LAUNCHER} |(?:\S*/)?s?ccache )*", re.MULTILINE)
-_RULE_WITHOUT_DEPFILE = re.compile(r"^rule cuda_compile\n(?!(  .*\n)*  depfile =)", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Compile:
-    command: list[str]
-    cwd: str
-    environ: dict[str, str] | None
-
 
 class Interceptor:
-    """At the level of Popen, which no version of setuptools or torch can go round."""
+    """At the level of Popen, which no version of setuptools or torch can go round.
 
-    def __init__(self, objects: str, observed: Observed, cmake_folders: CMakeFolders) -> None:
-        self._inside = os.path.join(objects, "setuptools", "")
+    torch's ninja is only asked for its commands. It would skip some by their files' times, where
+    the launcher goes by content.
+    """
+
+    def __init__(self, instructions: Instructions, observed: Observed, observer: Observer) -> None:
+        self._inside = os.path.join(instructions.objects, "setuptools", "")
+        self._jobs = instructions.jobs
         self._observed = observed
-        self._cmake_folders = cmake_folders
-        self._listed: list[Compile] | None = None
+        self._observer = observer
+        self._cmake_folders = CMakeFolders(instructions.objects, observed, observer)
+
+    def object_folder(self, extension: str) -> str:
+        """What is compiled into this folder goes through the launcher."""
+        return os.path.join(self._inside, extension)
 
     def install(self) -> None:
         start = subprocess.Popen.__init__
 
-        def start_adapted(process: Any, args: Any, *rest: Any, **options: Any) -> None:
+        def start_intercepted(process: Any, args: Any, *rest: Any, **options: Any) -> None:
+            stand_in = None
             if isinstance(args, list | tuple):
                 cwd = os.path.abspath(os.fsdecode(options.get("cwd") or "."))
-                args = self._replaced([os.fsdecode(word) for word in args], cwd, options.get("env"))
-            start(process, args, *rest, **options)
+                command = [os.fsdecode(word) for word in args]
+                stand_in = self._stand_in(command, cwd, options.get("env"))
+            if stand_in is None:
+                start(process, args, *rest, **options)
+            else:
+                with self._observer.looking_away():
+                    start(process, stand_in, *rest, **options)
 
-        subprocess.Popen.__init__ = start_adapted  # type: ignore[method-assign, assignment]
+        subprocess.Popen.__init__ = start_intercepted  # type: ignore[method-assign, assignment]
 
-    @contextmanager
-    def listing(self) -> Iterator[list[Compile]]:
-        """In this block, compiles are listed in place of being run."""
-        self._listed = []
-        try:
-            yield self._listed
-        finally:
-            self._listed = None
+    def run(self, steps: list[Step]) -> bool:
+        """Whether all went well. As with torch's ninja, setup.py may have changed MAX_JOBS."""
+        with self._observer.looking_away():
+            asked = os.environ.get("MAX_JOBS", "")
+        jobs = int(asked) if asked.isdecimal() else 0
+        return batches.run_steps(steps, jobs or self._jobs, self._observer)
 
-    def _replaced(self, command: list[str], cwd: str, env: Mapping[str, str] | None) -> list[str]:
-        if command[:1] == [LAUNCHER]:
-            return command
+    def note_link_results(self) -> None:
+        """To be called soon after a link, as its output lies in a temporary folder."""
+        with self._observer.looking_away():
+            for link in list(self._observed.links.values()):
+                link["digest"] = (
+                    link["digest"] or file_digest(Path(link["cwd"], link["output"])) or ""
+                )
+
+    def _stand_in(
+        self, command: list[str], cwd: str, env: Mapping[str, str] | None
+    ) -> list[str] | None:
+        """What to start in place of `command`, if anything."""
         self._cmake_folders.prepare_for(command, cwd)
-        command = _adapted(command, cwd, self._inside, self._observed)
-        if self._listed is None:
-            return command
-        if _is_our_ninja(command, cwd, self._inside):
-            asking = [LAUNCHER, "ninja", "-t", "commands"]
-            lines = os.fsdecode(subprocess.check_output(asking, cwd=cwd, env=env)).splitlines()
-            compiles = [[LAUNCHER, "sh", "-c", line] for line in lines if " -c " in line]
-        elif command[:1] == [LAUNCHER]:
-            compiles = [command]
-        else:
-            return command
-        environ = None if env is None else dict(env)
-        self._listed += [Compile(words, cwd, environ) for words in compiles]
-        return [LAUNCHER, "true"]
+        output = command[command.index("-o") + 1] if "-o" in command[:-1] else ""
+        if "-c" in command and output.startswith(self._inside):
+            step = self._step(shlex.join(command), cwd, env)
+            if batch := batches.open_batch():
+                batch.steps.append(step)
+                return _exit(0)
+            return [LAUNCHER, *command]
+        if self._is_ninja_build(command, cwd):
+            steps = [self._step(line, cwd, env) for line in self._ninja_commands(cwd, env)]
+            if batch := batches.open_batch():
+                batch.steps.extend(steps)
+                return _exit(0)
+            return _exit(0 if self.run(steps) else 1)
+        if output:
+            self._note_link(command, cwd, output)
+        return None
+
+    def _step(self, line: str, cwd: str, env: Mapping[str, str] | None) -> Step:
+        words = shlex.split(line)
+        is_compile = "-c" in words
+        with self._observer.looking_away():
+            # The launcher passes on what it cannot take apart, so its headers stay unknown.
+            self._observed.ran_unknown_program |= is_compile and parse_job(words, cwd) is None
+            environ = dict(os.environ if env is None else env)
+        return Step(f"{LAUNCHER} {line}" if is_compile else line, cwd, environ, is_compile)
+
+    def _is_ninja_build(self, command: list[str], cwd: str) -> bool:
+        asks = "-t" in command or "--version" in command
+        return command[:1] == ["ninja"] and not asks and cwd.startswith(self._inside)
+
+    def _ninja_commands(self, cwd: str, env: Mapping[str, str] | None) -> list[str]:
+        """Each comes after those that it needs."""
+        with self._observer.looking_away():
+            listing = subprocess.check_output(["ninja", "-t", "commands"], cwd=cwd, env=env)
+        return [os.fsdecode(line) for line in listing.splitlines()]
+
+    def _note_link(self, command: list[str], cwd: str, output: str) -> None:
+        if objects := [os.path.abspath(word) for word in command if word.startswith(self._inside)]:
+            self._observed.links[output] = Link(
+                cwd=cwd,
+                command=command,
+                variables=compiler_variables(os.environ),
+                path=os.environ.get("PATH", ""),
+                objects=objects,
+                output=output,
+                digest="",
+            )
 
 
-def note_link_results(observed: Observed) -> None:
-    """To be called soon after a link, as its output lies in a temporary folder."""
-    for link in list(observed.links.values()):
-        link["digest"] = link["digest"] or file_digest(Path(link["cwd"], link["output"])) or ""
-
-
-def _is_our_ninja(command: list[str], cwd: str, inside: str) -> bool:
-    ours = command[:1] == ["ninja"] and f"{cwd}/".startswith(inside)
-    return ours and os.path.exists(os.path.join(cwd, "build.ninja"))
-
-
-def _adapted(command: list[str], cwd: str, inside: str, observed: Observed) -> list[str]:
-    rules = Path(cwd, "build.ninja")
-    if _is_our_ninja(command, cwd, inside):
-        rules.write_text(_NINJA_COMPILER.sub(rf"\1 = {LAUNCHER} ", rules.read_text()))
-        if _RULE_WITHOUT_DEPFILE.search(rules.read_text()):
-            # As torch's for hipcc. ninja would miss a header that hipify has just rewritten.
-            # With no log it starts every compile, and the launcher skips those that are current.
-            Path(cwd, ".ninja_log").unlink(missing_ok=True)
-    if "-o" not in command[:-1]:
-        return command
-    output = command[command.index("-o") + 1]
-    if "-c" in command and output.startswith(inside):
-        return [LAUNCHER, *command[os.path.basename(command[0]) in _CACHES :]]
-    if objects := [os.path.abspath(word) for word in command if word.startswith(inside)]:
-        observed.links[output] = Link(
-            cwd=cwd,
-            command=command,
-            variables=compiler_variables(os.environ),
-            path=os.environ.get("PATH", ""),
-            objects=objects,
-            output=output,
-            digest="",
-        )
-    return command
+def _exit(status: int) -> list[str]:
+    """Stands for a command whose work is done elsewhere."""
+    return ["/bin/sh", "-c", f"exit {status}"]

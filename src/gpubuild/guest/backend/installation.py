@@ -8,9 +8,8 @@ from pathlib import Path
 
 from gpubuild.guest.backend import gpu_gates, setuptools_build
 from gpubuild.guest.backend.observer import Observer
-from gpubuild.guest.backend.protocol import Instructions, Observed
+from gpubuild.guest.backend.protocol import BUILD_VARIABLE, Instructions, Observed
 from gpubuild.guest.imports import after_import
-from gpubuild.guest.startup import BUILD_VARIABLE
 
 
 def install() -> None:

@@ -12,9 +12,13 @@ from types import FrameType
 from typing import Any
 
 from gpubuild.guest.backend import programs
-from gpubuild.guest.backend.protocol import Instructions, Observed, kind_of, listing_of
-from gpubuild.guest.compiles.options import LAUNCHER
-from gpubuild.guest.startup import BUILD_VARIABLE
+from gpubuild.guest.backend.protocol import (
+    BUILD_VARIABLE,
+    Instructions,
+    Observed,
+    kind_of,
+    listing_of,
+)
 
 _TRANSIENT = ("/proc/", "/sys/", "/dev/")
 _REPLACING = os.O_WRONLY | os.O_TRUNC
@@ -28,7 +32,6 @@ class Observer:
     def __init__(self, instructions: Instructions, observed: Observed) -> None:
         self._observed = observed
         self._worktree = os.path.join(instructions.worktree, "")
-        self._objects = os.path.join(instructions.objects, "")
         self._not_sources = (*(os.path.join(f, "") for f in instructions.not_sources), *_TRANSIENT)
         self._links: list[str] = []
         self._busy = threading.local()
@@ -152,8 +155,6 @@ class Observer:
     def _started(self, _: object, arguments: Any, folder: Any, env: Any) -> None:
         command = [os.fsdecode(word) for word in arguments]
         cwd = os.path.abspath(os.fsdecode(folder or "."))
-        if command[0] == LAUNCHER:
-            return  # It keeps its own record.
         observed = self._observed
         observed.ran_cargo |= os.path.basename(command[0]) == "cargo"
         named = list(filter(None, map(self._outside_envs, programs.files_named(command, cwd))))
@@ -161,8 +162,7 @@ class Observer:
         if programs.is_git_query(command):
             observed.git_queries[str([cwd, *command])] = [cwd, *command]
         elif programs.is_understood(command):
-            ours = f"{cwd}/".startswith(self._objects)
-            observed.ran_unknown_program |= not ours and programs.compiles(command, named)
+            observed.ran_unknown_program |= programs.compiles(command, named)
         elif not _is_observed_python(command, env):
             observed.ran_unknown_program = True
 

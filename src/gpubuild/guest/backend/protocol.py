@@ -10,7 +10,10 @@ from typing import TypedDict
 from gpubuild.base import cache
 from gpubuild.base.files import write_atomically
 
+BUILD_VARIABLE = "_GPUBUILD_BUILD"
+"""Holds the instructions. Where it is set, each Python of the env installs the hooks."""
 PROGRESS_PREFIX = "gpubuild: "
+"""Starts a line of the build's output that is shown to the user."""
 
 
 class Link(TypedDict):

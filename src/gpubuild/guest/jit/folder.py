@@ -14,14 +14,12 @@ from pathlib import Path
 from gpubuild.base import cache, files
 from gpubuild.base.files import remove
 from gpubuild.base.state import load_state, save_state
+from gpubuild.guest.compiles.units import compiler_variables
+from gpubuild.guest.jit import torch_internals
 
-_FORMAT = 1
+_FORMAT = 2
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _NVCC_VARIABLES = ("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS")
-_VARIABLES = (
-    *(*_INCLUDE_VARIABLES, *_NVCC_VARIABLES, "LIBRARY_PATH", "LD_RUN_PATH", "NVCC_CCBIN"),
-    *("PTXAS_FLAGS", "CUDAFE_FLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "SOURCE_DATE_EPOCH"),
-)
 _INCLUDE_FLAG = re.compile(r"(?:-I|-isystem|-iquote|-idirafter|--include-path)=?(.*)")
 _HAS_INCLUDE = re.compile(rb'__has_include\w*\s*\(\s*["<]([^">\n]+)')
 
@@ -33,7 +31,7 @@ _Described = dict[str, list[str]]
 class Inputs:
     """What some outputs were made from."""
 
-    variables: list[str | None]
+    variables: dict[str, str]
     files: _Described
     search_path: list[str]
     asked_about: list[str]
@@ -43,7 +41,7 @@ class Inputs:
 
     def are_unchanged(self, environ: Mapping[str, str]) -> bool:
         return (
-            self.variables == _variables(environ)
+            self.variables == compiler_variables(environ)
             and all(
                 files.signature(path) == signature or files.file_digest(path) == digest
                 for path, (signature, digest) in self.files.items()
@@ -84,7 +82,7 @@ class JitFolder:
             for output in self._outputs()
             if output not in self._kept or self._kept[output][0] != self._signature(output)
         ]
-        read = self._dependencies() if remade else {}
+        read = self._dependencies() if any(map(self._signature, remade)) else {}
         outputs = {name: kept for name, kept in self._kept.items() if name not in remade}
         for output in remade:
             if (signature := self._signature(output)) and output in read:
@@ -98,7 +96,9 @@ class JitFolder:
         """With the salt in its commands, ninja runs them again when a variable changes."""
         programs = [*self._words("cxx"), *self._words("nvcc")]
         found = [shutil.which(name, path=self._environ.get("PATH")) or "" for name in programs]
-        salt = cache.digest(_variables(self._environ), [files.signature(file) for file in found])
+        salt = cache.digest(
+            compiler_variables(self._environ), [files.signature(file) for file in found]
+        )
         # The caches' direct modes overlook a new header that hides an old one.
         cxx = (
             f"CCACHE_NAMESPACE={salt} CCACHE_NODIRECT=1 CCACHE_NODEPEND=1 "
@@ -106,11 +106,7 @@ class JitFolder:
         )
         # ccache's other mode goes by `nvcc -E`, which leaves out code that is for the host alone.
         nvcc = f"{cxx} CCACHE_DISABLE=1 SCCACHE_RECACHE=1"
-        return (
-            self._text.replace("command = $cxx -MMD ", "command = $cxx -MD ")
-            .replace("command = $cxx ", f"command = {cxx} $cxx ")
-            .replace("command = $nvcc ", f"command = {nvcc} $nvcc ")
-        )
+        return torch_internals.with_variables(self._text, cxx=cxx, nvcc=nvcc)
 
     def _outputs(self) -> dict[str, str]:
         """File -> the rule that makes it."""
@@ -119,9 +115,9 @@ class JitFolder:
 
     def _dependencies(self) -> dict[str, set[str]]:
         """Output -> the files that went into it. An object with no depfile is left out."""
-        listing = subprocess.run(
-            ["ninja", "-t", "deps"], cwd=self._folder, env=self._environ, capture_output=True
-        ).stdout
+        listing = subprocess.check_output(
+            ["ninja", "-t", "deps"], cwd=self._folder, env=self._environ
+        )
         blocks = re.findall(r"^(.+): #deps .*\(VALID\)\n((?: .+\n)+)", os.fsdecode(listing), re.M)
         read = {
             output: {self._path(line.removeprefix("    ")) for line in lines.splitlines()}
@@ -155,7 +151,7 @@ class JitFolder:
         search_path = self._search_path()
         rivals = list(filter(self._is_settled, _rivals(paths, asked_about, search_path)))
         return Inputs(
-            _variables(self._environ), described, search_path, sorted(asked_about), rivals
+            compiler_variables(self._environ), described, search_path, sorted(asked_about), rivals
         )
 
     def _merged(self, parts: list[Inputs]) -> Inputs:
@@ -163,7 +159,9 @@ class JitFolder:
         asked_about = sorted({name for part in parts for name in part.asked_about})
         search_path = self._search_path()
         rivals = _rivals(described, asked_about, search_path)
-        return Inputs(_variables(self._environ), described, search_path, asked_about, rivals)
+        return Inputs(
+            compiler_variables(self._environ), described, search_path, asked_about, rivals
+        )
 
     def _is_settled(self, path: str) -> bool:
         """False for a file that changed while the compilers ran: they may have read either."""
@@ -190,10 +188,6 @@ class JitFolder:
 
     def _signature(self, output: str) -> str | None:
         return files.signature(self._path(output))
-
-
-def _variables(environ: Mapping[str, str]) -> list[str | None]:
-    return [environ.get(name) for name in _VARIABLES]
 
 
 def _values(flag: re.Pattern[str], words: list[str]) -> Iterator[str]:

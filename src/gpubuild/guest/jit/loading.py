@@ -1,12 +1,7 @@
-"""torch's `load()` and `load_inline()`, with no stale lock and no stale library.
-
-This runs in the worktree's env, so it can import only the standard library.
-"""
+"""torch's `load()` and `load_inline()`, with no stale lock and no stale library."""
 
 import contextlib
-import functools
 import glob
-import inspect
 import os
 import subprocess
 import threading
@@ -16,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gpubuild.base import console, locks
+from gpubuild.guest.jit import torch_internals
 from gpubuild.guest.jit.folder import Inputs, JitFolder
 
 _LOCK_FILE = "gpubuild.lock"
@@ -23,16 +19,20 @@ _POLL_SECONDS = 0.1
 
 
 def adapt(cpp_extension: Any) -> None:
-    if not hasattr(cpp_extension, "_jit_compile"):
+    if missing := torch_internals.missing_names(cpp_extension):
+        console.warn(
+            f"this torch's cpp_extension has no {', '.join(missing)}, so gpubuild cannot keep "
+            "load() and load_inline() from giving a stale library"
+        )
         return
     jit = _Jit(cpp_extension)
-    # Some projects call _jit_compile themselves. load_inline writes its sources before it does.
-    cpp_extension._jit_compile = _wrapped(cpp_extension._jit_compile, jit.compile_and_load)
-    cpp_extension.load_inline = _wrapped(cpp_extension.load_inline, jit.write_and_load)
-    cpp_extension.subprocess = _Subprocess(jit.run)
-    # These two write to torch's own include folder, which is the host's.
-    cpp_extension._check_and_build_extension_h_precompiler_headers = lambda *_, **__: None
-    cpp_extension.remove_extension_h_precompiler_headers = lambda: None
+    torch_internals.install_hooks(
+        cpp_extension,
+        load_inline=jit.write_and_load,
+        build_and_load=jit.build_and_load,
+        run=jit.run,
+    )
+    torch_internals.ignore_use_pch(cpp_extension)
 
 
 class _HeldLocks(threading.local):
@@ -47,17 +47,17 @@ class _Jit:
         self._just_built: dict[Path, Inputs] = {}
         self._loaded: dict[str, Inputs] = {}
 
-    def write_and_load(self, call: Callable[[], Any], name: str, directory: str | None) -> Any:
-        with self._locked(Path(directory or self._torch._get_build_directory(name, False))):
+    def write_and_load(self, call: Callable[[], Any], _name: str, directory: Path) -> Any:
+        with self._locked(directory):
             return call()
 
-    def compile_and_load(self, call: Callable[[], Any], name: str, directory: str) -> Any:
-        with self._locked(Path(directory)) as folder:
-            if hasattr(self._torch, "FileBaton"):
-                _clear_baton(folder / "lock")
+    def build_and_load(self, call: Callable[[], Any], name: str, directory: Path) -> Any:
+        with self._locked(directory) as folder:
+            if baton := torch_internals.baton_in(self._torch, folder):
+                _clear_baton(baton)
             inputs = self._loaded.pop(name, None)
             if inputs is None or not inputs.are_unchanged(os.environ):
-                self._force_new_version(name)
+                torch_internals.force_new_version(self._torch, name)
             self._just_built.pop(folder, None)
             result = call()
             if inputs := self._just_built.pop(folder, inputs):
@@ -77,12 +77,6 @@ class _Jit:
         finally:
             self._just_built[folder] = build.record()
 
-    def _force_new_version(self, name: str) -> None:
-        """torch builds once in a process, even if that build failed or a header has changed."""
-        entries = self._torch.JIT_EXTENSION_VERSIONER.entries
-        if name in entries:
-            entries[name] = entries[name]._replace(hash=None)
-
     @contextlib.contextmanager
     def _locked(self, directory: Path) -> Iterator[Path]:
         """Hold an OS lock from writing the sources to loading the library."""
@@ -99,30 +93,7 @@ class _Jit:
                 locks.unlock(descriptor)  # A compiler cache's server may have it open.
 
 
-class _Subprocess:
-    """The subprocess module as cpp_extension sees it."""
-
-    def __init__(self, run: Callable[..., Any]) -> None:
-        self.run = run
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(subprocess, name)
-
-
-def _wrapped(function: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
-    signature = inspect.signature(function)
-
-    @functools.wraps(function)
-    def call(*arguments: Any, **options: Any) -> Any:
-        given = signature.bind(*arguments, **options).arguments
-        original = functools.partial(function, *arguments, **options)
-        return wrapper(original, given["name"], given.get("build_directory"))
-
-    return call
-
-
 def _clear_baton(baton: Path) -> None:
-    """Up to 2.13, torch waits for as long as this file exists, even if its owner was killed."""
     if _is_open(baton):  # By a Python outside the env, which does not take the OS lock.
         console.say("wait", f"for the process that holds {baton}")
         while _is_open(baton):
@@ -133,7 +104,7 @@ def _clear_baton(baton: Path) -> None:
 
 def _is_open(file: Path) -> bool:
     for descriptor in glob.iglob("/proc/[0-9]*/fd/*") if file.exists() else ():
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):  # It has been closed, or is another user's.
             if os.readlink(descriptor) == str(file):
                 return True
     return False

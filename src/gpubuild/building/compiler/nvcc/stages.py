@@ -4,17 +4,16 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from gpubuild.base import cache
 from gpubuild.base.state import load_state, save_state
 from gpubuild.building.compiler import depfiles, steps
-from gpubuild.building.compiler.nvcc_host import compile_host
-from gpubuild.building.compiler.nvcc_plan import Plan, plan_stages, value_of
+from gpubuild.building.compiler.nvcc.host_stage import compile_host
+from gpubuild.building.compiler.nvcc.listing import Listing, list_stages, value_of
 from gpubuild.building.compiler.slots import Slots
-from gpubuild.building.compiler.steps import InDoubt
+from gpubuild.building.compiler.steps import Compiled, InDoubt
 from gpubuild.guest.compiles.job import Job
 from gpubuild.guest.compiles.options import Options
 from gpubuild.machine.process import Finished
@@ -36,34 +35,34 @@ class _Rejected(Exception):
         self.status = status
 
 
-def compile_in_stages(job: Job, options: Options, slots: Slots) -> tuple[int, str]:
+def compile_in_stages(job: Job, options: Options, slots: Slots) -> Compiled:
     kept = Path(options.objects, "stages", cache.digest(os.path.abspath(job.path(job.output))))
     with tempfile.TemporaryDirectory(prefix="gpubuild-nvcc-") as folder:
-        plan = plan_stages(job, Path(folder))
-        stages = _Stages(plan, slots)
+        listing = list_stages(job, Path(folder))
+        stages = _Stages(listing, slots)
         try:
             headers = stages.preprocess()
             stages.compile_device(kept / "module.json")
         except _Rejected as rejected:
             steps.show(stages.finished)
-            return rejected.status, "stages"
-        host, reused = compile_host(plan, kept / "host.json", options.compilers)
+            return Compiled(rejected.status, "stages")
+        host, reused = compile_host(listing, kept / "host.json", options.compilers)
     if job.depfile:
         depfiles.write_depfile(job.path(job.depfile), job.output, headers)
     steps.show([*stages.finished, host])
-    return 0, "host-reused" if reused else "stages"
+    return Compiled(0, "host-reused" if reused else "stages")
 
 
 class _Stages:
-    def __init__(self, plan: Plan, slots: Slots) -> None:
-        self._plan = plan
+    def __init__(self, listing: Listing, slots: Slots) -> None:
+        self._listing = listing
         self._slots = slots
-        self.finished = [Finished(0, "", plan.warnings)]
+        self.finished = [Finished(0, "", listing.warnings)]
 
     def preprocess(self) -> list[str]:
         """Returns every file that was read, for the host or for any arch."""
-        plan = self._plan
-        commands = [plan.preprocess_host, *plan.preprocess_device]
+        listing = self._listing
+        commands = [listing.preprocess_host, *listing.preprocess_device]
         light = False
 
         def run(command: list[str]) -> Finished:
@@ -79,13 +78,12 @@ class _Stages:
         if not all(finished.ok for finished in results):
             raise InDoubt("nvcc reports this as quickly")
         self._accept([*results[1:], results[0]])
-        rules = (os.fsdecode(Path(f"{command[-1]}.d").read_bytes()) for command in commands)
-        return sorted({name for rule in rules for name in depfiles.parse_depfile(rule)})
+        return sorted({name for stage in commands for name in depfiles.names_in(f"{stage[-1]}.d")})
 
     def compile_device(self, id_record: Path) -> None:
         self._run_front_ends(id_record)
-        self._accept(self._together([partial(self._run, stage) for stage in self._plan.ptxas]))
-        self._accept([self._run(self._plan.fatbinary)])
+        self._accept(self._together([partial(self._run, stage) for stage in self._listing.ptxas]))
+        self._accept([self._run(self._listing.fatbinary)])
 
     def _run_front_ends(self, id_record: Path) -> None:
         """Run cudafe++, which makes the module id that names local symbols, and each cicc.
@@ -93,8 +91,11 @@ class _Stages:
         The id seldom changes, so cicc can start at once with the last one, and run again if that
         was wrong. An arbitrary id would always be, so cudafe++ is given that one too.
         """
-        plan = self._plan
-        id_file, guess_file = Path(value_of(plan.cudafe, _ID_FILE)), plan.folder / "last.module_id"
+        listing = self._listing
+        id_file, guess_file = (
+            Path(value_of(listing.cudafe, _ID_FILE)),
+            listing.folder / "last.module_id",
+        )
         guess = (load_state(id_record, _FORMAT) or {}).get("id", "")
         guess_file.write_text(guess)
 
@@ -108,7 +109,7 @@ class _Stages:
 
         def run_cudafe() -> Finished:
             nonlocal module_id, hopeless
-            finished = self._run(guessing(plan.cudafe) if keeps_id else plan.cudafe)
+            finished = self._run(guessing(listing.cudafe) if keeps_id else listing.cudafe)
             if finished.ok:
                 module_id = guess if keeps_id else id_file.read_text()
             hopeless = module_id != guess
@@ -117,20 +118,19 @@ class _Stages:
         def run_early(cicc: list[str]) -> Finished:
             return Finished(0, "") if hopeless else self._run(guessing(cicc))
 
-        early = [partial(run_early, cicc) for cicc in plan.cicc if guess]
+        early = [partial(run_early, cicc) for cicc in listing.cicc if guess]
         first, *others = self._together([run_cudafe, *early])
         self._accept([first])
         if module_id != guess or not early:
-            with suppress(OSError):
-                save_state(id_record, _FORMAT, {"id": module_id})
-            others = self._together([partial(self._run, cicc) for cicc in plan.cicc])
+            save_state(id_record, _FORMAT, {"id": module_id})
+            others = self._together([partial(self._run, cicc) for cicc in listing.cicc])
         self._accept(others)
 
     def _run(self, command: list[str]) -> Finished:
-        return steps.run(command, self._plan.cwd, self._plan.env)
+        return steps.run(command, self._listing.cwd, self._listing.env)
 
     def _together(self, tasks: Sequence[Callable[[], Finished]]) -> list[Finished]:
-        return self._slots.run(tasks, granted=self._plan.threads)
+        return self._slots.run(tasks, granted=self._listing.threads)
 
     def _accept(self, results: list[Finished]) -> None:
         for finished in results:
@@ -138,4 +138,4 @@ class _Stages:
             if finished.status > 0 and "error" in finished.stderr:
                 raise _Rejected(finished.status)
             if not finished.ok:
-                raise InDoubt(finished.tail)
+                raise steps.failure_of(finished)

@@ -22,7 +22,7 @@ _CICC = '"$CICC_PATH/cicc"'
 
 
 @dataclass(frozen=True)
-class Plan:
+class Listing:
     """Each stage needs only those above it. There is a device stage for each arch."""
 
     cwd: str
@@ -41,28 +41,28 @@ class Plan:
     host: list[str]
 
 
-def plan_stages(job: Job, folder: Path) -> Plan:
+def list_stages(job: Job, folder: Path) -> Listing:
     added = (os.environ.get(name, "") for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"))
     flags = " ".join([*job.flags, *added])
     if _UNTESTED_FLAGS.search(flags):
         raise InDoubt("a flag changes what nvcc writes")
     command = [job.compiler, "--dryrun", *job.flags, "-c", job.source, "-o", job.output]
-    listing = steps.require(command, job.cwd, os.environ | {"TMPDIR": str(folder)}).stderr
+    text = steps.require(command, job.cwd, os.environ | {"TMPDIR": str(folder)}).stderr
     threads = [int(count) or os.cpu_count() or 1 for count in _THREADS.findall(flags)]
-    plan = parse_plan(listing, job.cwd, folder, threads[-1] if threads else 1)
+    listing = parse_listing(text, job.cwd, folder, threads[-1] if threads else 1)
     nvcc = shutil.which(job.path(job.compiler) if "/" in job.compiler else job.compiler)
-    if not (nvcc and os.path.samefile(nvcc, job.path(f"{plan.env.get('_HERE_')}/nvcc"))):
+    if not (nvcc and os.path.samefile(nvcc, job.path(f"{listing.env.get('_HERE_')}/nvcc"))):
         raise InDoubt("a wrapper may set variables that the listing does not show")
-    return plan
+    return listing
 
 
-def parse_plan(listing: str, cwd: str, folder: Path, threads: int) -> Plan:
+def parse_listing(text: str, cwd: str, folder: Path, threads: int) -> Listing:
     # The names hold nvcc's process id, and find their way into the host's input.
-    listing = re.sub(r"tmpxft_[0-9a-f]{8}_", "tmpxft_00000000_", listing)
+    text = re.sub(r"tmpxft_[0-9a-f]{8}_", "tmpxft_00000000_", text)
     env = dict(os.environ)
     stages: dict[str, list[list[str]]] = {}
     warnings = ""
-    for line in filter(None, listing.split("\n")):
+    for line in filter(None, text.split("\n")):
         if line.startswith("nvcc warning"):
             warnings += f"{line}\n"
         elif not line.startswith("#$ "):
@@ -78,7 +78,7 @@ def parse_plan(listing: str, cwd: str, folder: Path, threads: int) -> Plan:
             raise InDoubt(f"not exactly one {kind} stage")
         return stages.pop(kind)[0]
 
-    plan = Plan(
+    listing = Listing(
         cwd=cwd,
         env=env,
         folder=folder,
@@ -92,13 +92,13 @@ def parse_plan(listing: str, cwd: str, folder: Path, threads: int) -> Plan:
         fatbinary=only("fatbinary"),
         host=only("host"),
     )
-    if stages or len(plan.cicc) != len(plan.preprocess_device):
+    if stages or len(listing.cicc) != len(listing.preprocess_device):
         raise InDoubt("unknown stages")
-    if not any(version <= set(plan.preprocess_host) for version in _TESTED_VERSIONS):
+    if not any(version <= set(listing.preprocess_host) for version in _TESTED_VERSIONS):
         raise InDoubt("an untested version of nvcc")
-    if Path(plan.host[-3]).parent != folder or not gcc.has_plain_flags(plan.host[1:]):
+    if Path(listing.host[-3]).parent != folder or not gcc.has_plain_flags(listing.host[1:]):
         raise InDoubt("the host stage reads or writes other files")
-    return plan
+    return listing
 
 
 def value_of(stage: list[str], flag: str) -> str:

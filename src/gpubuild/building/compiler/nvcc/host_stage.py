@@ -3,13 +3,12 @@
 import hashlib
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from gpubuild.base import cache
 from gpubuild.base.state import load_state, save_state
 from gpubuild.building.compiler import gcc, steps
-from gpubuild.building.compiler.nvcc_plan import Plan
+from gpubuild.building.compiler.nvcc.listing import Listing
 from gpubuild.building.compiler.steps import InDoubt
 from gpubuild.machine import process
 
@@ -23,32 +22,33 @@ _LINE_MARKER = re.compile(rb'# (\d+) (".*)')
 _BRACE_ON_THE_SAME_LINE = re.compile(rb'(?m)^(# \d+ ".*"\n)(\{ ?__device_stub_.*;)\n\1\}')
 
 
-def compile_host(plan: Plan, record: Path, compilers: str) -> tuple[process.Finished, bool]:
+def compile_host(listing: Listing, record: Path, compilers: str) -> tuple[process.Finished, bool]:
     """Write the object. Returns the compiler's output, and whether `record` had the assembly."""
-    *command, source, _, output = (word for word in plan.host if word != "-c")
-    fatbin = _take_out_fatbin(plan)
+    *command, source, _, output = (word for word in listing.host if word != "-c")
+    fatbin = _take_out_fatbin(listing)
     _steady_stubs(Path(source).with_suffix(".stub.c"))
-    key = cache.digest(compilers, gcc.identity(command, plan.cwd, plan.env), _unit_digest(plan))
-    assembly = plan.folder / "host.s"
+    key = cache.digest(
+        compilers, gcc.identity(command, listing.cwd, listing.env), _unit_digest(listing)
+    )
+    assembly = listing.folder / "host.s"
     kept = load_state(record, _FORMAT) or {}
     reused = kept.get("key") == key
     if not reused:
-        compiled = steps.require([*command, "-S", source, "-o", assembly], plan.cwd, plan.env)
+        compiled = steps.require([*command, "-S", source, "-o", assembly], listing.cwd, listing.env)
         text = os.fsdecode(assembly.read_bytes())
         kept = {"key": key, "assembly": text, "warnings": compiled.stderr}
-        with suppress(OSError):
-            save_state(record, _FORMAT, kept)
+        save_state(record, _FORMAT, kept)
     if kept["assembly"].count(_PLACEHOLDER) != 1:
         raise InDoubt("the host's assembly has no place for the fatbin")
     assembly.write_bytes(os.fsencode(kept["assembly"].replace(_PLACEHOLDER, fatbin)))
     assemble = [*command, "-c", "-x", "assembler", str(assembly), "-o", output]
-    assembled = steps.require(assemble, plan.cwd, plan.env)
+    assembled = steps.require(assemble, listing.cwd, listing.env)
     return process.Finished(0, assembled.stdout, kept["warnings"] + assembled.stderr), reused
 
 
-def _take_out_fatbin(plan: Plan) -> str:
+def _take_out_fatbin(listing: Listing) -> str:
     """Leave a placeholder in the C file that embeds the fatbin, and return the data as assembly."""
-    flag = next((word for word in plan.fatbinary if word.startswith("--embedded-fatbin=")), "")
+    flag = next((word for word in listing.fatbinary if word.startswith("--embedded-fatbin=")), "")
     file = Path(flag.partition("=")[2])
     text = file.read_text()
     data = _DATA.findall(text)
@@ -68,12 +68,12 @@ def _steady_stubs(file: Path) -> None:
     file.write_bytes(_BRACE_ON_THE_SAME_LINE.sub(rb"\1\2 }", text))
 
 
-def _unit_digest(plan: Plan) -> str:
+def _unit_digest(listing: Listing) -> str:
     """Preprocessing drops the kernels' bodies, which cudafe++ leaves under `#if 0`."""
-    unit = plan.folder / "host.ii"
-    command = ["-E" if word == "-c" else word for word in plan.host[:-1]]
-    steps.require([*command, unit], plan.cwd, plan.env)
-    return placed_digest(unit.read_bytes().replace(os.fsencode(plan.folder), b""))
+    unit = listing.folder / "host.ii"
+    command = ["-E" if word == "-c" else word for word in listing.host[:-1]]
+    steps.require([*command, unit], listing.cwd, listing.env)
+    return placed_digest(unit.read_bytes().replace(os.fsencode(listing.folder), b""))
 
 
 def placed_digest(preprocessed: bytes) -> str:

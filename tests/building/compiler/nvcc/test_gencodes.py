@@ -1,6 +1,6 @@
 import pytest
 
-from gpubuild.building.compiler.gencodes import adapted
+from gpubuild.building.compiler.nvcc.gencodes import adapted
 
 
 def sass(*archs):

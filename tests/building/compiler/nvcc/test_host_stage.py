@@ -1,6 +1,6 @@
 import pytest
 
-from gpubuild.building.compiler.nvcc_host import placed_digest
+from gpubuild.building.compiler.nvcc.host_stage import placed_digest
 
 UNIT = (
     b'# 1 "k.cu"\nint a;\n\n\nint b;\n# 20 "k.cu"\n#pragma GCC diagnostic push\n# 5 "k.cu"\nint c;'

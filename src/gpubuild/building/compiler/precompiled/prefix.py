@@ -62,12 +62,8 @@ def resolve(job: Job, prefix: str, folder: Path) -> Resolved:
         raise InDoubt("a header depends on when or from where it is included")
     if not changes_nothing(first, second):
         raise InDoubt("including a header again has an effect")
-    inputs = [name for name in names_in(depfile) if name != str(probe)]
+    inputs = [name for name in depfiles.names_in(depfile) if name != str(probe)]
     return Resolved(hashlib.sha256(first).hexdigest(), len(first), inputs)
-
-
-def names_in(depfile: Path) -> list[str]:
-    return list(depfiles.parse_depfile(os.fsdecode(depfile.read_bytes())))
 
 
 def changes_nothing(first: bytes, second: bytes) -> bool:

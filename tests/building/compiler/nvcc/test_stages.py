@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from gpubuild.building.compiler.nvcc_stages import HEAVY_BYTES
+from gpubuild.building.compiler.nvcc.stages import HEAVY_BYTES
 
 # Heavy by size, and quick to compile.
 BALLAST = f'static_assert(true, "{"x" * 1000}");\n' * (HEAVY_BYTES // 1500)

@@ -1,6 +1,6 @@
 import pytest
 
-from gpubuild.building.compiler import precompiled_prefix
+from gpubuild.building.compiler.precompiled import prefix
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ from gpubuild.building.compiler import precompiled_prefix
 )
 def test_leading_includes(source, names):
     expected = "".join(f"#include <{name}>\n" for name in names)
-    assert precompiled_prefix.leading_includes(source) == expected
+    assert prefix.leading_includes(source) == expected
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_leading_includes(source, names):
 )
 def test_second_inclusion(second, harmless):
     first = b"\n#define A 1\n#undef A\n#define A 2\n#define AB 3\n"
-    assert precompiled_prefix.changes_nothing(first, second) == harmless
+    assert prefix.changes_nothing(first, second) == harmless
 
 
 @pytest.mark.parametrize(
@@ -55,4 +55,4 @@ def test_second_inclusion(second, harmless):
 )
 def test_pragmas(pragmas, harmless):
     text = "".join(f"\n#pragma {pragma}" for pragma in pragmas)
-    assert precompiled_prefix.leaves_no_pragma_in_force(text) == harmless
+    assert prefix.leaves_no_pragma_in_force(text) == harmless

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from gpubuild.building.compiler.nvcc_plan import parse_plan
+from gpubuild.building.compiler.nvcc.listing import parse_listing
 from gpubuild.building.compiler.steps import InDoubt
 
 VERSION = "-D__CUDACC_VER_MAJOR__=13 -D__CUDACC_VER_MINOR__=0"
@@ -20,16 +20,16 @@ LISTING = rf"""nvcc warning : incompatible redefinition for option 'std'
 
 
 def test_the_listing_becomes_commands():
-    plan = parse_plan(LISTING, "/project", Path("/t"), 1)
-    assert plan.preprocess_device[0][-4:] == [
+    listing = parse_listing(LISTING, "/project", Path("/t"), 1)
+    assert listing.preprocess_device[0][-4:] == [
         'NAME="a b"',
         "k.cu",
         "-o",
         "/t/tmpxft_00000000_0-7_k.cpp1.ii",
     ]
-    assert plan.preprocess_host[-1] == "/t/k.cpp4.ii"
-    assert plan.cicc[0][0] == "/my cuda/nvvm/bin/cicc"
-    assert plan.warnings == "nvcc warning : incompatible redefinition for option 'std'\n"
+    assert listing.preprocess_host[-1] == "/t/k.cpp4.ii"
+    assert listing.cicc[0][0] == "/my cuda/nvvm/bin/cicc"
+    assert listing.warnings == "nvcc warning : incompatible redefinition for option 'std'\n"
 
 
 @pytest.mark.parametrize(
@@ -51,4 +51,4 @@ def test_the_listing_becomes_commands():
 )
 def test_a_listing_in_doubt_is_refused(old, new, reason):
     with pytest.raises(InDoubt, match=reason):
-        parse_plan(LISTING.replace(old, new), "/project", Path("/t"), 1)
+        parse_listing(LISTING.replace(old, new), "/project", Path("/t"), 1)

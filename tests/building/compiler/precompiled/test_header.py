@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from gpubuild.building.compiler.precompiled import HEAVY_BYTES
+from gpubuild.building.compiler.precompiled.header import HEAVY_BYTES
 
 # Heavy by size, and quick to compile.
 BALLAST = "#pragma once\n" + f"// {'x' * 1000}\n" * (HEAVY_BYTES // 1000)

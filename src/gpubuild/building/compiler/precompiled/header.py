@@ -10,14 +10,18 @@ from pathlib import Path
 
 from gpubuild.base import cache, files, locks
 from gpubuild.base.state import load_state, save_state
-from gpubuild.building.compiler import depfiles, gcc, precompiled_prefix, steps
-from gpubuild.building.compiler.precompiled_prefix import Resolved
+from gpubuild.building.compiler import depfiles, gcc, steps
+from gpubuild.building.compiler.precompiled.prefix import (
+    Resolved,
+    leading_includes,
+    leaves_no_pragma_in_force,
+    resolve,
+)
 from gpubuild.building.compiler.slots import Slots
-from gpubuild.building.compiler.steps import InDoubt
+from gpubuild.building.compiler.steps import Compiled, InDoubt
 from gpubuild.guest.compiles import units
 from gpubuild.guest.compiles.job import Job
 from gpubuild.guest.compiles.options import Options
-from gpubuild.machine import process
 
 HEAVY_BYTES = 6_000_000
 """Of the headers' text. torch's full headers come to 19 MB."""
@@ -55,11 +59,11 @@ class _EarlyHeader:
         return False
 
 
-def compile_with_header(job: Job, options: Options, slots: Slots) -> tuple[int, str]:
+def compile_with_header(job: Job, options: Options, slots: Slots) -> Compiled:
     if not job.source.endswith(_CPP_SUFFIXES) or not gcc.has_plain_flags(job.flags):
         raise InDoubt("not a plain C++ compile")
     source = Path(job.path(job.source)).read_bytes().decode("utf-8-sig", errors="replace")
-    prefix = precompiled_prefix.leading_includes(source)
+    prefix = leading_includes(source)
     if not prefix or any(flag.startswith(_READS_FIRST) for flag in job.flags):
         raise InDoubt("the compile does not start with #include <...>")
     command = _shared_command(job)
@@ -80,8 +84,7 @@ def compile_with_header(job: Job, options: Options, slots: Slots) -> tuple[int, 
         try:
             return header.compile(history, early, slots, record.with_suffix(".lock"))
         finally:
-            with suppress(OSError):
-                save_state(record, _FORMAT, asdict(history))
+            save_state(record, _FORMAT, asdict(history))
 
 
 def _shared_command(job: Job) -> list[str]:
@@ -103,7 +106,7 @@ class _Header:
 
     def compile(
         self, history: _History, early: _EarlyHeader, slots: Slots, making_lock: Path
-    ) -> tuple[int, str]:
+    ) -> Compiled:
         if self._exists():
             return self._use(history, "pch")
         editing = self._options.editing
@@ -116,13 +119,15 @@ class _Header:
             # In a first build a spare slot is of more use to nvcc.
             with slots.spare() if editing else nullcontext(False) as side_by_side:
                 tasks = [self._make, self._plain] if side_by_side else [self._make]
-                _, *plain = slots.run(tasks, granted=len(tasks))
-        history.hopeless = not self._exists()
-        if history.hopeless:
-            return plain[0] if plain else self._plain(), ""
-        return (plain[0], "pch-made") if plain else self._use(history, "pch-made")
+                made, *plain = slots.run(tasks, granted=len(tasks))
+        history.hopeless = bool(made.doubt)
+        if plain:
+            return made._replace(status=plain[0].status)
+        if made.doubt:
+            raise InDoubt(made.doubt)
+        return self._use(history, made.shortcut)
 
-    def _use(self, history: _History, shortcut: str) -> tuple[int, str]:
+    def _use(self, history: _History, shortcut: str) -> Compiled:
         depfile = self._scratch / "compile.d"
         with self._options.store.reading(self.key) as entry:
             if entry is None:
@@ -132,26 +137,28 @@ class _Header:
             finished = steps.run(job.command(), job.cwd)
             inside = json.loads((entry / _CONTENTS).read_bytes())
         if not finished.ok:
-            status = self._plain()
-            if status == 0:  # So the header was at fault.
-                self._options.store.discard(self.key)
-                history.hopeless = True
-            return status, ""
+            if (plain := self._plain()).status != 0:
+                return plain
+            self._options.store.discard(self.key)
+            history.hopeless = True
+            return Compiled(0, fault=f"only its precompiled header fails: {finished.tail}")
         # GCC skips any file with the same content as a `#pragma once` file in the header.
-        read = self._paths([*inside, *precompiled_prefix.names_in(depfile)])
+        read = self._paths([*inside, *depfiles.names_in(depfile)])
         if not self._paths(self._resolved.inputs) <= read:
             raise InDoubt("the header hid a file")
         if self._job.depfile:
             depfiles.write_depfile(job.path(self._job.depfile), job.output, self._resolved.inputs)
         steps.show([finished])
-        return 0, shortcut
+        return Compiled(0, shortcut)
 
-    def _make(self) -> int:
+    def _make(self) -> Compiled:
         try:
             self._options.store.add(self.key, self._fill)
-        except InDoubt:
-            return 1
-        return 0
+        except InDoubt as doubt:
+            return Compiled(0, doubt=str(doubt))
+        if not self._exists():
+            return Compiled(0, doubt="the cache did not take the header")
+        return Compiled(0, "pch-made")
 
     def _fill(self, entry: Path) -> None:
         job, inputs = self._job, self._resolved.inputs
@@ -160,10 +167,10 @@ class _Header:
         header.write_text(self._prefix)
         command = [job.compiler, *job.flags, "-x", "c++-header", str(header)]
         preprocessed = steps.require([*command, "-E"], job.cwd).stdout
-        if not precompiled_prefix.leaves_no_pragma_in_force(preprocessed):
+        if not leaves_no_pragma_in_force(preprocessed):
             raise InDoubt("a header leaves a pragma in force")
         steps.require([*command, "-MD", "-MF", depfile, "-o", entry / f"{_HEADER}.gch"], job.cwd)
-        inside = [name for name in precompiled_prefix.names_in(depfile) if name != str(header)]
+        inside = [name for name in depfiles.names_in(depfile) if name != str(header)]
         if self._resolve().digest != self._resolved.digest or any(
             before.get(name) != files.signature(job.path(name)) for name in inside
         ):
@@ -172,14 +179,14 @@ class _Header:
         # GCC reads this only if it rejects the precompiled form, which it would do silently.
         (entry / _HEADER).write_text("#error the precompiled header is unusable\n")
 
-    def _plain(self) -> int:
-        return process.step(self._job.command(), cwd=Path(self._job.cwd))
+    def _plain(self) -> Compiled:
+        return Compiled(steps.compile_plainly(self._job))
 
     def _exists(self) -> bool:
         return bool(self._options.store.keys(self.key))
 
     def _resolve(self) -> Resolved:
-        return precompiled_prefix.resolve(self._job, self._prefix, self._scratch)
+        return resolve(self._job, self._prefix, self._scratch)
 
     def _paths(self, names: list[str]) -> set[str]:
         return {depfiles.tidy(self._job.path(name)) for name in names}

@@ -1,0 +1,1 @@
+"""What the launcher does for nvcc: it adapts -gencode flags, and runs the stages itself."""

@@ -1,0 +1,1 @@
+"""Precompiled headers for the C++ files that GCC compiles."""

@@ -1,0 +1,78 @@
+"""What the JIT's adapter needs of torch.utils.cpp_extension beyond its documented interface."""
+
+import functools
+import inspect
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Hook = Callable[[Callable[[], Any], str, Path], Any]
+"""Called with the call that it stands in for, the extension's name, and its build folder."""
+
+_NEEDED = ("_jit_compile", "_get_build_directory", "JIT_EXTENSION_VERSIONER", "subprocess")
+
+
+class _Subprocess:
+    """The subprocess module as cpp_extension sees it."""
+
+    def __init__(self, run: Callable[..., Any]) -> None:
+        self.run = run
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(subprocess, name)
+
+
+def missing_names(cpp_extension: Any) -> list[str]:
+    return [name for name in _NEEDED if not hasattr(cpp_extension, name)]
+
+
+def install_hooks(
+    cpp_extension: Any, *, load_inline: Hook, build_and_load: Hook, run: Callable[..., Any]
+) -> None:
+    """`run` stands in for `subprocess.run`, by which torch starts ninja."""
+    # Some projects call _jit_compile themselves. load_inline writes its sources before it does.
+    _wrap(cpp_extension, "_jit_compile", build_and_load)
+    _wrap(cpp_extension, "load_inline", load_inline)
+    cpp_extension.subprocess = _Subprocess(run)
+
+
+def ignore_use_pch(cpp_extension: Any) -> None:
+    """These two write to torch's own include folder, which is the host's."""
+    cpp_extension._check_and_build_extension_h_precompiler_headers = lambda *_, **__: None
+    cpp_extension.remove_extension_h_precompiler_headers = lambda: None
+
+
+def force_new_version(cpp_extension: Any, name: str) -> None:
+    """torch builds once in a process, even if that build failed or a header has changed."""
+    entries = cpp_extension.JIT_EXTENSION_VERSIONER.entries
+    if name in entries:
+        entries[name] = entries[name]._replace(hash=None)
+
+
+def baton_in(cpp_extension: Any, folder: Path) -> Path | None:
+    """Up to 2.13, torch waits for as long as this file exists, even if its owner was killed."""
+    return folder / "lock" if hasattr(cpp_extension, "FileBaton") else None
+
+
+def with_variables(rules: str, *, cxx: str, nvcc: str) -> str:
+    """torch's build.ninja, with assignments before each command, and system headers listed too."""
+    return (
+        rules.replace("command = $cxx -MMD ", "command = $cxx -MD ")
+        .replace("command = $cxx ", f"command = {cxx} $cxx ")
+        .replace("command = $nvcc ", f"command = {nvcc} $nvcc ")
+    )
+
+
+def _wrap(cpp_extension: Any, function: str, hook: Hook) -> None:
+    original = getattr(cpp_extension, function)
+    signature = inspect.signature(original)
+
+    @functools.wraps(original)
+    def call(*arguments: Any, **options: Any) -> Any:
+        given = signature.bind(*arguments, **options).arguments
+        name = given["name"]
+        folder = given.get("build_directory") or cpp_extension._get_build_directory(name, False)
+        return hook(functools.partial(original, *arguments, **options), name, Path(folder))
+
+    setattr(cpp_extension, function, call)
