@@ -4,7 +4,7 @@ import pytest
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.loading import load_settings
-from gpubuild.guest.mock.findings import Finding, distinct
+from gpubuild.guest.mock.findings import MockFinding, distinct
 from gpubuild.guest.mock.kernel_names import demangled, plain_name
 from gpubuild.mock import libraries
 from gpubuild.mock.checks import FAULT_KINDS, read_suppressions
@@ -54,11 +54,11 @@ def test_plain_names(symbol, name):
 
 def test_one_mistake_is_one_finding():
     findings = [
-        Finding("race", "thread 1", "void f<int>(int*)", "a.cu:1"),
-        Finding("race", "thread 2", "void f<float>(float*)", "a.cu:1"),
-        Finding("race", "thread 1", "void f<int>(int*)", "a.cu:2"),
-        Finding("race", "thread 1", "g()", "a.cu:1"),
-        Finding("bad-call", "0x30a0 is 4 bytes past"),
-        Finding("bad-call", "0x31b0 is 80 bytes past"),
+        MockFinding("race", "thread 1", "void f<int>(int*)", "a.cu:1"),
+        MockFinding("race", "thread 2", "void f<float>(float*)", "a.cu:1"),
+        MockFinding("race", "thread 1", "void f<int>(int*)", "a.cu:2"),
+        MockFinding("race", "thread 1", "g()", "a.cu:1"),
+        MockFinding("bad-call", "0x30a0 is 4 bytes past"),
+        MockFinding("bad-call", "0x31b0 is 80 bytes past"),
     ]
     assert distinct(findings) == [findings[index] for index in (0, 2, 3, 4)]

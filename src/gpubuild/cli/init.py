@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import jinja2
 
-from gpubuild.base import console
+from gpubuild.base import console, python_source
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.redaction import without_secrets
 from gpubuild.base.settings.loading import load_settings
@@ -136,6 +136,6 @@ def _create(file: Path, text: str) -> bool:
 
 def _registers(noxfile: Path) -> bool:
     with suppress(OSError):
-        if tree := python_code.parse(noxfile.read_bytes()):
+        if tree := python_source.parse(noxfile.read_bytes()):
             return "gpubuild.register" in python_code.terms_in(tree)
     return False

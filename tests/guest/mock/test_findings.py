@@ -1,6 +1,6 @@
 import pytest
 
-from gpubuild.guest.mock.findings import Finding, FindingLog
+from gpubuild.guest.mock.findings import FindingLog, MockFinding
 
 TRAP = b'{"kind": "trap", "message": "assert", "kernel": "f()"}\n'
 
@@ -20,7 +20,7 @@ def append(log, data):
 def test_repeats_are_taken_once_but_count_again_later(log):
     for _ in range(2):
         append(log, TRAP * 3)
-        assert log.take() == [Finding("trap", "assert", "f()")]
+        assert log.take() == [MockFinding("trap", "assert", "f()")]
     assert log.take() == []
 
 
@@ -37,11 +37,11 @@ def test_a_damaged_line_is_a_fault(log):
 
 
 def test_what_the_mock_cannot_run_is_no_fault():
-    finding = Finding("unsupported", "wgmma", "f()")
+    finding = MockFinding("unsupported", "wgmma", "f()")
     assert not finding.is_fault
     assert str(finding) == "needs a real GPU: wgmma (kernel f())"
 
 
 def test_a_long_signature_gives_way_to_the_name():
     kernel = f"void ns::(anonymous namespace)::scale<float>({', '.join(['float const*'] * 8)})"
-    assert str(Finding("trap", "assert", kernel)) == "trap: kernel ns::scale: assert"
+    assert str(MockFinding("trap", "assert", kernel)) == "trap: kernel ns::scale: assert"

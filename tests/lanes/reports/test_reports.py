@@ -5,7 +5,7 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.guest.mock.findings import Finding
+from gpubuild.guest.mock.findings import MockFinding
 from gpubuild.lanes.judging.records import LaneRecord, Place, Result
 from gpubuild.lanes.judging.verdict import Verdict, judge
 from gpubuild.lanes.model import Invocation
@@ -218,7 +218,7 @@ def test_the_terminal_table_stays_short():
 
 
 def test_a_mock_fault_is_told_once_and_its_tests_still_get_commands(tmp_path):
-    fault = Finding("out-of-bounds", "wrote past the end", "scale")
+    fault = MockFinding("out-of-bounds", "wrote past the end", "scale")
     hit = [Result(f"t.py::hit{n}", "failed", str(fault)) for n in range(30)]
     other = Result("t.py::other", "failed", "assert 1 == 2")
     lanes = [LaneRecord("suite", "mock", (), [*hit, other], findings=[(r.id, fault) for r in hit])]

@@ -3,13 +3,14 @@
 import re
 from pathlib import Path
 
+from gpubuild.base import python_source
 from gpubuild.building.sources import python_code
 from gpubuild.building.sources.build_files import text_of
 
 
 def archs_known_to(torch_folder: Path) -> list[str]:
     """Those that it takes in TORCH_CUDA_ARCH_LIST, as in 9.0a."""
-    tree = python_code.parse(text_of(torch_folder / "utils/cpp_extension.py"))
+    tree = python_source.parse(text_of(torch_folder / "utils/cpp_extension.py"))
     return python_code.strings_assigned_to("supported_arches", tree) if tree else []
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpubuild.base import python_source
 from gpubuild.building.binaries import Linkage, search_bytes
 from gpubuild.building.diagnosis.model import Row
 from gpubuild.building.diagnosis.origins import lines_with, origins
@@ -48,7 +49,7 @@ def host_row(torch: Torch) -> Row:
 
 
 def describe_torch(folder: Path) -> str:
-    tree = python_code.parse(text_of(folder / "version.py"))
+    tree = python_source.parse(text_of(folder / "version.py"))
     if tree and (versions := python_code.strings_assigned_to("__version__", tree)):
         return f"torch {versions[0]} in {folder}"
     for name, pattern in _VERSION_FILES.items():

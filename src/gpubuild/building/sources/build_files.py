@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpubuild.base import python_source
 from gpubuild.building.sources import python_code
 from gpubuild.building.sources.configuration import CONFIGURATION
 from gpubuild.building.sources.project import Project
@@ -95,7 +96,7 @@ def own_build_files(project: Project) -> list[BuildFile]:
 
 
 def _read(name: str, text: str) -> BuildFile:
-    if name.endswith(".py") and (tree := python_code.parse(text)):
+    if name.endswith(".py") and (tree := python_source.parse(text)):
         return BuildFile(name, _python_without_comments(text, tree), tree)
     comments = _RUST_COMMENTS if name.endswith(".rs") else _HASH_COMMENTS
     code = comments.sub(lambda found: found["kept"] or "\n" * found[0].count("\n"), text)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpubuild.base import python_source
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.input_files import read_pyproject
 from gpubuild.base.settings import hints
@@ -73,7 +74,7 @@ class Project:
         holding = (self.folder / name for name in names if self.mentions(word, [name]))
         return any(
             tree is None or python_code.uses(word, tree)
-            for tree in (python_code.parse(file.read_bytes()) for file in holding)
+            for tree in (python_source.parse(file.read_bytes()) for file in holding)
         )
 
     @property

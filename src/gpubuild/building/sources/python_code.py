@@ -1,18 +1,7 @@
 """What a Python file says, without running it."""
 
 import ast
-import warnings
 from collections.abc import Iterator
-
-
-def parse(code: str | bytes) -> ast.Module | None:
-    """None if it is broken, or written for a newer Python than gpubuild's, as the host's may be."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Of the file's own escapes.
-            return ast.parse(code)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
 
 
 def dotted_name(node: ast.AST) -> str:

@@ -35,7 +35,7 @@ class Step:
         self._worktree = Worktree(root.resolve())
         self._checkout = Checkout(Path(os.environ.get("GITHUB_WORKSPACE") or root), root)
         self._room = _MOST_ANNOTATIONS
-        self._counts = Counter(dict.fromkeys(get_args(events.Outcome), 0))
+        self._counts = Counter(dict.fromkeys(get_args(events.TestOutcome), 0))
         self._passed = True
 
     def perform(self, name: str, session: Callable[[], Outcome], title: str = "") -> Outcome:

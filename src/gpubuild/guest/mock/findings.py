@@ -15,7 +15,7 @@ _LONGEST_SIGNATURE = 100  # A longer one would bury the message. report.json has
 
 
 @dataclass(frozen=True)
-class Finding:
+class MockFinding:
     kind: str
     message: str
     kernel: str = ""
@@ -62,7 +62,7 @@ class FindingLog:
     def bytes_taken(self) -> int:
         return self._file.tell() - len(self._unfinished)
 
-    def take(self) -> list[Finding]:
+    def take(self) -> list[MockFinding]:
         """The distinct findings that have arrived since the last call, oldest first."""
         *lines, self._unfinished = (self._unfinished + self._file.read()).split(b"\n")
         return [_parse(line.decode(errors="replace")) for line in dict.fromkeys(lines)]
@@ -72,29 +72,31 @@ class FindingLog:
         self.path.unlink(missing_ok=True)
 
 
-def distinct(findings: Iterable[Finding]) -> list[Finding]:
+def distinct(findings: Iterable[MockFinding]) -> list[MockFinding]:
     """The first sighting of each."""
-    first: dict[object, Finding] = {}
+    first: dict[object, MockFinding] = {}
     for finding in findings:
         first.setdefault((finding.identity, finding.suppressed_by), finding)
     return list(first.values())
 
 
-def left_in(log: Path, offset: int) -> list[Finding]:
+def left_in(log: Path, offset: int) -> list[MockFinding]:
     """What a process that died did not get to take from its log."""
     lines = log.read_bytes()[offset:].split(b"\n")[:-1] if log.exists() else []
     return distinct(_parse(line.decode(errors="replace")) for line in lines)
 
 
-def pass_on(findings: Iterable[Finding], log: str) -> None:
+def pass_on(findings: Iterable[MockFinding], log: str) -> None:
     """Append to the log of a parent process."""
     with open(log, "ab", buffering=0) as file:
         for finding in findings:
             file.write(json.dumps(asdict(finding)).encode() + b"\n")
 
 
-def _parse(line: str) -> Finding:
+def _parse(line: str) -> MockFinding:
     try:
-        return Finding(**json.loads(line))
+        return MockFinding(**json.loads(line))
     except (ValueError, TypeError):
-        return Finding("internal-error", f"the mock wrote a finding that cannot be read: {line}")
+        return MockFinding(
+            "internal-error", f"the mock wrote a finding that cannot be read: {line}"
+        )

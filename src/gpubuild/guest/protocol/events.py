@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 GpuKind = Literal["real", "mock", "none"]
-Outcome = Literal[
+TestOutcome = Literal[
     "passed", "flaky", "failed", "error", "not_run", "needs_real_gpu", "skipped", "xfailed"
 ]
 Cause = Literal["", "crash", "timeout", "cuda-error"]
@@ -50,7 +50,7 @@ class NotCollected:
     """A module or class that was skipped as a whole, or could not be imported."""
 
     id: str
-    outcome: Outcome
+    outcome: TestOutcome
     message: str
     details: str
 
@@ -115,7 +115,7 @@ class Started:
 class Reported:
     """One step of the test that started last. `outcome` is None if the step decides nothing."""
 
-    outcome: Outcome | None
+    outcome: TestOutcome | None
     message: str
     details: str
     output: str

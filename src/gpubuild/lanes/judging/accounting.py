@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.guest.mock.findings import Finding
+from gpubuild.guest.mock.findings import MockFinding
 from gpubuild.guest.protocol import events
 from gpubuild.lanes.judging.passes import Pass
 from gpubuild.lanes.judging.records import FAILING, LaneRecord, Place, Result
@@ -65,7 +65,7 @@ def _take_notes(record: LaneRecord, one: Pass, uncollected: dict[str, Result]) -
                 case events.Ready(seconds):
                     record.startup_seconds = min(seconds, record.startup_seconds or seconds)
                 case events.Found(test, fields):
-                    record.findings.append((test, Finding(**fields)))
+                    record.findings.append((test, MockFinding(**fields)))
         record.findings += [(last_test(stream), found) for found in last_findings(stream)]
 
 

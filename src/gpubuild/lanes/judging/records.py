@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.guest.mock.findings import Finding
-from gpubuild.guest.protocol.events import Cause, GpuKind, Outcome
+from gpubuild.guest.mock.findings import MockFinding
+from gpubuild.guest.protocol.events import Cause, GpuKind, TestOutcome
 
-FAILING: tuple[Outcome, ...] = ("failed", "error", "not_run")
-PASSING: tuple[Outcome, ...] = ("passed", "flaky")
+FAILING: tuple[TestOutcome, ...] = ("failed", "error", "not_run")
+PASSING: tuple[TestOutcome, ...] = ("passed", "flaky")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class Place:
 class Result:
     id: str
     """pytest's node id. In the scripts lane, the entry of the setting."""
-    outcome: Outcome
+    outcome: TestOutcome
     message: str = ""
     details: str = ""
     output: str = ""
@@ -58,7 +58,7 @@ class LaneRecord:
     skipped_lanes: set[str] = field(default_factory=set)
     """The lanes that the markers in its skipped modules name."""
     junit_paths: set[str] = field(default_factory=set)
-    findings: list[tuple[str, Finding]] = field(default_factory=list)
+    findings: list[tuple[str, MockFinding]] = field(default_factory=list)
     opted_out: dict[str, str] = field(default_factory=dict)
     """The files that keep out of test_multi_gpu, each with its reason."""
     rootdir: str = ""

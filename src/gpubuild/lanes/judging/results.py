@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.guest.mock.findings import Finding, left_in
+from gpubuild.guest.mock.findings import MockFinding, left_in
 from gpubuild.guest.protocol import events
-from gpubuild.guest.protocol.events import Event, Outcome
+from gpubuild.guest.protocol.events import Event, TestOutcome
 from gpubuild.lanes.judging.records import FAILING, Place, Result
 from gpubuild.machine import process
 
-_WORST_FIRST: tuple[Outcome, ...] = (*FAILING, "needs_real_gpu", "skipped", "xfailed", "passed")
+_WORST_FIRST: tuple[TestOutcome, ...] = (*FAILING, "needs_real_gpu", "skipped", "xfailed", "passed")
 _UNEXPLAINED = events.Died("crash", "", "", "")
 _Kind = TypeVar("_Kind")
 
@@ -62,7 +62,7 @@ def _combine(
     start: events.Started, steps: Sequence[events.Reported], place: Place, unfinished: str = ""
 ) -> Result:
     """A test is as bad as the worst of its setup, call, subtests and teardown."""
-    verdicts: list[tuple[Outcome, str]] = [("error", unfinished)] if unfinished else []
+    verdicts: list[tuple[TestOutcome, str]] = [("error", unfinished)] if unfinished else []
     verdicts += [(step.outcome, step.message) for step in steps if step.outcome is not None]
     first = next((step.outcome for step in steps if step.outcome is not None), None)
     if not verdicts:
@@ -164,7 +164,7 @@ def _death(message: str, stream: Sequence[Event]) -> GpubuildError:
     )
 
 
-def last_findings(stream: Sequence[Event]) -> list[Finding]:
+def last_findings(stream: Sequence[Event]) -> list[MockFinding]:
     """What the mock found in a process between the start of its last test and its death."""
     logs = all_of(events.Listening, stream) if has_vanished(stream) else []
     return left_in(Path(logs[-1].log), logs[-1].offset) if logs else []

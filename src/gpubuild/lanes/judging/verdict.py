@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gpubuild.base.errors import GpubuildError
-from gpubuild.guest.protocol.events import Outcome
+from gpubuild.guest.protocol.events import TestOutcome
 from gpubuild.guest.protocol.lane_names import ALONE, CHECKS, SCRIPTS, SUITE
 from gpubuild.lanes.judging.records import FAILING, PASSING, LaneRecord, Result
 
-OUTCOME_WORDS: dict[Outcome, str] = {
+OUTCOME_WORDS: dict[TestOutcome, str] = {
     "failed": "failed",
     "error": "errored",
     "not_run": "not run",
@@ -193,7 +193,7 @@ def _idle_gpus(lanes: Sequence[LaneRecord]) -> GpubuildError | None:
     )
 
 
-def _passed_on_gpu(lane: LaneRecord, outcomes: Sequence[Outcome] = PASSING) -> int:
+def _passed_on_gpu(lane: LaneRecord, outcomes: Sequence[TestOutcome] = PASSING) -> int:
     return sum(result.outcome in outcomes and result.used_gpu for result in lane.tests)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from gpubuild.guest.protocol.events import Outcome
+from gpubuild.guest.protocol.events import TestOutcome
 from gpubuild.lanes.judging.verdict import OUTCOME_WORDS
 from gpubuild.lanes.reports.highlights import duration, what_happened
 from gpubuild.lanes.reports.timeline import Bar, Kind, Row
@@ -47,7 +47,7 @@ def tooltip(bar: Bar) -> str:
     return f"{len(bar.attempts)} tests: {counts}\n{when}\nlongest: {name}"
 
 
-def in_words(counts: Mapping[Outcome, int]) -> str:
+def in_words(counts: Mapping[TestOutcome, int]) -> str:
     return ", ".join(
         f"{counts[outcome]} {words}"
         for outcome, words in OUTCOME_WORDS.items()

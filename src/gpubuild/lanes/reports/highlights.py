@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Collection, Sequence
 
-from gpubuild.guest.protocol.events import Cause, Outcome
+from gpubuild.guest.protocol.events import Cause, TestOutcome
 from gpubuild.lanes.judging.records import FAILING, LaneRecord, Result
 from gpubuild.lanes.judging.verdict import OUTCOME_WORDS
 
@@ -17,7 +17,7 @@ CAUSE_WORDS: dict[Cause, str] = {
 _SLOWEST = 10
 
 
-def having(lanes: Sequence[LaneRecord], outcomes: Collection[Outcome]) -> list[Entry]:
+def having(lanes: Sequence[LaneRecord], outcomes: Collection[TestOutcome]) -> list[Entry]:
     return [(lane, r) for lane in lanes for r in lane.results if r.outcome in outcomes]
 
 

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
-from gpubuild.guest.protocol.events import Outcome
+from gpubuild.guest.protocol.events import TestOutcome
 from gpubuild.guest.protocol.lane_names import SCRIPTS
 from gpubuild.lanes.judging.records import PASSING, LaneRecord, Result
 from gpubuild.lanes.judging.verdict import Verdict, describe_gpus
 from gpubuild.lanes.text import printable, shortened
 
-_TAGS: dict[Outcome, str] = {"failed": "failure", "error": "error", "not_run": "error"}
+_TAGS: dict[TestOutcome, str] = {"failed": "failure", "error": "error", "not_run": "error"}
 _LONGEST_TEXT = 1_000_000  # Readers built on libxml2 refuse a file with 10 MB in one place.
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 
-from gpubuild.guest.mock.findings import NEEDS_REAL_GPU, Finding
+from gpubuild.guest.mock.findings import NEEDS_REAL_GPU, MockFinding
 from gpubuild.lanes.judging.records import LaneRecord
 from gpubuild.mock.kernel_census import KernelUse
 
@@ -19,7 +19,7 @@ _PARTICULARS = re.compile(r"( at .+?:\d+)?( \(kernel .*\))?$", re.DOTALL)
 
 @dataclass
 class Fault:
-    first: Finding
+    first: MockFinding
     tests: list[str] = field(default_factory=list)
 
 
@@ -95,7 +95,7 @@ def mock_report(
     )
 
 
-def _grouped(sightings: Iterable[tuple[str, Finding]]) -> list[Fault]:
+def _grouped(sightings: Iterable[tuple[str, MockFinding]]) -> list[Fault]:
     """`sightings` are in the order of their tests."""
     faults: dict[object, Fault] = {}
     for test, finding in sightings:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from gpubuild.guest.protocol.events import Outcome
+from gpubuild.guest.protocol.events import TestOutcome
 from gpubuild.lanes.judging.records import FAILING, PASSING, LaneRecord, Place, Result
 from gpubuild.lanes.reports.totals import natural_order
 
@@ -44,7 +44,7 @@ class Row:
 class Timeline:
     seconds: float
     lanes: dict[str, list[Row]]
-    untimed: Counter[Outcome]
+    untimed: Counter[TestOutcome]
     """The outcomes of the tests that have no start, and so no bar."""
 
     def ticks(self) -> list[float]:
@@ -61,7 +61,7 @@ class Timeline:
 def lay_out(lanes: Sequence[LaneRecord]) -> Timeline | None:
     """None if no test has a start."""
     by_lane: dict[str, dict[Place, list[tuple[float, Result, Result]]]] = {}
-    untimed: Counter[Outcome] = Counter()
+    untimed: Counter[TestOutcome] = Counter()
     first, last = math.inf, -math.inf
     for lane in lanes:
         for test in lane.tests:

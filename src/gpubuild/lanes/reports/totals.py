@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gpubuild.guest.protocol.events import Outcome
+from gpubuild.guest.protocol.events import TestOutcome
 from gpubuild.lanes.judging.records import LaneRecord
 from gpubuild.lanes.judging.verdict import OUTCOME_WORDS
 from gpubuild.lanes.text import aligned, brief
@@ -26,7 +26,7 @@ class Table:
 class _Total:
     shards: set[str] = field(default_factory=set)
     devices: set[str] = field(default_factory=set)
-    counts: Counter[Outcome] = field(default_factory=Counter)
+    counts: Counter[TestOutcome] = field(default_factory=Counter)
     seconds: float = 0.0
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpubuild.sessions.stress import significance
 from gpubuild.sessions.stress.options import ARMS
-from gpubuild.sessions.stress.outcomes import Outcome, Trial
+from gpubuild.sessions.stress.outcomes import Trial, TrialOutcome
 from gpubuild.sessions.stress.significance import LEVEL, fisher_exact
 
 
@@ -118,7 +118,7 @@ def compare(trials: Sequence[Trial]) -> Comparison:
     )
 
 
-def _count(outcomes: Iterable[Outcome]) -> Counts:
+def _count(outcomes: Iterable[TrialOutcome]) -> Counts:
     return Counts(**{str(outcome): count for outcome, count in Counter(outcomes).items()})
 
 

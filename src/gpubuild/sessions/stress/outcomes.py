@@ -6,15 +6,15 @@ from typing import Any, Literal
 
 from gpubuild.machine import process
 
-Outcome = Literal["passed", "failed", "hung", "untested"]
-_BY_GRAVITY: tuple[Outcome, ...] = ("passed", "failed", "hung")
+TrialOutcome = Literal["passed", "failed", "hung", "untested"]
+_BY_GRAVITY: tuple[TrialOutcome, ...] = ("passed", "failed", "hung")
 
 
 @dataclass(frozen=True)
 class Seen:
-    outcome: Outcome
+    outcome: TrialOutcome
     reason: str = ""
-    tests: dict[str, Outcome] = field(default_factory=dict)
+    tests: dict[str, TrialOutcome] = field(default_factory=dict)
     """Those that ran. A skipped test is no evidence either way."""
 
 
@@ -29,7 +29,7 @@ class Trial:
 
 def judge_trial(status: int | None, report: Mapping[str, Any] | None) -> Seen:
     """`status` is None if the trial was stopped at its time limit."""
-    tests: dict[str, Outcome] = {}
+    tests: dict[str, TrialOutcome] = {}
     for lane in report["lanes"] if report else ():
         for test in lane["tests"]:
             # A test has several results if it ran on several shards.
@@ -52,7 +52,7 @@ def judge_trial(status: int | None, report: Mapping[str, Any] | None) -> Seen:
     return Seen("passed", tests=tests)
 
 
-def _judge_test(test: Mapping[str, Any], *, was_stopped: bool) -> Outcome | None:
+def _judge_test(test: Mapping[str, Any], *, was_stopped: bool) -> TrialOutcome | None:
     outcome, cause = test["outcome"], test.get("cause")
     if cause == "timeout":
         return "hung"

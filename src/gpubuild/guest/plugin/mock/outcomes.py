@@ -15,7 +15,7 @@ import pytest
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.guest.mock import control, variables
-from gpubuild.guest.mock.findings import NEEDS_REAL_GPU, Finding, FindingLog, distinct, pass_on
+from gpubuild.guest.mock.findings import NEEDS_REAL_GPU, FindingLog, MockFinding, distinct, pass_on
 from gpubuild.guest.plugin.internals import pytest_internals, xdist_internals
 from gpubuild.guest.plugin.mock.leaks import LeakChecker
 from gpubuild.guest.plugin.mock.repeats import RepeatHider
@@ -27,7 +27,7 @@ _FAULTS_SHOWN = 5
 _PROVOCATION = "gpubuild.guest.mock.provocation"  # Imported along with torch, in strict mode.
 
 # On a test: what it has met so far. On a module or folder: what was met while collecting it.
-_FINDINGS = pytest.StashKey[list[Finding]]()
+_FINDINGS = pytest.StashKey[list[MockFinding]]()
 
 
 def device_activity() -> int:
@@ -77,9 +77,9 @@ class _Judge:
         self._outer_log = os.environ.get(variables.FINDINGS)
         os.environ[variables.FINDINGS] = str(self._log.path)
         control.log_to(self._log.path)
-        self._unclaimed: list[Finding] = []
-        self._by_live_fixture: dict[Any, list[Finding]] = {}
-        self._by_collector_without_tests: dict[object, list[Finding]] = {}
+        self._unclaimed: list[MockFinding] = []
+        self._by_live_fixture: dict[Any, list[MockFinding]] = {}
+        self._by_collector_without_tests: dict[object, list[MockFinding]] = {}
 
     def close(self) -> None:
         self._stop_listening()
@@ -174,12 +174,12 @@ class _Judge:
             self._unclaimed += findings
             control.recover()
 
-    def _claim(self) -> list[Finding]:
+    def _claim(self) -> list[MockFinding]:
         self._read_log()
         findings, self._unclaimed = self._unclaimed, []
         return distinct(findings)
 
-    def _findings_behind(self, item: pytest.Item) -> list[Finding]:
+    def _findings_behind(self, item: pytest.Item) -> list[MockFinding]:
         """The test's own, and those of the modules and fixtures whose values it may be using."""
         findings = [found for node in item.listchain() for found in node.stash.get(_FINDINGS, [])]
         names = pytest_internals.fixtures_used_by(item)
@@ -196,7 +196,7 @@ def _explain_provocation(report: Any, error: BaseException) -> None:
         report.longrepr.addsection("mock CUDA", explanation)
 
 
-def _overrule(report: Any, findings: Sequence[Finding], place: tuple[str, int]) -> None:
+def _overrule(report: Any, findings: Sequence[MockFinding], place: tuple[str, int]) -> None:
     setattr(report, FINDINGS_ON_REPORT, list(map(asdict, findings)))
     findings = [finding for finding in findings if not finding.suppressed_by]
     if not findings:
@@ -211,11 +211,11 @@ def _overrule(report: Any, findings: Sequence[Finding], place: tuple[str, int]) 
         report.outcome, report.longrepr = "skipped", (*place, f"Skipped: {findings[0]}")
 
 
-def _faults_in(findings: Sequence[Finding]) -> list[Finding]:
+def _faults_in(findings: Sequence[MockFinding]) -> list[MockFinding]:
     return [finding for finding in findings if finding.is_fault]
 
 
-def _caveat(findings: Sequence[Finding]) -> str:
+def _caveat(findings: Sequence[MockFinding]) -> str:
     """The mock cannot tell whether a fault came from the output that a stopped kernel left out."""
     for finding in findings:
         if finding.kernel and finding.stops_the_mock:
@@ -226,7 +226,7 @@ def _caveat(findings: Sequence[Finding]) -> str:
     return ""
 
 
-def _describe(faults: Sequence[Finding]) -> str:
+def _describe(faults: Sequence[MockFinding]) -> str:
     lines = [f"mock CUDA: {fault}" for fault in faults[:_FAULTS_SHOWN]]
     if len(faults) > _FAULTS_SHOWN:
         lines.append(f"and {len(faults) - _FAULTS_SHOWN} more")

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from gpubuild.guest.mock.findings import Finding
+from gpubuild.guest.mock.findings import MockFinding
 from gpubuild.guest.plugin.recording.recorder import FINDINGS_ON_REPORT
 
 
@@ -23,7 +23,7 @@ class RepeatHider:
 
 
 def _repeats(report: pytest.TestReport, seen: set[object]) -> bool:
-    findings = (Finding(**fields) for fields in getattr(report, FINDINGS_ON_REPORT, ()))
+    findings = (MockFinding(**fields) for fields in getattr(report, FINDINGS_ON_REPORT, ()))
     faults = {finding.identity for finding in findings if finding.is_fault}
     repeats = bool(faults) and faults <= seen
     seen |= faults

@@ -162,7 +162,7 @@ def _step(report: pytest.TestReport) -> events.Reported:
     )
 
 
-def _outcome(report: pytest.TestReport) -> tuple[events.Outcome | None, str]:
+def _outcome(report: pytest.TestReport) -> tuple[events.TestOutcome | None, str]:
     if report.passed:
         return ("passed" if report.when == "call" else None), ""
     if report.skipped:
@@ -183,7 +183,7 @@ def _skip_reason(report: Report) -> str:
     return report.longreprtext
 
 
-def _kind_of_skip(reason: str) -> events.Outcome:
+def _kind_of_skip(reason: str) -> events.TestOutcome:
     return "needs_real_gpu" if reason.startswith(NEEDS_REAL_GPU) else "skipped"
 
 
