@@ -36,6 +36,11 @@ class Workspace:
         return self.folder / _RECORD
 
     @property
+    def compile_commands(self) -> Path:
+        """One for the worktree, so that an editor needs no new setting for another host."""
+        return self.worktree.folder / "compile_commands.json"
+
+    @property
     def log(self) -> Path:
         return self.worktree.log("build")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from gpubuild.building.compiler.depfiles import parse_depfile
-from gpubuild.building.diagnosis import first_error
+from gpubuild.building.diagnosis.excerpts import first_error
 
 BEFORE = "[1/2] c++ -Werror -c error.cpp\na.h:1:2: warning: error prone\nFAILED: a.o\n"
 AFTER = "\nninja: build stopped.\nTraceback (most recent call last):\nRuntimeError: Error compiling"

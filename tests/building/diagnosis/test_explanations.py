@@ -246,6 +246,13 @@ def test_a_gcc_too_new_for_nvcc(scene):
     assert "allow-unsupported" not in said
 
 
+def test_a_gcc_too_old_for_torch_is_not_offered_in_its_place(scene):
+    scene.write({"bin/g++-10": "#!/bin/sh\necho 'g++ (GCC) 10.5.0'", "bin/gcc-10": ""})
+    scene.set_variables(PATH=f"{scene.folder}/bin")
+    refusal = "#error -- unsupported GNU version! gcc versions later than 13 are not supported!"
+    assert "install g++ 13" in scene.explain(f"host_config.h:1:2: error: {refusal}")
+
+
 @pytest.mark.parametrize(
     ("header", "advice"),
     [

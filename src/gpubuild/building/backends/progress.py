@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 
 from gpubuild.base import console
 from gpubuild.building.compiler import messages
-from gpubuild.building.diagnosis import compiler_errors
 from gpubuild.building.diagnosis.builds import build_failure
+from gpubuild.building.diagnosis.excerpts import compiler_errors
 from gpubuild.building.planning.plan import Plan
 from gpubuild.guest.backend.protocol import PROGRESS_PREFIX
 from gpubuild.guest.compiles import units

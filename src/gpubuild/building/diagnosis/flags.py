@@ -2,6 +2,7 @@
 
 import re
 
+from gpubuild.building.checks.torch_internals import standard_needed_by
 from gpubuild.building.compiler.nvcc import gencodes
 from gpubuild.building.diagnosis.model import Explanation, FailedBuild
 from gpubuild.building.diagnosis.origins import lines_with, origins, variables_with
@@ -17,7 +18,8 @@ _NEEDS_STANDARD = re.compile(r"error:? \"?(?:You need )?C\+\+(\d\d) (?:or later|
 
 
 def rejected_arch(failure: FailedBuild) -> Explanation | None:
-    plan, cuda = failure.plan, failure.plan.toolchain.cuda
+    project, environ = failure.plan.project, failure.plan.users_environ
+    cuda = failure.plan.toolchain.cuda
     # CMake quotes nvcc, indented, when its own test of the compiler fails.
     quoted = failure.output if failure.headline.startswith("CMake Error") else failure.headline
     said = _REJECTED.search(re.sub(r"(?m)^ +", "", quoted))
@@ -37,20 +39,16 @@ def rejected_arch(failure: FailedBuild) -> Explanation | None:
         )
     named = rf"(sm|compute)_{target}\b"
     bare = rf"(?<![\w.])({target}|{re.escape(dotted)})(?![\w.])"
-    places = origins(plan.project, plan.users_environ, named)
-    places = places or lines_with(
-        plan.project, rf"(?i)(arch|gencode|capabilit|sm_|compute_).*{bare}"
-    )
-    places = places or lines_with(plan.project, bare)
+    places = origins(project, environ, named)
+    places = places or lines_with(project, rf"(?i)(arch|gencode|capabilit|sm_|compute_).*{bare}")
+    places = places or lines_with(project, bare)
     fixes = [f"remove {dotted} from there" if places else f"remove {dotted} from its nvcc flags"]
-    if cuda and plan.project.tool != "meson" and _setting_would_drop(cuda, failure.output, target):
+    if cuda and project.tool != "meson" and _setting_would_drop(cuda, failure.output, target):
         fixes.append(f'or set build.archs = ["{cuda.archs}"], which leaves out the other -gencodes')
     known = cuda.toolkit.architectures if cuda and said[1] else ()
     if known and number not in known:
         fixes.append(f"or use {'a newer' if number > max(known) else 'an older'} CUDA toolkit")
-    source = (
-        "a variable adds" if variables_with(plan.users_environ, named) else "the project hard-codes"
-    )
+    source = "a variable adds" if variables_with(environ, named) else "the project hard-codes"
     return Explanation(
         f"{source} {dotted}, which {tool} does not know: "
         "setting TORCH_CUDA_ARCH_LIST will not help",
@@ -78,9 +76,8 @@ def old_standard(failure: FailedBuild) -> Explanation | None:
     older = "|".join(standards_before(needed))
     is_torch = re.search(r"ATen|PyTorch", failure.headline)
     who = f"torch {failure.torch.version}" if is_torch else "that header"
-    if places := origins(
-        plan.project, plan.users_environ, rf"((c|gnu)\+\+|_STANDARD\W+|_std_)({older})\b"
-    ):
+    asking = rf"((c|gnu)\+\+|_STANDARD\W+|_std_)({older})\b"
+    if places := origins(plan.project, plan.users_environ, asking):
         return Explanation(
             f"{who} needs C++{needed}, and the build asks for an older standard",
             f"make it {needed} there; torch's BuildExtension sets the right -std if none is given",
@@ -100,7 +97,8 @@ def new_host_compiler(failure: FailedBuild) -> Explanation | None:
     if said is None:
         return None
     toolchain, newest = failure.plan.toolchain, int(said[1])
-    fix = how_to_get_gcc(toolchain.environ, oldest=first_release_with(17, "gcc"), newest=newest)
+    oldest = first_release_with(standard_needed_by(failure.torch.folder) or 17, "gcc")
+    fix = how_to_get_gcc(toolchain.environ, oldest=oldest, newest=newest)
     nvcc = f"nvcc {toolchain.cuda.toolkit.version}" if toolchain.cuda else "this nvcc"
     return Explanation(
         f"{nvcc} works with gcc up to {newest}, and was given a newer one",

@@ -46,7 +46,7 @@ def not_found(failure: FailedLoad) -> Explanation | None:
     said = NOT_FOUND.search(failure.cause)
     if said is None:
         return None
-    plan, name = failure.plan, said[1]
+    plan, overlay, name = failure.plan, failure.plan.workspace.overlay, said[1]
     if name.startswith(_DRIVER):
         return Explanation(
             f"{name} comes with NVIDIA's driver, which this machine or container lacks",
@@ -57,9 +57,7 @@ def not_found(failure: FailedLoad) -> Explanation | None:
     evidence = [("needed by", plan.workspace.worktree.name(file)) for file in needers[:1]]
     if "/" in name:
         return Explanation(f"there is no file {name}", "correct the path, or build that file")
-    if found := _other_cuda(plan.workspace.overlay, name, evidence) or _absent_from_torch(
-        failure.torch, name
-    ):
+    if found := _other_cuda(overlay, name, evidence) or _absent_from_torch(failure.torch, name):
         return found
     why = f"no symbol is at fault: the loader cannot find {name}"
     if needers and (mate := next((file for file in own if file.name == name), None)):
@@ -70,7 +68,7 @@ def not_found(failure: FailedLoad) -> Explanation | None:
             evidence,
         )
     folders = [
-        *search_path.known_folders(plan.workspace.overlay, plan.toolchain),
+        *search_path.known_folders(overlay, plan.toolchain),
         *search_path.linker_folders(plan.project.folder, plan.workspace.log),
     ]
     if holder := next((folder for folder in folders if (folder / name).exists()), None):

@@ -72,14 +72,12 @@ def _explain(failure: FailedLoad) -> Explanation | None:
 
 
 def _missing_operator(failure: FailedLoad) -> Explanation | None:
-    said, plan = _NO_OPERATOR.search(failure.cause), failure.plan
+    said, overlay = _NO_OPERATOR.search(failure.cause), failure.plan.workspace.overlay
     if said is None:
         return None
-    for site in (plan.workspace.overlay.site_dir, *plan.workspace.host.site_dirs):
+    for site in (overlay.site_dir, *overlay.host.site_dirs):
         file = site / said[1] / "__init__.py"
-        if file.exists() and (
-            package := package_of(plan.workspace.overlay, plan.run_environ, file)
-        ):
+        if file.exists() and (package := package_of(overlay, failure.plan.run_environ, file)):
             return Explanation(
                 f"{said[1]}'s library did not register its operators, "
                 "as happens when it was made for another torch",

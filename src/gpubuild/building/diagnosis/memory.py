@@ -46,7 +46,7 @@ def killed_compiler(failure: FailedBuild) -> Explanation | None:
         return None
     if any(not _LAST_WORDS.match(error.text) for error in compiler_errors(failure.output)):
         return None  # More memory would not make that compile.
-    toolchain = failure.plan.toolchain
+    project, toolchain = failure.plan.project, failure.plan.toolchain
     environ = toolchain.environ
     counts = {name: _count(environ.get(name, "")) for name in _OTHER_JOB_VARIABLES}
     own_counts = {name: count for name, count in counts.items() if count > toolchain.jobs}
@@ -62,9 +62,7 @@ def killed_compiler(failure: FailedBuild) -> Explanation | None:
         room = max(1, min(jobs * threads // 2, free // COMPILER_BYTES))
         fewer = max(1, room // threads)
         changes = [f"{name}={fewer}" for name in ("GPUBUILD_BUILD_JOBS", *own_counts) if jobs > 1]
-        lines = (
-            lines_with(failure.plan.project, r"--threads|NVCC_THREADS") if threads > room else []
-        )
+        lines = lines_with(project, r"--threads|NVCC_THREADS") if threads > room else []
         reads_variable = asked == threads or any("NVCC_THREADS" in text for _, text in lines)
         if threads > room:
             changes.append(

@@ -28,10 +28,8 @@ def wrong_torch(failure: FailedBuild) -> Explanation | None:
         return None
     plan, (wanted, found) = failure.plan, said.group(2, 3)
     torch, libtorch = failure.torch, plan.users_environ.get("LIBTORCH")
-    evidence = [
-        *_locked(plan.project, "torch-sys"),
-        ("host", f"torch {torch.version} in {torch.folder}"),
-    ]
+    evidence = _locked(plan.project, "torch-sys")
+    evidence.append(("host", f"torch {torch.version} in {torch.folder}"))
     is_elsewhere = libtorch and Path(libtorch).resolve() != torch.folder.resolve()
     if is_elsewhere:
         evidence.append(("LIBTORCH", f"{libtorch}, which is not the host's torch"))

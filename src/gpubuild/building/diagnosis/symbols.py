@@ -63,10 +63,8 @@ class _Missing:
     def namesakes(self) -> list[tuple[Path, str]]:
         """(library, symbol) for everything of this name, whatever its parameters."""
         plan, cuda = self.failure.plan, self.failure.plan.toolchain.cuda
-        folders = [
-            *search_path.host_folders(plan.workspace.overlay),
-            *(cuda.toolkit.library_dirs if cuda else ()),
-        ]
+        folders = search_path.host_folders(plan.workspace.overlay)
+        folders += cuda.toolkit.library_dirs if cuda else ()
         needed = (search_path.loaded_as(n, self.linkage, self.failure) for n in self.linkage.needed)
         libraries = [
             *search_path.libraries_in(folders),
@@ -100,7 +98,8 @@ class _Missing:
 
 
 def _hidden_by_another_copy(missing: _Missing) -> Explanation | None:
-    plan = missing.failure.plan
+    plan, torch = missing.failure.plan, missing.failure.torch
+    overlay = plan.workspace.overlay
     for holder in missing.holders:
         needed = (name for name in missing.linkage.needed if holder.name.startswith(name))
         name = next(needed, holder.name)
@@ -110,14 +109,9 @@ def _hidden_by_another_copy(missing: _Missing) -> Explanation | None:
         route = search_path.brought_by(loaded, plan.run_environ, missing.linkage)
         evidence = [("loaded", str(loaded)), ("has it", str(holder))]
         if missing.is_torchs(holder):
-            evidence += [
-                ("other", describe_torch(loaded.parents[1])),
-                host_row(missing.failure.torch),
-            ]
-        if any(
-            is_below(loaded, folder) for folder in search_path.host_folders(plan.workspace.overlay)
-        ):
-            fix = f"build against the copy that torch loads, from {missing.failure.torch.flavour}"
+            evidence += [("other", describe_torch(loaded.parents[1])), host_row(torch)]
+        if any(is_below(loaded, folder) for folder in search_path.host_folders(overlay)):
+            fix = f"build against the copy that torch loads, from {torch.flavour}"
             fix = missing.maker.fix if missing.maker else fix
         elif route:
             fix = f"take {loaded if route == 'LD_PRELOAD' else loaded.parent} out of {route}"
@@ -155,11 +149,7 @@ def _other_abi(missing: _Missing) -> Explanation | None:
         if not mangling.differ_only_in_abi(missing.signature, signature):
             continue
         plan, theirs = missing.failure.plan, int(mangling.has_new_abi(signature))
-        flags = (
-            origins(plan.project, plan.users_environ, "GLIBCXX_USE_CXX11_ABI")
-            if missing.maker is None
-            else []
-        )
+        flags = origins(plan.project, plan.users_environ, "GLIBCXX_USE_CXX11_ABI")
         return Explanation(
             f"the symbol exists in its other C++ ABI spelling: {missing.file.name} was compiled "
             f"with _GLIBCXX_USE_CXX11_ABI={1 - theirs}, and {library.name} with {theirs}",
@@ -252,9 +242,8 @@ def _not_torchs(missing: _Missing) -> Explanation:
 def _left_out(missing: _Missing) -> Iterator[str]:
     """The sources that seem to define the symbol, and were not compiled."""
     plan = missing.failure.plan
-    compiled = {
-        Path(path).resolve() for unit in load_units(plan.workspace.objects) for path in unit.inputs
-    }
+    units = load_units(plan.workspace.objects)
+    compiled = {Path(path).resolve() for unit in units for path in unit.inputs}
     name = re.escape(missing.name.rpartition("::")[2].encode())
     definition = rb"(\b%s)\s*\([^;{}]*\)[\w\s]*\{" % name
     for source in plan.project.files if compiled else ():

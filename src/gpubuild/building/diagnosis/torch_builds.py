@@ -68,7 +68,7 @@ def other_maker(plan: Plan, file: Path, linkage: Linkage, symbol: str | None) ->
         return None
     name, product = workspace.worktree.name(file), Record.load(workspace.record_file).product
     is_built = product and name in product.libraries
-    if not is_built and (maker := package_of(plan.workspace.overlay, plan.run_environ, file)):
+    if not is_built and (maker := package_of(workspace.overlay, plan.run_environ, file)):
         return Maker([*maker.evidence, *made_for], maker.fix)
     for_host = f"one made for torch {torch.version} ({torch.flavour})"
     if os.path.isabs(name) or not untracked(workspace.worktree.root, [name]):
@@ -91,11 +91,9 @@ def other_maker(plan: Plan, file: Path, linkage: Linkage, symbol: str | None) ->
             else f"make the project compile it (`build.env` can set its switch), or use {for_host}",
         )
     if other := next(_other_headers(torch, workspace.objects), other):
+        places = origins(project, plan.users_environ, re.escape(str(other)))
         return Maker(
-            [
-                ("made for", describe_torch(other)),
-                *origins(plan.project, plan.users_environ, re.escape(str(other))),
-            ],
+            [("made for", describe_torch(other)), *places],
             f"take {other} out of the build's variables and flags, and run `gpubuild clean build`",
         )
     return None
@@ -158,7 +156,7 @@ def _was_not_compiled(workspace: Workspace, symbol: str | None) -> bool:
     if objects and symbol and all(file.exists() for file in objects):
         name = b"(%s)\0" % re.escape(symbol.encode())
         return not any(search_bytes(file, name) for file in objects)
-    commands = workspace.worktree.folder / "compile_commands.json"  # A cached build has only these.
+    commands = workspace.compile_commands  # A cached build has only these.
     return commands.exists() and not json.loads(commands.read_bytes())
 
 

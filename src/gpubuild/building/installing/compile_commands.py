@@ -9,7 +9,6 @@ from gpubuild.base.files import write_atomically
 from gpubuild.building.staleness.inputs import ROOT
 from gpubuild.building.workspace import Workspace
 from gpubuild.guest.compiles import units
-from gpubuild.machine.worktree import Worktree
 
 
 def write_template(workspace: Workspace, outputs: Iterable[str], file: Path) -> None:
@@ -24,9 +23,9 @@ def write_template(workspace: Workspace, outputs: Iterable[str], file: Path) -> 
     file.write_text(json.dumps(entries).replace(_as_json(workspace.worktree.root), ROOT))
 
 
-def publish(worktree: Worktree, template: Path) -> None:
-    text = template.read_text().replace(ROOT, _as_json(worktree.root))
-    file = worktree.folder / "compile_commands.json"
+def publish(workspace: Workspace, template: Path) -> None:
+    text = template.read_text().replace(ROOT, _as_json(workspace.worktree.root))
+    file = workspace.compile_commands
     if not file.exists() or file.read_text() != text:
         for entry in json.loads(text):  # clangd skips a command whose folder is missing.
             Path(entry["directory"]).mkdir(parents=True, exist_ok=True)

@@ -44,7 +44,7 @@ def install_product(
     ours = {module.partition(".")[0] for module in homes}
     only_theirs = _modules_of_copies(name, overlay.inherited_dirs(environ)) - ours
     overlay.claim({module: project / module for module in only_theirs} | homes)
-    compile_commands.publish(workspace.worktree, root / product.commands)
+    compile_commands.publish(workspace, root / product.commands)
 
     stamp = overlay.folder / "installed.json"
     state = load_state(stamp, _FORMAT) or {}

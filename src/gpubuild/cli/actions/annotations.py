@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpubuild.base.source_tree import list_files
-from gpubuild.building.diagnosis import compiler_errors
+from gpubuild.building.diagnosis.excerpts import compiler_errors
 from gpubuild.machine.worktree import FOLDER_NAME
 
 
