@@ -1,0 +1,99 @@
+"""Checking that what was built is what gets imported, that it loads, and that it is GPU code."""
+
+import json
+import re
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from gpubuild.base import console
+from gpubuild.base.errors import GpubuildError
+from gpubuild.building.binaries import Library, read_library
+from gpubuild.building.planning.plan import Plan
+from gpubuild.building.sources.project import Project
+from gpubuild.building.staleness.record import Product
+from gpubuild.guest.probes import load_check
+from gpubuild.guest.probes.load_check import Problem
+from gpubuild.machine import process
+
+_CHECK_SECONDS = 600
+_WANTS_A_GPU = re.compile(r"NVIDIA driver|No CUDA GPUs|libcuda\.so|libnvidia-ml|CUDA driver")
+
+
+def require_that_it_loads(
+    plan: Plan, product: Product, on_mock: Callable[[Mapping[str, str]], Mapping[str, str]]
+) -> None:
+    workspace, environ = plan.workspace, plan.run_environ
+    root, torch, python = workspace.worktree.root, workspace.host.torch, workspace.overlay.python
+    libraries = {file: read_library(root / file) for file in product.libraries}
+    if plan.toolchain.needs_device_code and (libraries or not plan.project.compiles_at_run_time):
+        _require_device_code(plan.project, libraries)
+    request = _request(root, torch.folder, product, libraries)
+    problem = _find_problem(python, request, environ)
+    if problem and not plan.cards and torch.cuda and _WANTS_A_GPU.search(problem.cause):
+        console.say("verify", f"{problem.module} needs a GPU even to load: trying it on the mock")
+        problem = _find_problem(python, request, on_mock(environ))
+    if problem:
+        from gpubuild.building.diagnosis.loads import load_failure
+
+        raise load_failure(plan, problem.module, problem.cause, list(map(Path, problem.mapped)))
+
+
+def _require_device_code(project: Project, libraries: Mapping[str, Library | None]) -> None:
+    if any(library and library.has_device_code for library in libraries.values()):
+        return
+    raise GpubuildError(
+        "this is a CUDA project, but nothing that was built holds device code",
+        details=[
+            ("source", ", ".join(project.own_cuda_files[:3]) or "`build.cuda` is set"),
+            ("built", ", ".join(libraries) or "no native module"),
+        ],
+        fix="set the variable that makes setup.py build its CUDA code, as in "
+        'build.env = { BUILD_OPS = "1" }; if none should be built, as when NVRTC compiles '
+        "the kernels at run time, set build.cuda = false",
+    )
+
+
+def _request(
+    root: Path, torch: Path, product: Product, libraries: Mapping[str, Library | None]
+) -> dict[str, object]:
+    loads = [
+        {"name": product.libraries[file], "file": root / file, "is_module": is_module}
+        for file, library in libraries.items()
+        for is_module in [library is not None and library.is_python_module]
+    ]
+    # Finding a name imports its parents, so below the top only native modules are looked up.
+    native = set(product.libraries.values())
+    places = {
+        name: root / home
+        for name, home in product.homes.items()
+        if name not in native and name.rpartition(".")[0] not in product.homes
+    }
+    places |= {
+        name: root / file
+        for file, name in product.libraries.items()
+        if name in product.homes and sum(n == name for n in product.libraries.values()) == 1
+    }
+    packages: dict[str, dict[str, Path]] = {}
+    for name, place in sorted(places.items()):
+        packages.setdefault(name.partition(".")[0], {})[name] = place
+    return {"torch": torch, "libraries": loads, "packages": packages}
+
+
+def _find_problem(
+    python: Path, request: Mapping[str, object], environ: Mapping[str, str]
+) -> Problem | None:
+    with tempfile.TemporaryDirectory(prefix="gpubuild-") as folder:
+        file = Path(folder, "request.json")
+        file.write_text(json.dumps(request, default=str))
+        finished = process.capture(
+            [python, "-m", load_check.__name__, file],
+            env=environ,
+            cwd=Path(folder),
+            timeout=_CHECK_SECONDS,
+        )
+    _, answered, answer = finished.stdout.rpartition(load_check.ANSWER_PREFIX)
+    if not answered:
+        return Problem("torch", finished.tail, [])
+    problem = json.loads(answer.partition("\n")[0])
+    return problem and Problem(*problem)
