@@ -12,6 +12,7 @@ IN_THE_USERS_PYTHON = {
     "torch": ("gpubuild.guest", "gpubuild.testing"),
     "numpy": "gpubuild.guest.mock.triton_kernels",
     "setuptools": "gpubuild.guest.backend",
+    "setuptools_rust": "gpubuild.guest.backend",
     "pip": "gpubuild.guest.probes",
     "tomli": "gpubuild.base.input_files",  # pytest needs it too, on Python 3.10.
 }

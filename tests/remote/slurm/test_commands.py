@@ -135,7 +135,7 @@ def test_a_clean_up_that_fails_only_warns_and_is_tried_again(tmp_path, capsys):
         pass
     assert "could not clean up job" in capsys.readouterr().err
     ended = []
-    ledger.sweep(tmp_path, {"slurm": lambda details, _: ended.append(details)}, {})
+    ledger.sweep(tmp_path, "slurm", lambda details, _: ended.append(details), {})
     assert ended == [{"name": "job"}]
     assert not ledger.has_records(tmp_path)
 
