@@ -1,8 +1,12 @@
+import compileall
 import os
 import shutil
 import signal
+import sysconfig
 
 import pytest
+
+from support.paths import TOP
 
 pytest_plugins = [f"support.fixtures.{name}" for name in ("hosts", "pytest_projects", "repos")]
 
@@ -15,12 +19,18 @@ def pytest_addoption(parser):
     )
 
 
-def pytest_configure():
+def pytest_configure(config):
     # On GitHub, the failures that these tests provoke must not be reported as the job's own.
     for name in [name for name in os.environ if name.startswith("GITHUB_")]:
         del os.environ[name]
-    # A shell starts `pytest &` with SIGINT ignored, and the tests of Ctrl-C would wait forever.
+    # `pytest &` starts with SIGINT ignored, and `nohup` with SIGHUP. Tests of those would hang.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    if not hasattr(config, "workerinput"):
+        # The tests start thousands of Pythons, which mostly may not write bytecode. With none,
+        # each compiles gpubuild, pip and setuptools again, and that is half of its time.
+        for folder in (TOP / "src", sysconfig.get_path("purelib")):
+            compileall.compile_dir(folder, quiet=2)
 
 
 @pytest.fixture(scope="session")

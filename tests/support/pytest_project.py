@@ -55,8 +55,9 @@ import os, sys, types
 
 if "_GPUBUILD_MOCK" in os.environ:
     plugin = types.ModuleType("gpubuild.guest.plugin.mock.outcomes", "PYTEST_DONT_REWRITE")
-    plugin.device_activity = lambda: getattr(sys.modules.get("torch"), "allocations", 0)
     sys.modules[plugin.__name__] = plugin
+    from gpubuild.guest.mock import control
+    control.activity = lambda: getattr(sys.modules.get("torch"), "allocations", 0)
 """
 
 

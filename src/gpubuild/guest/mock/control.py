@@ -23,6 +23,7 @@ def require_loaded() -> None:
 
 
 def activity() -> int:
+    """A rising count of the device allocations and launches in this process."""
     return int(library().gpubuild_mock_activity())
 
 

@@ -7,7 +7,7 @@ import os
 import pytest
 from cuda_calls import cudart, fill, floats, handle_from, kernels, launch, overrun, read
 
-from gpubuild.guest.plugin.mock.outcomes import device_activity
+from gpubuild.guest.mock.control import activity
 
 
 @pytest.fixture(autouse=True)
@@ -17,9 +17,9 @@ def first_device():
 
 def test_ok_kernel_on_a_stream():
     out, stream = floats(300), handle_from(cudart.cudaStreamCreate)
-    before = device_activity()
+    before = activity()
     fill(out, 299, 7, stream)
-    assert device_activity() == before + 1
+    assert activity() == before + 1
     *written, unwritten = read(out, 300)
     assert written == [7] * 299
     assert math.isnan(unwritten)

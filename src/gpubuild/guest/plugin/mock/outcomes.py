@@ -30,11 +30,6 @@ _PROVOCATION = "gpubuild.guest.mock.provocation"  # Imported along with torch, i
 _FINDINGS = pytest.StashKey[list[MockFinding]]()
 
 
-def device_activity() -> int:
-    """A rising count of the device allocations and launches in this process."""
-    return control.activity()
-
-
 def pytest_configure(config: pytest.Config) -> None:
     try:
         control.require_loaded()

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from gpubuild.guest.mock import variables
+from gpubuild.guest.mock import control, variables
 from gpubuild.guest.plugin.recording.stream import EventStream
 from gpubuild.guest.protocol import events
 
@@ -27,7 +27,7 @@ class ActivityWatcher:
     def __init__(self, stream: EventStream, gpus: events.GpuKind) -> None:
         self._stream = stream
         self._gpus = gpus
-        self._count: Callable[[], int] = _mock_activity if gpus == "mock" else _torch_allocations
+        self._count: Callable[[], int] = control.activity if gpus == "mock" else _torch_allocations
         self._before = 0
 
     @pytest.hookimpl(tryfirst=True)
@@ -50,11 +50,11 @@ class ActivityWatcher:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        if self._gpus == "real" and _mock_is_loaded():
+        if self._gpus == "real" and control.is_loaded():
             self._stream.write(_MOCK_IN_REAL_LANE)
 
     def _wrong_gpus(self) -> events.Broken | None:
-        if self._gpus == "real" and (mock_is_requested() or _mock_is_loaded()):
+        if self._gpus == "real" and (mock_is_requested() or control.is_loaded()):
             return _MOCK_IN_REAL_LANE
         if self._gpus == "mock" and not mock_is_requested():
             return _NO_MOCK_IN_MOCK_LANE
@@ -71,18 +71,6 @@ _NO_MOCK_IN_MOCK_LANE = events.Broken(
     details="",
     fix="look for a conftest or plugin that clears the environment",
 )
-
-
-def _mock_is_loaded() -> bool:
-    import ctypes
-
-    return hasattr(ctypes.CDLL(None), "gpubuild_mock_activity")
-
-
-def _mock_activity() -> int:
-    from gpubuild.guest.plugin.mock.outcomes import device_activity
-
-    return device_activity()
 
 
 def _torch_allocations() -> int:
