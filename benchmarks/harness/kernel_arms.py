@@ -15,8 +15,8 @@ from gpubuild.machine.host import installers
 from gpubuild.machine.host.model import Host
 from gpubuild.machine.toolchain.compilers import cxx_command
 from gpubuild.machine.toolchain.toolkit import find_toolkit
-from gpubuild.mock.checks import Checks
 from gpubuild.mock.environment import mock_environ, require_mockable
+from gpubuild.mock.faults import Checks
 from gpubuild.mock.profiles import profiles_named
 from gpubuild.mock.ptx.kernel_cache import KernelLibraries
 

@@ -41,10 +41,11 @@ class Builder:
         worktree, environ = self._caller.worktree, self._caller.environ
 
         def on_mock(of_command: Mapping[str, str]) -> dict[str, str]:
-            from gpubuild.mock.gpus import Mocking
+            from gpubuild.mock import set_up
+            from gpubuild.mock.gpus import mock_gpus
 
-            mocking = Mocking(settings, host, worktree.root, environ, beside_real_gpus=True)
-            return mocking.environ(of_command)
+            mock = mock_gpus(settings, mask=None)
+            return set_up.on_mock(of_command, mock, (), settings, host, self._caller)
 
         with github.folded("build"), self.attempt():
             # Asking the host and the driver is mostly waiting, which the imports can fill.

@@ -10,11 +10,13 @@ from gpubuild.base.settings.model import Settings
 from gpubuild.guest.protocol.seeds import seeded
 from gpubuild.lanes.gpu_choice import GpuChoice
 from gpubuild.lanes.model import Conditions
+from gpubuild.machine.caller import Caller
 from gpubuild.machine.gpus.inventory import visible_gpus
 from gpubuild.machine.gpus.real import real_gpus
 from gpubuild.machine.gpus.visibility import MASKS, with_gpus_hidden
 from gpubuild.machine.host.model import Host
-from gpubuild.mock.gpus import Mocking
+from gpubuild.mock.gpus import MockGpus
+from gpubuild.mock.set_up import on_mock
 
 
 def test_environ(settings: Settings, environ: Mapping[str, str]) -> dict[str, str]:
@@ -31,31 +33,44 @@ def for_suite(
     choice: GpuChoice,
     environ: Mapping[str, str],
     libraries: Sequence[Path],
+    settings: Settings,
     host: Host,
-    callers_environ: Mapping[str, str],
+    caller: Caller,
 ) -> Conditions:
     if choice.gpus == "none":
         return Conditions("none", (), with_gpus_hidden(environ), devices=choice.devices)
     if choice.mock:
-        return _on_mock(choice.mock, choice.devices, environ, libraries)
+        return _on_mock(choice.mock, choice.devices, environ, libraries, settings, host, caller)
     # Asked again, as the free memory may have changed during the build.
-    cards = real_gpus(host, callers_environ, in_order=True)
+    cards = real_gpus(host, caller.environ, in_order=True)
     return Conditions("real", tuple(card.name for card in cards), environ, cards, choice.devices)
 
 
 def for_checks(
-    choice: GpuChoice, environ: Mapping[str, str], libraries: Sequence[Path]
+    choice: GpuChoice,
+    environ: Mapping[str, str],
+    libraries: Sequence[Path],
+    settings: Settings,
+    host: Host,
+    caller: Caller,
 ) -> Callable[[], Conditions] | None:
     """To be called only if the suite has mock-CUDA checks, as it may have to compile the mock."""
     if choice.mock_for_checks is None:
         return None
-    return partial(_on_mock, choice.mock_for_checks, choice.devices_for_checks, environ, libraries)
+    mock, devices = choice.mock_for_checks, choice.devices_for_checks
+    return partial(_on_mock, mock, devices, environ, libraries, settings, host, caller)
 
 
 def _on_mock(
-    mock: Mocking, devices: tuple[str, ...], environ: Mapping[str, str], libraries: Sequence[Path]
+    mock: MockGpus,
+    devices: tuple[str, ...],
+    environ: Mapping[str, str],
+    libraries: Sequence[Path],
+    settings: Settings,
+    host: Host,
+    caller: Caller,
 ) -> Conditions:
-    mocked = mock.environ(environ, libraries)
+    mocked = on_mock(environ, mock, libraries, settings, host, caller)
     cards = visible_gpus(mocked | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})  # The mock's only order.
     # Provoking a missing device guard takes a second GPU.
-    return Conditions("mock", mock.visible_gpus, mocked, cards, devices, not mock.strict)
+    return Conditions("mock", mock.visible, mocked, cards, devices, not mock.strict)

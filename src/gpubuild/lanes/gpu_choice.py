@@ -1,7 +1,7 @@
 """Which GPUs a test session runs on. It is chosen before the build, so a mistake shows at once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
@@ -13,16 +13,17 @@ from gpubuild.machine.caller import Caller
 from gpubuild.machine.facts import Machine
 from gpubuild.machine.gpus.visibility import MASKS
 from gpubuild.machine.host.model import Torch
-from gpubuild.mock.gpus import Mocking
+from gpubuild.mock.gpus import MASK, MockGpus, mock_gpus
+from gpubuild.mock.set_up import require_possible
 
 
 @dataclass(frozen=True)
 class GpuChoice:
     gpus: GpuKind
     devices: tuple[str, ...]
-    mock: Mocking | None = None
+    mock: MockGpus | None = None
     """The suite's, if that runs on the mock."""
-    mock_for_checks: Mocking | None = None
+    mock_for_checks: MockGpus | None = None
     devices_for_checks: tuple[str, ...] = ()
 
 
@@ -38,8 +39,8 @@ def choose_gpus(
     if session == "test":
         return GpuChoice("none", ("cpu",))
     strict = session == "test_mock"
-    masked = Mocking(settings, machine.host, caller.worktree.root, caller.environ, strict)
-    unmasked = replace(masked, beside_real_gpus=True)
+    masked = mock_gpus(settings, mask=caller.environ.get(MASK), strict=strict)
+    unmasked = mock_gpus(settings, mask=None, strict=strict)
     if not mock_is_wanted(settings, machine):
         if not machine.gpus:
             raise _no_real_gpu(machine.host.torch, caller.environ)
@@ -48,9 +49,9 @@ def choose_gpus(
     # A grant of one GPU must not take away the second that checks and provocations need.
     for_checks = unmasked if mask_is_a_grant else masked
     for_suite = for_checks if strict else masked
-    for_suite.require_possible()
-    for_suite.require_visible_gpus()
-    devices = devices_for(session, settings, len(for_suite.visible_gpus))
+    require_possible(settings, machine.host)
+    for_suite.require_one_visible()
+    devices = devices_for(session, settings, len(for_suite.visible))
     return GpuChoice("mock", devices, for_suite, for_checks, _devices_on(for_checks, settings))
 
 
@@ -89,9 +90,9 @@ def devices_for(session: str, settings: Settings, gpu_count: int) -> tuple[str, 
     return devices
 
 
-def _devices_on(mock: Mocking, settings: Settings) -> tuple[str, ...]:
+def _devices_on(mock: MockGpus, settings: Settings) -> tuple[str, ...]:
     """The mock may have fewer GPUs than the machine, which test.devices was written for."""
-    present = _present(len(mock.visible_gpus))
+    present = _present(len(mock.visible))
     return tuple(
         [each for each in read_devices(settings.devices) if each in present] or present[:2]
     )

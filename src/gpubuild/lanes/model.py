@@ -8,7 +8,7 @@ from gpubuild.base.settings.model import Settings
 from gpubuild.guest.protocol.events import GpuKind
 from gpubuild.machine.gpus.inventory import Gpu
 from gpubuild.machine.limits import Limits
-from gpubuild.mock.checks import Checks
+from gpubuild.mock.faults import Checks
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from gpubuild.machine import process
 from gpubuild.machine.caller import Caller, seen_from
 from gpubuild.machine.limits import read_limits
 from gpubuild.machine.worktree import Worktree
-from gpubuild.mock.gpus import checks_for
+from gpubuild.mock.faults import checks_for
 
 # Those that change what a test does, and cannot hold a secret.
 _SETTINGS_TO_REPEAT = ("project", "mock.gpus", "mock.suppress", "test.devices", "test.timeout")

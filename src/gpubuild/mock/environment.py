@@ -68,6 +68,7 @@ def mock_environ(
     cache_dir: Path,
 ) -> dict[str, str]:
     """A copy of `environ` with the mock switched on. Compiles whatever the cache lacks."""
+    # Imported late, because every session needs `without_mock`.
     from gpubuild.machine.toolchain.compilers import cxx_command
     from gpubuild.mock import libraries
 

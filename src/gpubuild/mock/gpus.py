@@ -1,83 +1,51 @@
-"""Puts a session's processes on the mock, as the settings and the caller's mask ask."""
+"""Which mock GPUs a session has, as the settings and the caller's mask ask."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.model import Settings
-from gpubuild.guest.mock.variables import KERNEL_LINKS, WORKTREE
-from gpubuild.machine.host.model import Host
-from gpubuild.machine.toolchain.compilers import cxx_command
-from gpubuild.machine.toolchain.toolkit import find_toolkit
-from gpubuild.mock.checks import Checks, read_suppressions
-from gpubuild.mock.environment import mock_environ, require_mockable
-from gpubuild.mock.profiles import profiles_named
-from gpubuild.mock.ptx.kernel_cache import KernelLibraries
-from gpubuild.mock.selection import visible_among
+from gpubuild.machine.gpus.visibility import select_by_mask
 
-_MASK = "CUDA_VISIBLE_DEVICES"
-
-
-def checks_for(settings: Settings, project_paths: Sequence[Path], *, strict: bool) -> Checks:
-    suppressions = read_suppressions(settings.mock_suppress)
-    return Checks(strict, suppressions, settings.mock_timeout, project_paths)
+MASK = "CUDA_VISIBLE_DEVICES"
 
 
 @dataclass(frozen=True)
-class Mocking:
-    settings: Settings
-    host: Host
-    worktree: Path
-    caller_environ: Mapping[str, str]
-    strict: bool = False
-    beside_real_gpus: bool = False
-    """The caller's mask is then meant for those."""
+class MockGpus:
+    installed: tuple[str, ...]
+    """The name of each one's profile."""
+    mask: str | None
+    strict: bool
 
-    def require_possible(self) -> None:
-        """Fail now, and not after a long build."""
-        require_mockable(self.host)
-        self.checks(())
+    @property
+    def visible(self) -> tuple[str, ...]:
+        return _visible_among(self.installed, self.mask)
 
-    def require_visible_gpus(self) -> None:
-        if not self.visible_gpus:
+    def require_one_visible(self) -> None:
+        if not self.visible:
             raise GpubuildError(
-                f"{_MASK}={self._mask!r} leaves none of the {len(self._installed)} mock GPUs",
-                fix=f"unset {_MASK}, or give it indices below {len(self._installed)}",
+                f"{MASK}={self.mask!r} leaves none of the {len(self.installed)} mock GPUs",
+                fix=f"unset {MASK}, or give it indices below {len(self.installed)}",
             )
 
-    @property
-    def visible_gpus(self) -> tuple[str, ...]:
-        return visible_among(self._installed, self._mask)
 
-    def checks(self, project_paths: Sequence[Path]) -> Checks:
-        return checks_for(self.settings, project_paths, strict=self.strict)
+def mock_gpus(settings: Settings, *, mask: str | None, strict: bool = False) -> MockGpus:
+    """`mask` is the caller's, or None if that is meant for real GPUs."""
+    installed = settings.mock_gpus
+    if strict and len(installed) == 1:
+        installed *= 2  # Provoking a missing device guard takes a second GPU.
+    # With `auto`, a mask that hides every GPU is how the mock came to be chosen.
+    hid_real_ones = settings.gpu != "mock" and not _visible_among(installed, mask)
+    return MockGpus(installed, None if hid_real_ones else mask, strict)
 
-    def environ(
-        self, environ: Mapping[str, str], project_paths: Sequence[Path] = ()
-    ) -> dict[str, str]:
-        self.require_possible()
-        settings = self.settings
-        for_toolkit = {**self.caller_environ, **settings.build_env}
-        mocked = mock_environ(
-            {name: v for name, v in environ.items() if name != _MASK or self._mask is not None},
-            host=self.host,
-            toolkit=find_toolkit(self.host, settings.cache_dir, for_toolkit),
-            profiles=profiles_named(self._installed),
-            cache_dir=settings.cache_dir,
-        )
-        kernels = KernelLibraries(settings.cache_dir, cxx_command(environ))
-        places = {WORKTREE: str(self.worktree), KERNEL_LINKS: str(kernels.links_folder())}
-        return mocked | self.checks(project_paths).variables() | places
 
-    @property
-    def _installed(self) -> tuple[str, ...]:
-        gpus = self.settings.mock_gpus
-        return gpus * 2 if self.strict and len(gpus) == 1 else gpus  # A guard needs a second.
+def uuid_of(slot: int) -> str:
+    """As native/core/devices.cpp makes it. A mask is read before there is a mock to ask."""
+    import uuid
 
-    @property
-    def _mask(self) -> str | None:
-        mask = self.caller_environ.get(_MASK)
-        # With `auto`, a mask that hides every GPU is how the mock came to be chosen.
-        hid_real_ones = self.settings.gpu != "mock" and not visible_among(self._installed, mask)
-        return None if self.beside_real_gpus or hid_real_ones else mask
+    return "GPU-" + str(uuid.UUID(bytes=bytes([0xA0 + slot]) + b"gpubuild's mock"))
+
+
+def _visible_among(gpus: Sequence[str], mask: str | None) -> tuple[str, ...]:
+    slots = select_by_mask(mask, list(map(uuid_of, range(len(gpus)))), in_cuda_order=True)
+    return tuple(gpus[slot] for slot in slots or ())

@@ -12,7 +12,8 @@ from gpubuild.lanes.gpu_choice import mock_is_wanted
 from gpubuild.machine import process
 from gpubuild.machine.caller import Caller
 from gpubuild.machine.facts import Machine
-from gpubuild.mock.gpus import Mocking
+from gpubuild.mock.gpus import MASK, MockGpus, mock_gpus
+from gpubuild.mock.set_up import on_mock, require_possible
 
 
 def run(
@@ -25,18 +26,17 @@ def run(
         build = builder.build(settings)
     environ = test_environ(settings, build.environ)
     if mock:
-        environ = mock.environ(environ, build.library_paths)
-        names = ", ".join(mock.visible_gpus) or "none is visible"
+        environ = on_mock(environ, mock, build.library_paths, settings, machine.host, caller)
+        names = ", ".join(mock.visible) or "none is visible"
         console.say("run", f"on mock GPUs ({names}), not real ones")
     status = process.interactive(command, env=environ, cwd=caller.called_from)
     return Outcome(status if status >= 0 else 128 - status)
 
 
-def _mock_if_wanted(settings: Settings, caller: Caller, machine: Machine) -> Mocking | None:
+def _mock_if_wanted(settings: Settings, caller: Caller, machine: Machine) -> MockGpus | None:
     # `auto` falls back on the mock only where there is one to fall back on.
     is_an_option = settings.gpu == "mock" or machine.host.torch.cuda
     if not (is_an_option and mock_is_wanted(settings, machine)):
         return None
-    mock = Mocking(settings, machine.host, caller.worktree.root, caller.environ)
-    mock.require_possible()
-    return mock
+    require_possible(settings, machine.host)
+    return mock_gpus(settings, mask=caller.environ.get(MASK))

@@ -29,8 +29,10 @@ def test(
         build = builder.build(settings)
 
         environ, libraries = conditions.test_environ(settings, build.environ), build.library_paths
-        for_suite = conditions.for_suite(choice, environ, libraries, machine.host, caller.environ)
-        for_checks = conditions.for_checks(choice, environ, libraries)
+        for_suite = conditions.for_suite(choice, environ, libraries, settings, machine.host, caller)
+        for_checks = conditions.for_checks(
+            choice, environ, libraries, settings, machine.host, caller
+        )
         cards = for_suite.cards if choice.gpus == "real" else ()
         if choice.gpus == "real":
             from gpubuild.building.verifying.device_code import require_code_for_gpus

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gpubuild.mock.checks import Checks
 from gpubuild.mock.environment import mock_environ
+from gpubuild.mock.faults import Checks
 from gpubuild.mock.profiles import profiles_named
 
 CASES = Path(__file__).parent / "cases"

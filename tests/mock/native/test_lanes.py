@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gpubuild.mock.selection import _uuid_of as uuid_of
+from gpubuild.mock.gpus import uuid_of
 from support.repos import Repo
 
 SETTINGS = """

@@ -112,8 +112,8 @@ def _test(
         settings, caller = _with_mock_fitted_to_grant(settings, caller)
     choice = choose_gpus(session, settings, machine, caller, mask_is_a_grant=True)
     environ, libraries = {**caller.environ, **handover.variables}, handover.library_paths
-    for_suite = conditions.for_suite(choice, environ, libraries, machine.host, caller.environ)
-    for_checks = conditions.for_checks(choice, environ, libraries)
+    for_suite = conditions.for_suite(choice, environ, libraries, settings, machine.host, caller)
+    for_checks = conditions.for_checks(choice, environ, libraries, settings, machine.host, caller)
     cards = for_suite.cards if choice.gpus == "real" else ()
     _require_code_for(cards, handover)
     account.gpus = gpu_facts(machine.host, cards)

@@ -38,7 +38,7 @@ from gpubuild.machine.requirements.installed import Installed
 from gpubuild.machine.requirements.locks import stale_locks
 from gpubuild.machine.toolchain import compilers
 from gpubuild.machine.toolchain.tools import briefly
-from gpubuild.mock.checks import read_suppressions
+from gpubuild.mock.faults import read_suppressions
 from gpubuild.mock.profiles import profiles_named
 from gpubuild.sessions.doctor.driver import TIMEOUT_SECONDS, ask_driver, ask_rocm, describe_driver
 from gpubuild.sessions.doctor.toolkit import describe_toolkits

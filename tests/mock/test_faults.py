@@ -7,7 +7,7 @@ from gpubuild.base.settings.loading import load_settings
 from gpubuild.guest.mock.findings import MockFinding, distinct
 from gpubuild.guest.mock.kernel_names import demangled, plain_name
 from gpubuild.mock import libraries
-from gpubuild.mock.checks import FAULT_KINDS, read_suppressions
+from gpubuild.mock.faults import FAULT_KINDS, read_suppressions
 from support.paths import TOP
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpubuild.base.errors import GpubuildError
+from gpubuild.base.settings.model import Settings
 from gpubuild.guest.mock import variables
 
 FAULT_KINDS = (
@@ -31,6 +32,11 @@ class Checks:
             variables.TIMEOUT: str(self.timeout_seconds),
             variables.PROJECT: "\n".join(map(os.path.realpath, self.project_paths)),
         }
+
+
+def checks_for(settings: Settings, project_paths: Sequence[Path], *, strict: bool) -> Checks:
+    suppressions = read_suppressions(settings.mock_suppress)
+    return Checks(strict, suppressions, settings.mock_timeout, project_paths)
 
 
 def read_suppressions(entries: Sequence[str]) -> tuple[str, ...]:
