@@ -13,12 +13,11 @@ from gpubuild.base.files import remove, signature, write_atomically
 from gpubuild.base.outcome import Outcome
 from gpubuild.base.state import load_state, save_state
 from gpubuild.lanes.model import work_folder
-from gpubuild.lanes.reports.folder import clear_reports, junit_copies
+from gpubuild.lanes.reports.folder import JUNIT, SUMMARY, clear_reports, junit_copies
 from gpubuild.lanes.text import printable
 from gpubuild.machine import process_table
 from gpubuild.machine.worktree import Worktree
 
-_JUNIT = "junit.xml"
 _COUNTS = ("tests", "failures", "errors", "skipped")
 _FORMAT = 1
 _COMMANDS_KEPT = 20  # Others may be taking turns with this one.
@@ -74,8 +73,8 @@ class MatrixReports:
         if len(outcomes) > 1:  # The last entry's reports must not speak for the others.
             clear_reports(reports)
             junit = _merged_junit(reports, outcomes)
-            write_atomically(reports / _JUNIT, junit)
-            write_atomically(reports / "summary.md", _summary(outcomes))
+            write_atomically(reports / JUNIT, junit)
+            write_atomically(reports / SUMMARY, _summary(outcomes))
             for copy in {path for name in outcomes for path in junit_copies(reports / name)}:
                 if copy.is_file() and not copy.is_relative_to("/dev"):
                     copy.write_text(junit, encoding="utf-8")
@@ -93,7 +92,7 @@ class MatrixReports:
 def _merged_junit(reports: Path, outcomes: Mapping[str, Outcome]) -> str:
     merged = ElementTree.Element("testsuites", name="matrix")
     for entry, outcome in outcomes.items():
-        for suite in _suites(reports / entry / _JUNIT, outcome):
+        for suite in _suites(reports / entry / JUNIT, outcome):
             suite.set("name", f"{entry} {suite.get('name')}")
             for case in suite.iter("testcase"):
                 case.set("classname", f"{entry}.{case.get('classname')}")

@@ -11,9 +11,9 @@ from gpubuild.guest.protocol.devices import read_devices
 from gpubuild.guest.protocol.events import GpuKind
 from gpubuild.machine.caller import Caller
 from gpubuild.machine.facts import Machine
-from gpubuild.machine.gpus.visibility import MASKS
+from gpubuild.machine.gpus.visibility import CUDA_MASK, MASKS
 from gpubuild.machine.host.model import Torch
-from gpubuild.mock.gpus import MASK, MockGpus, mock_gpus
+from gpubuild.mock.gpus import MockGpus, mock_gpus
 from gpubuild.mock.set_up import require_possible
 
 
@@ -39,7 +39,7 @@ def choose_gpus(
     if session == "test":
         return GpuChoice("none", ("cpu",))
     strict = session == "test_mock"
-    masked = mock_gpus(settings, mask=caller.environ.get(MASK), strict=strict)
+    masked = mock_gpus(settings, mask=caller.environ.get(CUDA_MASK), strict=strict)
     unmasked = mock_gpus(settings, mask=None, strict=strict)
     if not mock_is_wanted(settings, machine):
         if not machine.gpus:

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.model import Settings
-from gpubuild.machine.gpus.visibility import select_by_mask
-
-MASK = "CUDA_VISIBLE_DEVICES"
+from gpubuild.machine.gpus.visibility import CUDA_MASK, select_by_mask
 
 
 @dataclass(frozen=True)
@@ -24,8 +22,8 @@ class MockGpus:
     def require_one_visible(self) -> None:
         if not self.visible:
             raise GpubuildError(
-                f"{MASK}={self.mask!r} leaves none of the {len(self.installed)} mock GPUs",
-                fix=f"unset {MASK}, or give it indices below {len(self.installed)}",
+                f"{CUDA_MASK}={self.mask!r} leaves none of the {len(self.installed)} mock GPUs",
+                fix=f"unset {CUDA_MASK}, or give it indices below {len(self.installed)}",
             )
 
 

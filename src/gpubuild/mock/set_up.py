@@ -6,12 +6,13 @@ from pathlib import Path
 from gpubuild.base.settings.model import Settings
 from gpubuild.guest.mock.variables import KERNEL_LINKS, WORKTREE
 from gpubuild.machine.caller import Caller
+from gpubuild.machine.gpus.visibility import CUDA_MASK
 from gpubuild.machine.host.model import Host
 from gpubuild.machine.toolchain.compilers import cxx_command
 from gpubuild.machine.toolchain.toolkit import find_toolkit
 from gpubuild.mock.environment import mock_environ, require_mockable
 from gpubuild.mock.faults import checks_for, read_suppressions
-from gpubuild.mock.gpus import MASK, MockGpus
+from gpubuild.mock.gpus import MockGpus
 from gpubuild.mock.profiles import profiles_named
 from gpubuild.mock.ptx.kernel_cache import KernelLibraries
 
@@ -33,7 +34,11 @@ def on_mock(
     """A copy of `environ` whose processes run on `gpus`. Compiles whatever the cache lacks."""
     require_possible(settings, host)
     mocked = mock_environ(
-        {name: value for name, value in environ.items() if name != MASK or gpus.mask is not None},
+        {
+            name: value
+            for name, value in environ.items()
+            if name != CUDA_MASK or gpus.mask is not None
+        },
         host=host,
         toolkit=find_toolkit(host, settings.cache_dir, {**caller.environ, **settings.build_env}),
         profiles=profiles_named(gpus.installed),

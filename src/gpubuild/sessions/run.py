@@ -12,7 +12,8 @@ from gpubuild.lanes.gpu_choice import mock_is_wanted
 from gpubuild.machine import process
 from gpubuild.machine.caller import Caller
 from gpubuild.machine.facts import Machine
-from gpubuild.mock.gpus import MASK, MockGpus, mock_gpus
+from gpubuild.machine.gpus.visibility import CUDA_MASK
+from gpubuild.mock.gpus import MockGpus, mock_gpus
 from gpubuild.mock.set_up import on_mock, require_possible
 
 
@@ -39,4 +40,4 @@ def _mock_if_wanted(settings: Settings, caller: Caller, machine: Machine) -> Moc
     if not (is_an_option and mock_is_wanted(settings, machine)):
         return None
     require_possible(settings, machine.host)
-    return mock_gpus(settings, mask=caller.environ.get(MASK))
+    return mock_gpus(settings, mask=caller.environ.get(CUDA_MASK))

@@ -104,3 +104,17 @@ def test_ptx_covers_a_card_only_if_the_driver_is_as_new_as_nvcc(shipping, toolki
     assert "or use a newer driver" in said
     said = repo.run("test_gpu", STAND_IN_CUDA=major * 1000 + 90).stderr
     assert "the suite on" in said
+
+
+def test_a_library_that_cannot_be_read_may_be_the_one_for_this_card(shipping, libraries):
+    whole = (libraries / "hopper.fatbin").read_bytes()
+    content = (libraries / "hopper.so").read_bytes()
+    endless = whole[:8] + b"\xff" * 7 + whole[15:]  # The size in its header.
+    repo = shipping("turing")
+    (repo.folder.parent / "unread.so").write_bytes(content.replace(whole, endless))
+    repo.replace(
+        "setup.py", "setuptools.setup", "shutil.copy('../unread.so', 'demo')\nsetuptools.setup"
+    )
+    said = repo.run("test_gpu").stderr
+    assert "cannot tell which GPUs unread.so runs on" in said
+    assert "the suite on" in said

@@ -1,54 +1,81 @@
-from contextlib import nullcontext
-from functools import partial
-from types import SimpleNamespace
+"""Putting compiles off, to run them side by side, must not change what any extension gets."""
 
-from gpubuild.guest.backend import batches
-from gpubuild.guest.backend.batches import Step
+import textwrap
 
-OBSERVER = SimpleNamespace(looking_away=nullcontext)
+import pytest
+
+from support.toolkits import script
+
+MODULE = """
+    #include <Python.h>
+    int which(void);
+    static PyObject* value(PyObject* self, PyObject* unused) { return PyLong_FromLong(which()); }
+    static PyMethodDef methods[] = {{"value", value, METH_NOARGS, NULL}, {NULL}};
+    static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_C", NULL, -1, methods};
+    PyMODINIT_FUNC PyInit__C(void) { return PyModule_Create(&module); }
+"""
+SETUP = """
+import copy, os, subprocess, sysconfig
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+class custom(build_ext):
+{methods}
+
+extensions = [
+    Extension(f"demo.n{{n}}._C", {sources}, define_macros=[("N", n)], swig_opts=[n]) for n in "12"
+]
+setup(ext_modules=extensions, cmdclass=dict(build_ext=custom))
+"""
+SETS_THE_LINKER_AS_IT_COMPILES = """
+    def build_extensions(self):
+        plain, linker = self.compiler.compile, self.compiler.linker_so
+
+        def compile(sources, **options):
+            self.compiler.linker_so = [*linker, "-fPIC", options["macros"][0][1] + ".c"]
+            return plain(sources, **options)
+
+        self.compiler.compile = compile
+        super().build_extensions()
+"""
+COPIES_THE_COMPILER = """
+    def build_extension(self, extension):
+        shared, self.compiler = self.compiler, copy.deepcopy(self.compiler)
+        self.compiler.linker_so += ["-fPIC", extension.define_macros[0][1] + ".c"]
+        super().build_extension(extension)
+        self.compiler = shared
+"""
+HAS_NO_COMPILER = """
+    def run(self):
+        self.build_extensions()
+
+    def build_extension(self, extension):
+        sources = ["module.c", extension.define_macros[0][1] + ".c"]
+        flags = ["-shared", "-fPIC", "-I" + sysconfig.get_path("include")]
+        subprocess.check_call(["cc", *flags, *sources, "-o", self.get_ext_fullpath(extension.name)])
+"""
+# It is called as `swig -python N -o which_wrap.c which.i`.
+SWIG = '#!/bin/sh\necho "int which(void) { return $2; }" > "$4"\n'
 
 
-def function_in(module):
-    """One that passes a call on, as if it were written in that module."""
-    return eval("lambda call: call()", {"__name__": module})
-
-
-def test_work_waits_only_beneath_code_that_will_not_look_at_it():
-    def is_open(*modules):
-        found = []
-        call = eval("lambda: found.append(ask())", stock | {"found": found})
-        for module in modules:
-            call = partial(function_in(module), call)
-        batch = batches.collect(call)
-        return found[0] is batch
-
-    stock = {"__name__": "subprocess", "ask": batches.open_batch}
-    assert is_open("setuptools._distutils.ccompiler", "torch.utils.cpp_extension")
-    assert not is_open("setuptools._distutils.ccompiler", "__main__", "torch.utils.cpp_extension")
-    assert not is_open("torchvision_setup")
-    assert batches.open_batch() is None
-
-
-def test_another_step_comes_after_the_compiles_before_it_and_before_the_rest(tmp_path):
-    def step(command, is_compile):
-        return Step(command, str(tmp_path), {}, is_compile)
-
-    steps = [
-        step("sleep 0.2; echo 1 > a", True),
-        step("echo 2 > b", True),
-        step("sleep 0.2; cat a b > c", False),
-        step("cat c > d", True),
-    ]
-    assert batches.run_steps(steps, 4, OBSERVER)
-    assert (tmp_path / "d").read_text() == "1\n2\n"
-
-
-def test_cuda_files_go_first_and_nothing_starts_after_a_failure(tmp_path, capfd):
-    commands = ["touch a.cpp", "echo broken 'my b.cu' >&2 && exit 137"]
-    steps = [Step(command, str(tmp_path), {}, True) for command in commands]
-    assert not batches.run_steps(steps, 1, OBSERVER)
-    assert not (tmp_path / "a.cpp").exists()
-    assert capfd.readouterr().out.splitlines()[1:] == [
-        "broken my b.cu",
-        "error: command 'sh' failed with exit code 137",
-    ]
+@pytest.mark.parametrize(
+    ("methods", "sources"),
+    [
+        pytest.param(SETS_THE_LINKER_AS_IT_COMPILES, ["module.c"], id="linker"),
+        pytest.param(COPIES_THE_COMPILER, ["module.c"], id="copy"),
+        pytest.param(HAS_NO_COMPILER, ["module.c"], id="no-compiler"),
+        pytest.param("pass", ["module.c", "which.i"], id="generated-source"),
+    ],
+)
+def test_each_extension_is_built_as_the_project_asked(plain, tmp_path, methods, sources):
+    methods = textwrap.indent(textwrap.dedent(methods), "    ")
+    plain.write("setup.py", SETUP.format(methods=methods, sources=sources))
+    plain.write("module.c", MODULE)
+    plain.write("which.i", "")
+    for number in "12":
+        plain.write(f"demo/n{number}/__init__.py", "")
+        plain.write(f"{number}.c", f"int which(void) {{ return {number}; }}")
+    script(tmp_path / "bin/swig", SWIG)
+    path = f"{tmp_path / 'bin'}:{plain.environ['PATH']}"
+    code = "import demo.n1._C as one, demo.n2._C as two; print(one.value(), two.value())"
+    assert plain.prints(code, GPUBUILD_BUILD_JOBS=2, PATH=path) == "1 2"

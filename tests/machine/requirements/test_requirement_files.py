@@ -150,13 +150,13 @@ print("pip" in sys.modules, found.wanted[0].text, *found.pip_options)
     def read(token):
         return subprocess.check_output([sys.executable, "-c", code, token], text=True).strip()
 
-    file.write_text("a==1\n-i https://me:${TOKEN}@host")
-    assert read("hunter2") == "True a==1 --index-url=https://me:hunter2@host"
-    assert read("hunter3") == "False a==1 --index-url=https://me:hunter3@host"
-    file.write_text("a==2\n-i https://me:hunter2@host")
-    assert read("") == "True a==2 --index-url=https://me:hunter2@host"
+    file.write_text("a==1\n-i https://me:hunter2@host")
+    assert read("") == "True a==1 --index-url=https://me:hunter2@host"
+    assert read("") == "False a==1 --index-url=https://me:hunter2@host"
+    file.write_text("a==2 --config-settings=token=${TOKEN}\n-i https://me:${TOKEN}@host")
+    assert read("hunter3").endswith("--index-url=https://me:hunter3@host")
     saved = [each.read_text() for each in cache_dir.rglob("*.json")]
-    assert ["hunter" in text for text in saved] == [False, False]
+    assert ["hunter" in text for text in saved] == [False]
 
 
 def test_damage_never_gives_another_kind_of_error(read):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpubuild.mock.ptx.images import ptx_for
+from gpubuild.mock.ptx.images import ptx_for, ptx_text
 from support.kernel_harness import Module, Status, Stopped, marked_line
 
 SOURCE = Path(__file__).parent / "cuda" / "faults.cu"
@@ -144,7 +144,7 @@ def test_a_kernel_in_an_anonymous_namespace_is_shared_between_paths_too(nvcc, li
             "namespace { __global__ void k(int* x) { *x = 1; } } void f() { k<<<1, 1>>>(0); }"
         )
         images = ptx_for(90, nvcc(source, "-arch=compute_90", "-lineinfo"))
-        (kernel,) = re.findall(r"\.entry (\w+)", images[0].text().decode())
+        (kernel,) = re.findall(r"\.entry (\w+)", ptx_text(images[0]).decode())
         folders.add(libraries.from_images(images, kernel).parent)
     assert len(folders) == 1
 

@@ -26,7 +26,7 @@ def instructions_for(settings: Settings, plan: Plan, reports: Path) -> Instructi
         not_sources=[str(f) for f in others if not plan.project.folder.is_relative_to(f)],
         objects=str(plan.workspace.objects),
         reports=str(reports),
-        jobs=toolchain.jobs if settings.shortcuts else 1,  # With one, nothing is compiled ahead.
+        jobs=toolchain.jobs if settings.shortcuts else 1,  # With one, no compile is put off.
         has_cargo=toolchain.cargo_version is not None,
         pretend_gpu=_gpu_properties(cuda.archs.archs[-1].capability) if cuda and pretend else None,
     )

@@ -15,7 +15,7 @@ from gpubuild.building.compiler.nvcc import gencodes
 from gpubuild.building.compiler.steps import Compiled
 from gpubuild.guest.backend.protocol import PROGRESS_PREFIX
 from gpubuild.guest.compiles import units
-from gpubuild.guest.compiles.job import Job, parse_job
+from gpubuild.guest.compiles.compilation import Compilation, parse_compilation
 from gpubuild.guest.compiles.options import LAUNCHER, Options
 from gpubuild.machine import process
 
@@ -36,52 +36,58 @@ def write_launcher(folder: Path) -> None:
 
 def main(command: list[str]) -> int:
     command = caches.without_cache(command)
-    options, job = Options.from_environ(), parse_job(command, os.getcwd())
-    if options is None or job is None:
+    options, compilation = Options.from_environ(), parse_compilation(command, os.getcwd())
+    if options is None or compilation is None:
         os.execvp(command[0], command)
     if _BEHIND_CACHE in os.environ:
-        compiled = _compile_directly(job, options)
+        compiled = _compile_directly(compilation, options)
         Path(os.environ[_BEHIND_CACHE]).write_text(json.dumps(compiled))
         return compiled.status
-    if job.is_nvcc:
-        flags = gencodes.adapted(job.flags, only_for=options.only_archs, ptx_for=options.ptx_archs)
-        job = replace(job, flags=flags)
-    objects, output = Path(options.objects), os.path.abspath(job.output)
-    asked = replace(job, depfile=None).command()
+    if compilation.is_nvcc:
+        flags = gencodes.adapted(
+            compilation.flags, only_for=options.only_archs, ptx_for=options.ptx_archs
+        )
+        compilation = replace(compilation, flags=flags)
+    objects, output = Path(options.objects), os.path.abspath(compilation.output)
+    asked = replace(compilation, depfile=None).command()
     variables = units.compiler_variables(os.environ)
     record = units.record_of(objects, output)
     unit = units.load_unit(record)
     if not (unit and (unit.command, unit.variables) == (asked, variables) and unit.is_current()):
         remove(record)
         remove(Path(output))
-        status, unit = _compile(job, options, output, asked, variables)
+        status, unit = _compile(compilation, options, output, asked, variables)
         if unit is None:
             return status if status >= 0 else 128 - status
         unit.save(objects)
-    if job.depfile:
+    if compilation.depfile:
         # Relative, as ninja cannot read every character that a worktree's name may have.
         inside = os.path.join(options.worktree, "")
         names = (os.path.relpath(n) if n.startswith(inside) else n for n in sorted(unit.inputs))
-        depfiles.write_depfile(job.depfile, job.output, names)
+        depfiles.write_depfile(compilation.depfile, compilation.output, names)
     return 0
 
 
 def _compile(
-    job: Job, options: Options, output: str, asked: list[str], variables: dict[str, str]
+    compilation: Compilation,
+    options: Options,
+    output: str,
+    asked: list[str],
+    variables: dict[str, str],
 ) -> tuple[int, units.Unit | None]:
-    cwd, source = job.cwd, depfiles.tidy(job.path(job.source))
-    job = replace(job, depfile=f"{job.output}.deps")
+    cwd, source = compilation.cwd, depfiles.tidy(compilation.path(compilation.source))
+    compilation = replace(compilation, depfile=f"{compilation.output}.deps")
     if options.relocate:
-        job = job.relocated(options.worktree)
-    depfile = Path(job.path(job.depfile or ""))
+        compilation = compilation.relocated(options.worktree)
+    depfile = Path(compilation.path(compilation.depfile or ""))
     depfile.write_text("")
     started_ns, started = depfile.stat().st_ctime_ns, time.monotonic()
-    cached = caches.can_serve(options.compiler_cache, nvcc=job.is_nvcc)
-    compiled = (_compile_through_cache if cached else _compile_directly)(job, options)
+    cached = caches.can_serve(options.compiler_cache, nvcc=compilation.is_nvcc)
+    compiled = (_compile_through_cache if cached else _compile_directly)(compilation, options)
     if compiled.status != 0:
         return compiled.status, None
     seconds = time.monotonic() - started
-    inputs = {source, *depfiles.read_depfile(depfile, job.cwd)}
+    inputs = {source, *depfiles.read_depfile(depfile, compilation.cwd)}
     described = units.describe_files(inputs, options.worktree, started_ns)
     described[output] = [files.signature(output) or "", ""]
     _report(os.path.relpath(source, options.worktree), seconds, compiled)
@@ -99,32 +105,34 @@ def _report(name: str, seconds: float, compiled: Compiled) -> None:
         print(f"  broken shortcut: {' '.join(compiled.fault.split())}", flush=True)
 
 
-def _compile_through_cache(job: Job, options: Options) -> Compiled:
+def _compile_through_cache(compilation: Compilation, options: Options) -> Compiled:
     assert options.compiler_cache is not None
-    note = Path(job.path(f"{job.output}.note"))
+    note = Path(compilation.path(f"{compilation.output}.note"))
     hit = Compiled(0, "ccache" if caches.is_ccache(options.compiler_cache) else "")
     note.write_text(json.dumps(hit))
-    env = caches.with_safe_mode(os.environ, options, nvcc=job.is_nvcc)
+    env = caches.with_safe_mode(os.environ, options, nvcc=compilation.is_nvcc)
     env |= {"CCACHE_PREFIX": LAUNCHER, _BEHIND_CACHE: str(note)}
-    if job.cwd == options.worktree and options.relocate:
+    if compilation.cwd == options.worktree and options.relocate:
         env["CCACHE_NOHASHDIR"] = "1"
-    status = process.step([options.compiler_cache, *job.command()], env=env, cwd=Path(job.cwd))
+    status = process.step(
+        [options.compiler_cache, *compilation.command()], env=env, cwd=Path(compilation.cwd)
+    )
     return Compiled(status) if status else Compiled(*json.loads(note.read_bytes()))
 
 
-def _compile_directly(job: Job, options: Options) -> Compiled:
-    if "/cmTC_" in job.output:  # One of CMake's probes, which may fail.
-        return _run_compiler(job, options)
+def _compile_directly(compilation: Compilation, options: Options) -> Compiled:
+    if "/cmTC_" in compilation.output:  # One of CMake's probes, which may fail.
+        return _run_compiler(compilation, options)
     objects = Path(options.objects)
-    with messages.readable_meanwhile(objects, depfiles.tidy(job.path(job.source))):
-        compiled = _run_compiler(job, options)
+    with messages.readable_meanwhile(objects, depfiles.tidy(compilation.path(compilation.source))):
+        compiled = _run_compiler(compilation, options)
     messages.close_own(objects, failed=compiled.status != 0)
     return compiled
 
 
-def _run_compiler(job: Job, options: Options) -> Compiled:
+def _run_compiler(compilation: Compilation, options: Options) -> Compiled:
     if options.shortcuts:
         from gpubuild.building.compiler.shortcuts import compile_with_shortcuts
 
-        return compile_with_shortcuts(job, options)
-    return Compiled(steps.compile_plainly(job))
+        return compile_with_shortcuts(compilation, options)
+    return Compiled(steps.compile_plainly(compilation))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gpubuild.guest.compiles.job import Job
+from gpubuild.guest.compiles.compilation import Compilation
 from gpubuild.machine import process
 
 
@@ -25,8 +25,8 @@ class InDoubt(Exception):
     """The shortcut does not suit this compile, so the plain command has to run."""
 
 
-def compile_plainly(job: Job) -> int:
-    return process.step(job.command(), cwd=Path(job.cwd))
+def compile_plainly(compilation: Compilation) -> int:
+    return process.step(compilation.command(), cwd=Path(compilation.cwd))
 
 
 def run(command: process.Command, cwd: str, env: process.Environ | None = None) -> process.Finished:

@@ -6,7 +6,7 @@ from pathlib import Path
 from gpubuild.base.state import load_state, save_state
 from gpubuild.building.staleness.inputs import Inputs, Scope
 
-_FORMAT = 3
+_FORMAT = 4
 
 
 @dataclass(frozen=True)

@@ -30,13 +30,13 @@ class _Gap:
     too_new: str | None
 
 
-def embedded_targets(library: Path) -> list[frozenset[Target]]:
-    """The targets of each CUDA source in `library`."""
+def embedded_targets(library: Path) -> list[frozenset[Target]] | None:
+    """The targets of each CUDA source in `library`, or None if they cannot be read."""
     try:
         with_code = [fatbin for fatbin in fatbins_in(library) if any(map(_has_code, fatbin.images))]
     except DamagedFatbin as error:  # Or in a format that is newer than gpubuild.
         console.warn(f"cannot tell which GPUs {library.name} runs on: {error.message}")
-        return []
+        return None
     return [frozenset(image.target for image in fatbin.images) for fatbin in with_code]
 
 
@@ -65,8 +65,9 @@ def require_code_for_gpus(build: Build) -> None:
 
 
 def _gaps(plan: Plan, libraries: Iterable[str]) -> Iterator[_Gap]:
-    built = {file: embedded_targets(plan.workspace.worktree.root / file) for file in libraries}
-    built = {file: sources for file, sources in built.items() if sources}
+    read = {file: embedded_targets(plan.workspace.worktree.root / file) for file in libraries}
+    built = {file: sources for file, sources in read.items() if sources}
+    all_are_known = None not in read.values()
     too_new = cache(partial(_ptx_too_new, plan.toolchain.cuda, plan.run_environ))
 
     def runs(source: frozenset[Target], card: Capability) -> bool:
@@ -80,7 +81,8 @@ def _gaps(plan: Plan, libraries: Iterable[str]) -> Iterator[_Gap]:
         held = {file: sorted(frozenset().union(*each)) for file, each in lacking.items() if each}
         has_ptx = any(target.runs_on(card) for targets in held.values() for target in targets)
         whole = [file for file in held if lacking[file] == built[file]]
-        yield _Gap(card, held, whole, lacking == built, too_new() if has_ptx else None)
+        is_everything = all_are_known and lacking == built
+        yield _Gap(card, held, whole, is_everything, too_new() if has_ptx else None)
 
 
 def _ptx_too_new(cuda: Cuda | None, environ: Mapping[str, str]) -> str | None:

@@ -20,6 +20,7 @@ from gpubuild.cli.actions.annotations import Annotation, Checkout, from_build_lo
 from gpubuild.cli.actions.step_files import add_summary, set_outputs
 from gpubuild.cli.cache_key import cache_keys
 from gpubuild.guest.protocol import events
+from gpubuild.lanes.reports.folder import JSON, SUMMARY
 from gpubuild.lanes.reports.markdown import verbatim
 from gpubuild.lanes.text import brief, printable, shortened
 from gpubuild.machine.worktree import Worktree
@@ -42,7 +43,7 @@ class Step:
         """`title` is the name, with the matrix's entry if there is one."""
         reports = self._worktree.reports
         # The reports of `stress` are only its last trial's.
-        files = [] if name == "stress" else [reports / "report.json", reports / "summary.md"]
+        files = [] if name == "stress" else [reports / JSON, reports / SUMMARY]
         before = {file: _changed_at(file) for file in [*files, self._worktree.log("build")]}
         outcome = Outcome(1, error="the session was cut short")
         with github.reporting(), console.errors_shown() as errors:
@@ -72,15 +73,15 @@ class Step:
         errors: Sequence[GpubuildError],
         written: dict[str, str],
     ) -> None:
-        report = json.loads(written.get("report.json", "null"))
+        report = json.loads(written.get(JSON, "null"))
         self._passed &= not outcome.status
         outputs: dict[str, object] = {"result": "passed" if self._passed else "failed"}
         if report:
             self._counts.update(t["outcome"] for lane in report["lanes"] for t in lane["tests"])
             outputs |= self._counts
         set_outputs(outputs)
-        if report and report["passed"] == (not outcome.status) and "summary.md" in written:
-            add_summary(written["summary.md"].replace(f"# {name} ", f"# {title} ", 1))
+        if report and report["passed"] == (not outcome.status) and SUMMARY in written:
+            add_summary(written[SUMMARY].replace(f"# {name} ", f"# {title} ", 1))
         elif said := "\n".join(map(str, errors)) or outcome.summary or outcome.error:
             verdict = "failed" if outcome.status else "passed"
             add_summary(f"# {title} {verdict}\n\n{verbatim(shortened(said, _LONGEST_MESSAGE))}\n")

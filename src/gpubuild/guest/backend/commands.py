@@ -13,7 +13,7 @@ from gpubuild.guest.backend.batches import Step
 from gpubuild.guest.backend.cmake_folders import CMakeFolders
 from gpubuild.guest.backend.observer import Observer
 from gpubuild.guest.backend.protocol import Instructions, Link, Observed
-from gpubuild.guest.compiles.job import parse_job
+from gpubuild.guest.compiles.compilation import parse_compilation
 from gpubuild.guest.compiles.options import LAUNCHER
 from gpubuild.guest.compiles.units import compiler_variables
 
@@ -95,7 +95,9 @@ class Interceptor:
         is_compile = "-c" in words
         with self._observer.looking_away():
             # The launcher passes on what it cannot take apart, so its headers stay unknown.
-            self._observed.ran_unknown_program |= is_compile and parse_job(words, cwd) is None
+            self._observed.ran_unknown_program |= (
+                is_compile and parse_compilation(words, cwd) is None
+            )
             environ = dict(os.environ if env is None else env)
         return Step(f"{LAUNCHER} {line}" if is_compile else line, cwd, environ, is_compile)
 

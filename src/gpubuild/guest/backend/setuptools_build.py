@@ -15,6 +15,7 @@ from gpubuild.guest.backend.commands import Interceptor
 from gpubuild.guest.backend.observer import Observer
 from gpubuild.guest.backend.protocol import PROGRESS_PREFIX, Instructions, Observed
 from gpubuild.guest.backend.setuptools_internals import package_folder
+from gpubuild.guest.compiles.compilation import SOURCE_SUFFIXES
 
 _Method = Callable[..., None]
 
@@ -61,7 +62,7 @@ class _Hooks:
             self._keep_unplaced(distribution, command)
 
     def build_extensions(self, build: _Method, command: Any) -> None:
-        if self._instructions.jobs == 1 or not setuptools_internals.has_one_compiler(command):
+        if self._instructions.jobs == 1 or not _can_be_put_off(command):
             build(command)
             return
         with setuptools_internals.links_through(command, _link_after_compiles):
@@ -97,8 +98,20 @@ class _Hooks:
                 self._observed.unplaced[place] = shutil.copy(file, copy)
 
 
+def _can_be_put_off(command: Any) -> bool:
+    """Whether each compile and link would do the same later, once all extensions have been met."""
+    # Cython and SWIG write a source for each extension, which the next may write over.
+    sources = (str(source) for extension in command.extensions for source in extension.sources)
+    return (
+        setuptools_internals.builds_as_setuptools_does(command)
+        and setuptools_internals.has_one_compiler(command)
+        and all(source.endswith(SOURCE_SUFFIXES) for source in sources)
+    )
+
+
 def _link_after_compiles(link: Callable[[], object]) -> None:
-    if batch := batches.open_batch():
+    # If no compile is waiting, the project wraps them, and may have set the linker for this one.
+    if (batch := batches.open_batch()) and batch.steps:
         batch.links.append(link)
     else:
         link()

@@ -60,6 +60,13 @@ def building_into(command: Any, folder: str) -> Any:
     return own
 
 
+def builds_as_setuptools_does(command: Any) -> bool:
+    """A project's own `build_extension` may change the compiler or copy it, or use none."""
+    from setuptools.command.build_ext import build_ext
+
+    return getattr(command.build_extension, "__func__", None) is build_ext.build_extension
+
+
 def has_one_compiler(command: Any) -> bool:
     """A `Library` among the extensions has its own."""
     return not command.shlibs

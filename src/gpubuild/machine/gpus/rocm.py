@@ -12,13 +12,13 @@ from gpubuild.base import console
 from gpubuild.guest.probes import amd_gpus
 from gpubuild.machine import process
 from gpubuild.machine.gpus.inventory import DriverError, Gpu
+from gpubuild.machine.gpus.visibility import CUDA_MASK, HIP_MASK, ROCR_MASK
 
 # Includes a first import of torch, which is slow on a network file system.
 TIMEOUT_SECONDS = 120.0
 KFD_DEVICE = Path("/dev/kfd")
 KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 
-_ROCR, _HIP, _CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
 # As a script it would have its own folder on sys.path, and with -c the current one.
 _RUN_PROBE = (
     "import sys; sys.path[:] = filter(None, sys.path); "
@@ -28,15 +28,20 @@ _RUN_PROBE = (
 
 def rocm_gpus(host_python: Path, environ: Mapping[str, str]) -> tuple[Gpu, ...]:
     """The GPUs that the masks leave, in torch's order."""
-    hip_variable = _HIP if environ.get(_HIP) else _CUDA
-    rocr_mask, hip_mask = _entries(environ.get(_ROCR)), _entries(environ.get(hip_variable))
-    hidden_by_empty_mask = not hip_mask and "" in (environ.get(_HIP), environ.get(_CUDA))
-    if hidden_by_empty_mask or environ.get(_ROCR) == "" or "-1" in (*rocr_mask[:1], *hip_mask[:1]):
+    hip_variable = HIP_MASK if environ.get(HIP_MASK) else CUDA_MASK
+    rocr_mask, hip_mask = _entries(environ.get(ROCR_MASK)), _entries(environ.get(hip_variable))
+    hidden_by_empty_mask = not hip_mask and "" in (environ.get(HIP_MASK), environ.get(CUDA_MASK))
+    if (
+        hidden_by_empty_mask
+        or environ.get(ROCR_MASK) == ""
+        or "-1" in (*rocr_mask[:1], *hip_mask[:1])
+    ):
         return ()
     if rocr_mask and any(entry.isdecimal() and int(entry) >= len(rocr_mask) for entry in hip_mask):
         console.warn(
             f"{hip_variable}={environ[hip_variable]} counts from 0 among the GPUs that "
-            f"{_ROCR}={environ[_ROCR]} leaves, and so hides some of them: unset {hip_variable}"
+            f"{ROCR_MASK}={environ[ROCR_MASK]} leaves, and so hides some of them: "
+            f"unset {hip_variable}"
         )
     answers = _ask_torch(host_python, environ)
     if not answers and KFD_DEVICE.exists() and not os.access(KFD_DEVICE, os.R_OK | os.W_OK):
@@ -70,7 +75,7 @@ def what_decides_archs(environ: Mapping[str, str]) -> list[str]:
     for node in KFD_NODES.glob("*/properties"):
         with suppress(OSError):  # Another job's GPU.
             archs.update(re.findall(r"gfx_target_version ([1-9]\d*)", node.read_text()))
-    masks = [environ.get(name, "") for name in (_ROCR, _HIP, _CUDA)]
+    masks = [environ.get(name, "") for name in (ROCR_MASK, HIP_MASK, CUDA_MASK)]
     return sorted(archs) + (masks if len(archs) > 1 else [])
 
 
@@ -114,5 +119,5 @@ def _driver_error(cause: str) -> DriverError:
         "the host's torch cannot use the ROCm driver",
         details=[("cause", cause)],
         fix="check that `rocminfo` works, and that you may open /dev/kfd and /dev/dri\n"
-        f"to go on with no GPU, set {_HIP}=-1",
+        f"to go on with no GPU, set {HIP_MASK}=-1",
     )

@@ -4,7 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-MASKS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
+CUDA_MASK = "CUDA_VISIBLE_DEVICES"
+ROCR_MASK = "ROCR_VISIBLE_DEVICES"
+HIP_MASK = "HIP_VISIBLE_DEVICES"
+MASKS = (CUDA_MASK, ROCR_MASK, HIP_MASK)
 
 _SLURM_GRANTS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 # CUDA reads an index as strtoul does, and so ignores whatever follows the digits.

@@ -13,7 +13,7 @@ from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.base.input_files import read_pyproject
 from gpubuild.base.settings.model import Settings
-from gpubuild.machine.requirements.lock_format import has_source, read_header, text_of
+from gpubuild.machine.requirements.lock_format import has_source, read_header, requirements_text
 from gpubuild.machine.requirements.lock_inputs import is_direct
 from gpubuild.machine.requirements.model import Wanted
 from gpubuild.machine.requirements.requirement_files import Reader
@@ -47,7 +47,7 @@ def old_pins(lock: Path, project: Path, environ: Mapping[str, str]) -> list[Want
 
 
 def require_generated(lock: Path, project: Path, environ: Mapping[str, str]) -> None:
-    text = text_of(lock)
+    text = requirements_text(lock)
     if not lock.exists() or read_header(lock) or _GENERATED.search(text):
         return
     entries = Reader(project, environ).file(lock).wanted

@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
-from gpubuild.machine.requirements.lock_format import has_source, text_of
+from gpubuild.machine.requirements.lock_format import has_source, requirements_text
 from gpubuild.machine.requirements.lock_inputs import is_direct
 from gpubuild.machine.requirements.locks import Covered, Pinned, read_named_lines, read_with_locks
 from gpubuild.machine.requirements.model import Requirements, Wanted, parse_requirement
@@ -98,7 +98,9 @@ def _mention_missing_locks(
 ) -> None:
     if named is None:
         first, for_tests = files_to_install(project, pyproject, None, has_source)
-        for lock in (file for file in first + for_tests if has_source(file) and not text_of(file)):
+        for lock in (
+            file for file in first + for_tests if has_source(file) and not requirements_text(file)
+        ):
             source = lock.with_suffix(".in")
             console.warn(f"{source} is not installed, as it has no lock: run `gpubuild lock`")
 

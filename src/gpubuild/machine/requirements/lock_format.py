@@ -40,7 +40,7 @@ class Header(NamedTuple):
 
 def is_lock(file: Path) -> bool:
     try:
-        return bool(_MARK.search(text_of(file)))
+        return bool(_MARK.search(requirements_text(file)))
     except GpubuildError:
         if has_source(file):  # It may well be a lock, which a build must not pass over.
             raise
@@ -53,7 +53,7 @@ def has_source(lock: Path) -> bool:
 
 def read_header(file: Path) -> Header | None:
     """None if the file is not one of gpubuild's locks."""
-    text = text_of(file)
+    text = requirements_text(file)
     mark = _MARK.search(text)
     if mark is None:
         return None
@@ -85,7 +85,7 @@ def lock_text(header: Header, pins: Iterable[Wanted]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def text_of(file: Path) -> str:
+def requirements_text(file: Path) -> str:
     """Empty if there is no such file."""
     if not os.path.isfile(file):
         return ""

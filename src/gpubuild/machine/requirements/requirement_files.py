@@ -67,8 +67,10 @@ class _Walk:
         self._require(self._files, MAX_FILES, "included files")
         self._require(self._characters, MAX_BYTES, "characters")
         self._require(text.count("\n"), MAX_LINES, "lines in a file")
-        text = _VARIABLE.sub(lambda name: self._reader.environ.get(name[1], name[0]), text)
-        lines, physical = lines_of(text, file, self._reader.cache_dir), text.split("\n")
+        expanded = _VARIABLE.sub(lambda name: self._reader.environ.get(name[1], name[0]), text)
+        # A variable may hold a secret, and CI systems keep the cache.
+        cache_dir = self._reader.cache_dir if expanded == text else None
+        lines, physical = lines_of(expanded, file, cache_dir), expanded.split("\n")
         self._entries += len(lines)
         self._require(self._entries, MAX_ENTRIES, "entries")
         result = Requirements()

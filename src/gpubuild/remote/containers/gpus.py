@@ -7,11 +7,9 @@ from gpubuild.base import console
 from gpubuild.base.errors import GpubuildError
 from gpubuild.machine.gpus import rocm
 from gpubuild.machine.gpus.inventory import DriverError, visible_gpus
-from gpubuild.machine.gpus.visibility import MASKS, job_without_choice
+from gpubuild.machine.gpus.visibility import CUDA_MASK, MASKS, job_without_choice
 from gpubuild.remote.containers.amd import AmdGpu, allotted_gpus, inner_mask
 from gpubuild.remote.containers.engine import Engine
-
-_CUDA_MASK = "CUDA_VISIBLE_DEVICES"
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Allotment:
         uuids = ",".join(self.nvidia)
         variables = {"NVIDIA_VISIBLE_DEVICES": (not engine.is_podman and uuids) or "void"}
         if self.nvidia:
-            variables[_CUDA_MASK] = uuids
+            variables[CUDA_MASK] = uuids
         if self.amd:
             in_order = ",".join(map(str, range(len(self.amd))))
             variables |= dict.fromkeys(MASKS, in_order)

@@ -26,7 +26,7 @@ from gpubuild.machine import process
 from gpubuild.machine.caller import Caller
 from gpubuild.machine.facts import Machine
 from gpubuild.machine.gpus.inventory import Gpu
-from gpubuild.machine.gpus.visibility import mask_entries
+from gpubuild.machine.gpus.visibility import CUDA_MASK, mask_entries
 from gpubuild.machine.host.model import Host
 from gpubuild.machine.worktree import Worktree
 from gpubuild.mock.environment import without_mock
@@ -38,7 +38,6 @@ from gpubuild.remote.slurm.messages import Account, Handover, Request, ended_in
 
 MODULE = "gpubuild.remote.slurm.in_job"
 
-_MASK = "CUDA_VISIBLE_DEVICES"
 _INTERRUPTED = 143
 _LANE_FIELDS = ("gpus", "gpu_names", "hid_gpus", "sharded_by_device", "opted_out")
 
@@ -145,11 +144,11 @@ def _test(
 
 def _with_mock_fitted_to_grant(settings: Settings, caller: Caller) -> tuple[Settings, Caller]:
     """The mock stands in for the GPUs granted, also if the node has more than the mock does."""
-    entries, mock_gpus = mask_entries(caller.environ.get(_MASK, "")), settings.mock_gpus
+    entries, mock_gpus = mask_entries(caller.environ.get(CUDA_MASK, "")), settings.mock_gpus
     if all(isinstance(entry, int) and entry < len(mock_gpus) for entry in entries):
         return settings, caller
     enough = tuple(islice(cycle(mock_gpus), max(len(entries), len(mock_gpus))))
-    environ = {**caller.environ, _MASK: ",".join(map(str, range(len(entries))))}
+    environ = {**caller.environ, CUDA_MASK: ",".join(map(str, range(len(entries))))}
     return replace(settings, gpu="mock", mock_gpus=enough), replace(caller, environ=environ)
 
 

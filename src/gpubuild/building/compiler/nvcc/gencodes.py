@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gpubuild.machine.gpus.targets import Target, best_target
+
 _NAMES = ("-gencode", "--generate-code")
 _TARGET = re.compile(r"(sm|compute)_(\d+)([af]?)")
 
@@ -12,19 +14,7 @@ _TARGET = re.compile(r"(sm|compute)_(\d+)([af]?)")
 class _Gencode:
     words: tuple[str, ...]
     virtual: str
-    targets: list[tuple[str, str, str]]
-
-    def fit(self, card: int) -> tuple[bool, int, str] | None:
-        """How well it suits `card`, if at all. CUDA prefers machine code, then the newest."""
-        fits = []
-        for kind, number, suffix in self.targets:
-            same_family = int(number) // 10 == card // 10
-            portable = kind == "compute" and not suffix
-            if int(number) == card or (
-                int(number) < card and suffix != "a" and (same_family or portable)
-            ):
-                fits.append((kind == "sm", int(number), suffix))
-        return max(fits, default=None)
+    targets: list[Target]
 
 
 def adapted(
@@ -38,7 +28,7 @@ def adapted(
     gencodes = [item for item in items if isinstance(item, _Gencode)]
     wanted = {best.virtual for card in only_for if (best := _best(gencodes, card))}
     kept = [gencode for gencode in gencodes if gencode.virtual in wanted or not wanted]
-    with_ptx = {f"{kind}_{number}{suffix}" for g in kept for kind, number, suffix in g.targets}
+    with_ptx = {str(target) for gencode in kept for target in gencode.targets}
     missing = {best.virtual for card in ptx_for if (best := _best(kept, card))} - with_ptx
     words: list[str] = []
     for item in items:
@@ -50,8 +40,9 @@ def adapted(
 
 
 def _best(gencodes: Sequence[_Gencode], card: int) -> _Gencode | None:
-    fits = {fit: gencode for gencode in gencodes if (fit := gencode.fit(card))}
-    return fits[max(fits)] if fits else None
+    holders = {target: gencode for gencode in gencodes for target in gencode.targets}
+    best = best_target(holders, divmod(card, 10))
+    return holders[best] if best else None
 
 
 def _parsed(flags: Sequence[str]) -> Iterator[str | _Gencode]:
@@ -62,5 +53,8 @@ def _parsed(flags: Sequence[str]) -> Iterator[str | _Gencode]:
             continue
         words = (flag, next(remaining, "")) if flag in _NAMES else (flag,)
         virtual = re.search(r"arch=(compute_\w+)", words[-1])
-        targets = _TARGET.findall(re.sub(r"arch=\w+", "", words[-1]))
+        targets = [
+            Target(kind == "compute", divmod(int(number), 10), variant)
+            for kind, number, variant in _TARGET.findall(re.sub(r"arch=\w+", "", words[-1]))
+        ]
         yield from [_Gencode(words, virtual[1], targets)] if virtual and targets else words

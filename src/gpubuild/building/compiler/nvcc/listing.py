@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gpubuild.building.compiler import gcc, steps
 from gpubuild.building.compiler.steps import InDoubt
-from gpubuild.guest.compiles.job import Job
+from gpubuild.guest.compiles.compilation import Compilation
 
 _TESTED_VERSIONS = ({"-D__CUDACC_VER_MAJOR__=13", "-D__CUDACC_VER_MINOR__=0"},)
 _UNTESTED_FLAGS = re.compile(r"(^|\s)--?(dryrun|time|keep|save-temps|dlto|dlink-time-opt)|lto_\d")
@@ -41,17 +41,29 @@ class Listing:
     host: list[str]
 
 
-def list_stages(job: Job, folder: Path) -> Listing:
+def list_stages(compilation: Compilation, folder: Path) -> Listing:
     added = (os.environ.get(name, "") for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"))
-    flags = " ".join([*job.flags, *added])
+    flags = " ".join([*compilation.flags, *added])
     if _UNTESTED_FLAGS.search(flags):
         raise InDoubt("a flag changes what nvcc writes")
-    command = [job.compiler, "--dryrun", *job.flags, "-c", job.source, "-o", job.output]
-    text = steps.require(command, job.cwd, os.environ | {"TMPDIR": str(folder)}).stderr
+    command = [
+        compilation.compiler,
+        "--dryrun",
+        *compilation.flags,
+        "-c",
+        compilation.source,
+        "-o",
+        compilation.output,
+    ]
+    text = steps.require(command, compilation.cwd, os.environ | {"TMPDIR": str(folder)}).stderr
     threads = [int(count) or os.cpu_count() or 1 for count in _THREADS.findall(flags)]
-    listing = parse_listing(text, job.cwd, folder, threads[-1] if threads else 1)
-    nvcc = shutil.which(job.path(job.compiler) if "/" in job.compiler else job.compiler)
-    if not (nvcc and os.path.samefile(nvcc, job.path(f"{listing.env.get('_HERE_')}/nvcc"))):
+    listing = parse_listing(text, compilation.cwd, folder, threads[-1] if threads else 1)
+    nvcc = shutil.which(
+        compilation.path(compilation.compiler)
+        if "/" in compilation.compiler
+        else compilation.compiler
+    )
+    if not (nvcc and os.path.samefile(nvcc, compilation.path(f"{listing.env.get('_HERE_')}/nvcc"))):
         raise InDoubt("a wrapper may set variables that the listing does not show")
     return listing
 

@@ -14,7 +14,7 @@ from gpubuild.building.compiler.nvcc.host_stage import compile_host
 from gpubuild.building.compiler.nvcc.listing import Listing, list_stages, value_of
 from gpubuild.building.compiler.slots import Slots
 from gpubuild.building.compiler.steps import Compiled, InDoubt
-from gpubuild.guest.compiles.job import Job
+from gpubuild.guest.compiles.compilation import Compilation
 from gpubuild.guest.compiles.options import Options
 from gpubuild.machine.process import Finished
 
@@ -35,10 +35,14 @@ class _Rejected(Exception):
         self.status = status
 
 
-def compile_in_stages(job: Job, options: Options, slots: Slots) -> Compiled:
-    kept = Path(options.objects, "stages", cache.digest(os.path.abspath(job.path(job.output))))
+def compile_in_stages(compilation: Compilation, options: Options, slots: Slots) -> Compiled:
+    kept = Path(
+        options.objects,
+        "stages",
+        cache.digest(os.path.abspath(compilation.path(compilation.output))),
+    )
     with tempfile.TemporaryDirectory(prefix="gpubuild-nvcc-") as folder:
-        listing = list_stages(job, Path(folder))
+        listing = list_stages(compilation, Path(folder))
         stages = _Stages(listing, slots)
         try:
             headers = stages.preprocess()
@@ -47,8 +51,8 @@ def compile_in_stages(job: Job, options: Options, slots: Slots) -> Compiled:
             steps.show(stages.finished)
             return Compiled(rejected.status, "stages")
         host, reused = compile_host(listing, kept / "host.json", options.compilers)
-    if job.depfile:
-        depfiles.write_depfile(job.path(job.depfile), job.output, headers)
+    if compilation.depfile:
+        depfiles.write_depfile(compilation.path(compilation.depfile), compilation.output, headers)
     steps.show([*stages.finished, host])
     return Compiled(0, "host-reused" if reused else "stages")
 

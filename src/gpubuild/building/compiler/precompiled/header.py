@@ -20,7 +20,7 @@ from gpubuild.building.compiler.precompiled.prefix import (
 from gpubuild.building.compiler.slots import Slots
 from gpubuild.building.compiler.steps import Compiled, InDoubt
 from gpubuild.guest.compiles import units
-from gpubuild.guest.compiles.job import Job
+from gpubuild.guest.compiles.compilation import Compilation
 from gpubuild.guest.compiles.options import Options
 
 HEAVY_BYTES = 6_000_000
@@ -59,14 +59,18 @@ class _EarlyHeader:
         return False
 
 
-def compile_with_header(job: Job, options: Options, slots: Slots) -> Compiled:
-    if not job.source.endswith(_CPP_SUFFIXES) or not gcc.has_plain_flags(job.flags):
+def compile_with_header(compilation: Compilation, options: Options, slots: Slots) -> Compiled:
+    if not compilation.source.endswith(_CPP_SUFFIXES) or not gcc.has_plain_flags(compilation.flags):
         raise InDoubt("not a plain C++ compile")
-    source = Path(job.path(job.source)).read_bytes().decode("utf-8-sig", errors="replace")
+    source = (
+        Path(compilation.path(compilation.source))
+        .read_bytes()
+        .decode("utf-8-sig", errors="replace")
+    )
     prefix = leading_includes(source)
-    if not prefix or any(flag.startswith(_READS_FIRST) for flag in job.flags):
+    if not prefix or any(flag.startswith(_READS_FIRST) for flag in compilation.flags):
         raise InDoubt("the compile does not start with #include <...>")
-    command = _shared_command(job)
+    command = _shared_command(compilation)
     variables = units.compiler_variables(os.environ)
     family = f"pch-{cache.digest(_FORMAT, options.compilers, command, variables, prefix)}"
     record = Path(options.objects, "precompiled", f"{family}.json")
@@ -77,7 +81,7 @@ def compile_with_header(job: Job, options: Options, slots: Slots) -> Compiled:
     if not (options.editing or early.is_open or options.store.keys(family)):
         raise InDoubt("there is none to use, and a first build should not wait for one")
     with tempfile.TemporaryDirectory(prefix="gpubuild-pch-") as folder:
-        header = _Header(job, options, prefix, family, Path(folder))
+        header = _Header(compilation, options, prefix, family, Path(folder))
         if history.key not in (None, header.key):  # Headers that keep changing would never pay.
             history = _History(compiles=1)
         history.key = header.key
@@ -87,20 +91,22 @@ def compile_with_header(job: Job, options: Options, slots: Slots) -> Compiled:
             save_state(record, _FORMAT, asdict(history))
 
 
-def _shared_command(job: Job) -> list[str]:
+def _shared_command(compilation: Compilation) -> list[str]:
     """The compiler and flags, without what differs between worktrees and changes no header."""
-    own_folder = re.compile(rf"(-f\w+-prefix-map=){re.escape(job.cwd)}(?=/?=)")
-    flags = (flag for flag in job.flags if not flag.startswith("-fdiagnostics-color"))
-    return [job.compiler, *(own_folder.sub(r"\1/worktree", flag) for flag in flags)]
+    own_folder = re.compile(rf"(-f\w+-prefix-map=){re.escape(compilation.cwd)}(?=/?=)")
+    flags = (flag for flag in compilation.flags if not flag.startswith("-fdiagnostics-color"))
+    return [compilation.compiler, *(own_folder.sub(r"\1/worktree", flag) for flag in flags)]
 
 
 class _Header:
-    def __init__(self, job: Job, options: Options, prefix: str, family: str, scratch: Path) -> None:
-        self._job = job
+    def __init__(
+        self, compilation: Compilation, options: Options, prefix: str, family: str, scratch: Path
+    ) -> None:
+        self._compilation = compilation
         self._options = options
         self._prefix = prefix
         self._scratch = scratch
-        compiler = gcc.identity(_shared_command(job), job.cwd, os.environ)
+        compiler = gcc.identity(_shared_command(compilation), compilation.cwd, os.environ)
         self._resolved = self._resolve()
         self.key = f"{family}-{cache.digest(compiler, self._resolved.digest)}"
 
@@ -132,9 +138,9 @@ class _Header:
         with self._options.store.reading(self.key) as entry:
             if entry is None:
                 raise InDoubt("the header was evicted")
-            flags = ("-include", str(entry / _HEADER), *self._job.flags)
-            job = replace(self._job, flags=flags, depfile=str(depfile))
-            finished = steps.run(job.command(), job.cwd)
+            flags = ("-include", str(entry / _HEADER), *self._compilation.flags)
+            compilation = replace(self._compilation, flags=flags, depfile=str(depfile))
+            finished = steps.run(compilation.command(), compilation.cwd)
             inside = json.loads((entry / _CONTENTS).read_bytes())
         if not finished.ok:
             if (plain := self._plain()).status != 0:
@@ -146,8 +152,12 @@ class _Header:
         read = self._paths([*inside, *depfiles.names_in(depfile)])
         if not self._paths(self._resolved.inputs) <= read:
             raise InDoubt("the header hid a file")
-        if self._job.depfile:
-            depfiles.write_depfile(job.path(self._job.depfile), job.output, self._resolved.inputs)
+        if self._compilation.depfile:
+            depfiles.write_depfile(
+                compilation.path(self._compilation.depfile),
+                compilation.output,
+                self._resolved.inputs,
+            )
         steps.show([finished])
         return Compiled(0, shortcut)
 
@@ -161,18 +171,20 @@ class _Header:
         return Compiled(0, "pch-made")
 
     def _fill(self, entry: Path) -> None:
-        job, inputs = self._job, self._resolved.inputs
-        before = {name: files.signature(job.path(name)) for name in inputs}
+        compilation, inputs = self._compilation, self._resolved.inputs
+        before = {name: files.signature(compilation.path(name)) for name in inputs}
         header, depfile = self._scratch / _HEADER, self._scratch / "prefix.d"
         header.write_text(self._prefix)
-        command = [job.compiler, *job.flags, "-x", "c++-header", str(header)]
-        preprocessed = steps.require([*command, "-E"], job.cwd).stdout
+        command = [compilation.compiler, *compilation.flags, "-x", "c++-header", str(header)]
+        preprocessed = steps.require([*command, "-E"], compilation.cwd).stdout
         if not leaves_no_pragma_in_force(preprocessed):
             raise InDoubt("a header leaves a pragma in force")
-        steps.require([*command, "-MD", "-MF", depfile, "-o", entry / f"{_HEADER}.gch"], job.cwd)
+        steps.require(
+            [*command, "-MD", "-MF", depfile, "-o", entry / f"{_HEADER}.gch"], compilation.cwd
+        )
         inside = [name for name in depfiles.names_in(depfile) if name != str(header)]
         if self._resolve().digest != self._resolved.digest or any(
-            before.get(name) != files.signature(job.path(name)) for name in inside
+            before.get(name) != files.signature(compilation.path(name)) for name in inside
         ):
             raise InDoubt("a header changed meanwhile")
         (entry / _CONTENTS).write_text(json.dumps(inside))
@@ -180,13 +192,13 @@ class _Header:
         (entry / _HEADER).write_text("#error the precompiled header is unusable\n")
 
     def _plain(self) -> Compiled:
-        return Compiled(steps.compile_plainly(self._job))
+        return Compiled(steps.compile_plainly(self._compilation))
 
     def _exists(self) -> bool:
         return bool(self._options.store.keys(self.key))
 
     def _resolve(self) -> Resolved:
-        return resolve(self._job, self._prefix, self._scratch)
+        return resolve(self._compilation, self._prefix, self._scratch)
 
     def _paths(self, names: list[str]) -> set[str]:
-        return {depfiles.tidy(self._job.path(name)) for name in names}
+        return {depfiles.tidy(self._compilation.path(name)) for name in names}

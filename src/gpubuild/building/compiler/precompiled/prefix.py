@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gpubuild.building.compiler import depfiles, steps
 from gpubuild.building.compiler.steps import InDoubt
-from gpubuild.guest.compiles.job import Job
+from gpubuild.guest.compiles.compilation import Compilation
 
 # No backslash or trigraph, either of which may join a line to the next.
 _COMMENT = r"//(?:(?!\?\?/)[^\\\r\n])*(?=\r?\n)|/\*(?:(?!\*/|\?\?/|\*\\)[\s\S])*\*/"
@@ -47,13 +47,23 @@ def leading_includes(source: str) -> str:
     return "".join(lines)
 
 
-def resolve(job: Job, prefix: str, folder: Path) -> Resolved:
+def resolve(compilation: Compilation, prefix: str, folder: Path) -> Resolved:
     """Preprocess the lines twice, then the file: it will include them again after the header."""
     probe, output, depfile = folder / "probe.h", folder / "probe.ii", folder / "probe.d"
     probe.write_bytes((prefix.encode() + _DIVIDER) * 2)
     flags = ["-E", "-fdirectives-only", "-fno-working-directory", "-MD", "-MF", str(depfile)]
     steps.require(
-        [job.compiler, *job.flags, *flags, "-include", probe, job.source, "-o", output], job.cwd
+        [
+            compilation.compiler,
+            *compilation.flags,
+            *flags,
+            "-include",
+            probe,
+            compilation.source,
+            "-o",
+            output,
+        ],
+        compilation.cwd,
     )
     # The first line names the source, and other sources may share the header.
     text = output.read_bytes().partition(b"\n")[2].replace(os.fsencode(probe), b"")

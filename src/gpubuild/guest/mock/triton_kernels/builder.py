@@ -11,7 +11,13 @@ import numpy as np
 
 from gpubuild.guest.mock import stand_ins
 from gpubuild.guest.mock.triton_kernels import libdevice, small_floats
-from gpubuild.guest.mock.triton_kernels.interpreter import Handle, interpreter, ir, tl
+from gpubuild.guest.mock.triton_kernels.triton_internals import (
+    Handle,
+    interpreter,
+    ir,
+    numpy_dtype,
+    tl,
+)
 
 USERS_CODE = "__gpubuild_users_code__"
 """Is among the globals of the functions whose lines a fault may name."""
@@ -136,7 +142,7 @@ class Builder(_Plain):  # type: ignore[misc]
         self, library: str, path: str, symbol: str, arguments: list[Any], result: Any, pure: bool
     ) -> Any:
         values = [argument.data for argument in arguments]
-        dtype = interpreter._get_np_dtype(result.scalar)
+        dtype = numpy_dtype(result.scalar)
         return Handle(libdevice.call(symbol, values, dtype), result.scalar)
 
     def create_inline_asm(self, *_: Any) -> Any:
@@ -165,5 +171,5 @@ class Builder(_Plain):  # type: ignore[misc]
 
 def _as_stored(value: Any, ptrs: Any) -> Any:
     """The interpreter writes as many bytes as NumPy's type has, which is not always Triton's."""
-    dtype = interpreter._get_np_dtype(ptrs.get_element_ty())
+    dtype = numpy_dtype(ptrs.get_element_ty())
     return Handle(np.broadcast_to(value.data, ptrs.data.shape).astype(dtype), value.dtype)

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from gpubuild.guest.mock.refusal import refuse
-from gpubuild.guest.mock.triton_kernels.interpreter import ir
+from gpubuild.guest.mock.triton_kernels.triton_internals import ir, replace_compiler
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def check(
     kernel: Any, plain_run: Callable[..., Checked], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Checked:
     """Triton binds, specialises and caches as usual. Only its compiler is replaced."""
-    kernel._do_compile = partial(_compile, kernel)
+    replace_compiler(kernel, partial(_compile, kernel))
     return plain_run(kernel, *args, grid=None, warmup=True, **kwargs)
 
 

@@ -10,7 +10,14 @@ import numpy as np
 
 from gpubuild.guest.mock.triton_kernels import libdevice, small_floats, source
 from gpubuild.guest.mock.triton_kernels.builder import Builder
-from gpubuild.guest.mock.triton_kernels.interpreter import JITFunction, interpreter, semantic, tl
+from gpubuild.guest.mock.triton_kernels.triton_internals import (
+    JITFunction,
+    Patches,
+    interpreter,
+    patch_language,
+    semantic,
+    tl,
+)
 
 
 @contextmanager
@@ -28,7 +35,7 @@ def interpreted(builder: Builder) -> Iterator[None]:
         replace(semantic, builder=builder)
         # It patches the modules that it finds among a function's globals.
         user = SimpleNamespace(__globals__={"tl": tl, "core": tl.core})
-        undo.callback(interpreter._patch_lang(user).restore)
+        undo.callback(patch_language(user).restore)
         replace(JITFunction, __call__=call, __get__=_as_method)
         replace(tl.tensor, __index__=lambda scalar: int(scalar.handle.data.item()))
         for module in libdevice.MODULES:
@@ -47,7 +54,7 @@ def interpreted(builder: Builder) -> Iterator[None]:
 
 
 def _replace(undo: ExitStack, owner: Any, **attributes: Any) -> None:
-    patches = interpreter._LangPatchScope()
+    patches = Patches()
     undo.callback(patches.restore)
     for name, value in attributes.items():
         patches.set_attr(owner, name, value)

@@ -12,7 +12,12 @@ from gpubuild.guest.mock import stand_ins, variables
 from gpubuild.guest.mock.refusal import refuse
 from gpubuild.guest.mock.triton_kernels import front_end, language, small_floats
 from gpubuild.guest.mock.triton_kernels.builder import Builder, Stopped
-from gpubuild.guest.mock.triton_kernels.interpreter import Handle, interpreter, tl
+from gpubuild.guest.mock.triton_kernels.triton_internals import (
+    Handle,
+    as_argument,
+    numpy_dtype,
+    tl,
+)
 
 _language_lock = threading.RLock()  # While a kernel is interpreted, none can be compiled.
 
@@ -96,12 +101,12 @@ def _converted(value: Any, kind: Any) -> Any:
     if kind == "constexpr":
         return value.value if isinstance(value, tl.constexpr) else value
     if kind.startswith("tensordesc"):
-        return interpreter._implicit_cvt(value)
+        return as_argument(value)
     dtype = tl.str_to_ty(kind, None)
     if dtype.is_ptr():
         data = np.array([_address_of(value)], np.uint64)
     elif small_floats.is_small(dtype):
         data = small_floats.encode(np.array([value]), dtype.name)
     else:
-        data = np.array([value]).astype(interpreter._get_np_dtype(dtype))
+        data = np.array([value]).astype(numpy_dtype(dtype))
     return tl.tensor(Handle(data, dtype), dtype)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubuild.guest.mock.triton_kernels.interpreter import semantic, tl
+from gpubuild.guest.mock.triton_kernels.triton_internals import semantic, tl
 
 _CUDA = import_module("triton.language.extra.cuda.libdevice")
 MODULES = (import_module("triton.language.extra.libdevice"), _CUDA)

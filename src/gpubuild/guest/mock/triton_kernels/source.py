@@ -11,7 +11,7 @@ from typing import Any
 
 from gpubuild.guest.mock.triton_kernels import libdevice
 from gpubuild.guest.mock.triton_kernels.builder import USERS_CODE
-from gpubuild.guest.mock.triton_kernels.interpreter import semantic, tl
+from gpubuild.guest.mock.triton_kernels.triton_internals import semantic, tl
 
 _RULES = "__gpubuild_rules__"
 _PLAIN_STATIC_RANGE = tl.static_range

@@ -45,7 +45,7 @@ def on_failing_status(session: pytest.Session, notify: Callable[[], None]) -> No
 def warnings_within_limit(config: pytest.Config) -> bool | None:
     """None if --max-warnings is not set, or if this pytest is too old to have it."""
     terminal = config.pluginmanager.get_plugin("terminalreporter")
-    if not (terminal and hasattr(config.option, "max_warnings")):
+    if not terminal or pytest.version_tuple < (9, 1):
         return None
     most = terminal._get_max_warnings()
     return None if most is None else len(terminal.stats.get("warnings", ())) <= most

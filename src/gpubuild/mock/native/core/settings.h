@@ -1,4 +1,4 @@
-// What setup.py put in the environment, as it was when the process started: tests change it.
+// What gpubuild put in the environment, as it was when the process started: tests change it.
 #pragma once
 
 #include <string>

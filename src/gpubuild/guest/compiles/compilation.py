@@ -19,7 +19,7 @@ _WRITES_BESIDE = re.compile(
 
 
 @dataclass(frozen=True)
-class Job:
+class Compilation:
     """One source compiled to one object. Relative paths start from `cwd`."""
 
     cwd: str
@@ -42,8 +42,8 @@ class Job:
         depfile = ["-MD", "-MF", self.depfile] if self.depfile else []
         return [self.compiler, *self.flags, *depfile, "-c", self.source, "-o", self.output]
 
-    def relocated(self, root: str) -> "Job":
-        """The same job run from `root`, with no absolute path into it; itself if that is unsafe."""
+    def relocated(self, root: str) -> "Compilation":
+        """As run from `root`, with no absolute path into it; itself if that is unsafe."""
 
         def moved(name: str) -> str:
             path = os.path.abspath(self.path(name))
@@ -82,7 +82,7 @@ class Job:
         )
 
 
-def parse_job(command: Sequence[str], cwd: str) -> Job | None:
+def parse_compilation(command: Sequence[str], cwd: str) -> Compilation | None:
     """None for any other command, such as a link or a question about the version."""
     flags: list[str] = []
     sources: list[str] = []
@@ -106,7 +106,7 @@ def parse_job(command: Sequence[str], cwd: str) -> Job | None:
             flags.append(word)
     if not compiles or output is None or len(sources) != 1:
         return None
-    return Job(cwd, command[0], tuple(flags), sources[0], output, depfile)
+    return Compilation(cwd, command[0], tuple(flags), sources[0], output, depfile)
 
 
 def _expanded(words: Sequence[str], cwd: str) -> Iterator[str]:
