@@ -4,10 +4,8 @@ A run writes down how to end a job or a container before it starts one, and hold
 that record. A record that nobody holds is that of a run that was killed.
 """
 
-import getpass
 import os
 import re
-import socket
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,6 +22,8 @@ _FORMAT = 1
 
 
 def user_name() -> str:
+    import getpass  # Slow to import, and every session looks at the ledger.
+
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.
@@ -78,4 +78,4 @@ def _end(file: Path, end: Ender, details: Details, environ: Mapping[str, str]) -
 
 def _folder(cache_dir: Path) -> Path:
     # By machine, since a lock on a shared file system need not reach another.
-    return cache_dir / "started" / f"{os.getuid()}-{socket.gethostname()}"
+    return cache_dir / "started" / f"{os.getuid()}-{os.uname().nodename}"

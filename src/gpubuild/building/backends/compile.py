@@ -19,6 +19,7 @@ from gpubuild.building.backends.instructions import instructions_for
 from gpubuild.building.backends.launching import launcher_environ
 from gpubuild.building.backends.progress import Progress
 from gpubuild.building.backends.replay import write_recipe
+from gpubuild.building.backends.setup_requires import asks_for_nothing
 from gpubuild.building.compiler.launcher import write_launcher
 from gpubuild.building.installing import compile_commands
 from gpubuild.building.installing.requirements import require_for_backend
@@ -84,7 +85,9 @@ def _run(settings: Settings, plan: Plan, packages: Packages, scratch: Path, star
         environ = launcher_environ(settings, plan, editing=False)
         instructions = instructions_for(settings, plan, scratch)
         backend = Backend(plan, instructions, environ, progress.on_line)
-        requires = backend.requirements()
+        requires = (
+            [] if asks_for_nothing(plan.project, packages.installed()) else backend.requirements()
+        )
         require_for_backend(packages, requires)
         write_launcher(workspace.overlay.tools)  # The env is made again if one of those has gone.
         programs = build_helpers(settings.cargo_install, plan)

@@ -13,7 +13,6 @@ from gpubuild.building.staleness.inputs import (
     explain,
 )
 from gpubuild.building.staleness.record import Record
-from gpubuild.machine.gpus.rocm import what_decides_archs
 from gpubuild.machine.requirements.installed import Installed
 from gpubuild.machine.requirements.model import Requirements
 
@@ -26,6 +25,8 @@ def context_inputs(
     releases = installed.releases()
     archs: object = cuda and [cuda.archs.archs, cuda.overrules_project, list(plan.cards)]
     if host.torch.hip:
+        from gpubuild.machine.gpus.rocm import what_decides_archs
+
         archs = what_decides_archs(toolchain.environ)
     context = {
         TORCH: [host.python_version, host.torch],
