@@ -1,5 +1,7 @@
 """gpubuild's sessions, which here build and test the example, and the checks of gpubuild itself."""
 
+import os
+
 import nox
 
 import gpubuild
@@ -17,9 +19,12 @@ def install_dev_tools(session: nox.Session) -> None:
 
 @nox.session(default=False, reuse_venv=True, venv_backend="virtualenv")
 def selftest(session: nox.Session) -> None:
-    """Run gpubuild's own tests. `selftest -- tests/unit` needs no torch, nvcc or cargo."""
+    """Run gpubuild's quick tests, which need no torch, nvcc or cargo. `-- --all` runs them all."""
     install_dev_tools(session)
-    session.run("pytest", "-n", "auto", "--dist=loadfile", *session.posargs)
+    workers = len(os.sched_getaffinity(0)) + 1  # Many tests wait for a timeout or for Slurm.
+    # xdist would sort the files by their number of tests, which leaves the longest ones till last.
+    by_file = ("--dist=loadfile", "--no-loadscope-reorder")
+    session.run("pytest", f"--numprocesses={workers}", *by_file, *session.posargs)
 
 
 @nox.session(default=False, reuse_venv=True, venv_backend="virtualenv")

@@ -11,7 +11,13 @@ from support.paths import TOP
 pytest_plugins = [f"support.fixtures.{name}" for name in ("hosts", "pytest_projects", "repos")]
 
 
+# Real torch, a whole build of a project, a container or a cluster.
+SLOW_FIXTURES = {"cuda_host", "plain", "podman", "cluster"}
+
+
 def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="run the slow tests too")
+    parser.addoption("--all", action="store_true", help="run the slow and the exhaustive tests too")
     parser.addoption(
         "--require-tools",
         action="store_true",
@@ -26,11 +32,27 @@ def pytest_configure(config):
     # `pytest &` starts with SIGINT ignored, and `nohup` with SIGHUP. Tests of those would hang.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    # The tests start thousands of Pythons. With no bytecode, each compiles gpubuild, pytest, pip or
+    # setuptools again, which is half of its time. gpubuild lets some of them write none.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if not hasattr(config, "workerinput"):
-        # The tests start thousands of Pythons, which mostly may not write bytecode. With none,
-        # each compiles gpubuild, pip and setuptools again, and that is half of its time.
         for folder in (TOP / "src", sysconfig.get_path("purelib")):
             compileall.compile_dir(folder, quiet=2)
+
+
+def pytest_collection_modifyitems(config, items):
+    """What is named on the command line runs, whatever it costs."""
+    if config.getoption("--all") or config.args_source is config.ArgsSource.ARGS:
+        return
+
+    def is_wanted(item):
+        is_slow = item.get_closest_marker("slow") or SLOW_FIXTURES & set(item.fixturenames)
+        if item.get_closest_marker("exhaustive"):
+            return False
+        return config.getoption("--slow") or not is_slow
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(scope="session")

@@ -4,13 +4,15 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 3 * * *"
   workflow_dispatch:
 
 permissions:
   contents: read
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  group: ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: true
 
 jobs:
@@ -25,7 +27,8 @@ jobs:
           persist-credentials: false
       - name: Make room for torch and nvcc
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
-      - run: exec .ci/run
+      - name: Run the checks, and at night or on request the exhaustive tests too
+        run: exec .ci/run ${{ contains(fromJSON('["schedule", "workflow_dispatch"]'), github.event_name) && '--all' || '' }}
       - name: Upload the example's reports
         if: always()
         uses: actions/upload-artifact@v6

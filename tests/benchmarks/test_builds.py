@@ -81,6 +81,7 @@ def test_a_stale_or_missing_binary_stops_the_benchmark(harness, tmp_path):
             harness.subject.require_edits(tmp_path, edits, "a builder")
 
 
+@pytest.mark.exhaustive
 def test_a_project_given_by_path_is_measured_and_left_alone(tmp_path, missing_tool):
     if not shutil.which("ccache"):
         missing_tool("no ccache")

@@ -48,6 +48,7 @@ def test_each_way_to_mishandle_a_kill_is_seen(kills, logged, reported, changes, 
     assert found == [getattr(kills, name) for name in faults]
 
 
+@pytest.mark.exhaustive
 def test_a_small_run_fills_its_tables(tmp_path):
     host, saved = StubHost(tmp_path / "host"), tmp_path / "saved.json"
     variables = {"GPUBUILD_CACHE_DIR": str(tmp_path / "cache"), "TMPDIR": str(tmp_path)}

@@ -13,6 +13,8 @@ from support.matrix import make_torch, matrix_repo, matrix_variables
 from support.repos import TOOLS
 from support.stubs import StubHost, make_wheel
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def variables(tmp_path_factory):

@@ -37,6 +37,7 @@ def test_the_first_screen_passes_and_then_catches_the_bug(clone, cargo):
     subprocess.run(["git", "diff", "--exit-code"], cwd=clone.folder, check=True)
 
 
+@pytest.mark.exhaustive
 def test_what_pipx_installs_runs_the_readmes_commands(clone, cuda_host, tmp_path):
     install, *uses = steps("README.md")[4:]
     assert install in steps("docs/tutorial.md")
@@ -50,6 +51,7 @@ def test_what_pipx_installs_runs_the_readmes_commands(clone, cuda_host, tmp_path
         perform(Step(f"$PIPX_BIN_DIR/{step.command}"), repo)
 
 
+@pytest.mark.exhaustive
 def test_the_example_passes_through_its_own_noxfile(tmp_path, cuda_host, cargo):
     repo = Repo(tmp_path / "rmsnorm", EXAMPLE, cuda_host.python, GPUBUILD_GPU="mock")
     whole, *others = steps("examples/rmsnorm/README.md")

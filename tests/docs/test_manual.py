@@ -13,6 +13,8 @@ from support.paths import TOP
 from support.repos import Repo
 from support.stubs import StubHost
 
+pytestmark = pytest.mark.slow
+
 # test_example.py and slurm/test_slurm_page.py run these.
 ELSEWHERE = ("README.md", "examples/rmsnorm/README.md", "docs/how-to/slurm.md")
 NEED_NO_CUDA = ("docs/how-to/ci.md", "docs/how-to/locks.md", "docs/how-to/stress.md")
@@ -53,7 +55,7 @@ def test_on_a_python_project(page, tmp_path):
 
 
 def test_the_commands_that_take_measurements_have_their_options():
-    """They take many minutes. tests/unit runs the benchmarks at a small size."""
+    """They take many minutes. tests/benchmarks runs them at a small size."""
     named = {}
     for step in (step for page in PAGES for step in steps(page)):
         if found := MEASURES.search(step.command):

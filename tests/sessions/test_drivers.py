@@ -9,6 +9,8 @@ from support.paths import STAND_IN_DRIVER
 from support.repos import Repo
 from support.stubs import ROCM_TORCH, add_package
 
+pytestmark = pytest.mark.slow
+
 DRIVER = STAND_IN_DRIVER
 MASKS = """
     import os, pathlib, pytest, torch

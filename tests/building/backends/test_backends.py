@@ -8,6 +8,8 @@ import pytest
 from support.paths import PROJECTS
 from support.repos import Repo
 
+pytestmark = pytest.mark.slow
+
 VALUE = "import demo._C; print(demo._C.value())"
 
 

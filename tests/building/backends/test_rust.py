@@ -4,6 +4,8 @@ import pytest
 
 from support.repos import Repo, path_without
 
+pytestmark = pytest.mark.slow
+
 VALUE = "import rusty; print(rusty.value())"
 
 

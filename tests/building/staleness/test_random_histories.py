@@ -11,6 +11,10 @@ import pytest
 from support.stubs import StubHost
 
 STEPS = 14
+MORE_SEEDS = [
+    pytest.param(seed, marks=pytest.mark.exhaustive)
+    for seed in range(1, int(os.environ.get("HISTORY_SEEDS", 3)))
+]
 VALUE = "from demo import _C; print(_C.value())"
 MODULE_HEADER = "#include <value.h>\n#include <extra.h>\n"
 SETUP = """
@@ -116,7 +120,7 @@ class History:
         return output.strip()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORY_SEEDS", 3))))
+@pytest.mark.parametrize("seed", [0, *MORE_SEEDS])
 def test_the_module_always_behaves_as_a_clean_build_does(plain, stub_host, tmp_path, seed):
     history = History(plain, [stub_host, StubHost(tmp_path / "other", torch="2.9.1")], seed)
     moves = [history.edit_header, history.edit_source, history.revert, history.kill_a_build] * 2

@@ -1,5 +1,6 @@
 """These fail when setuptools moves something that the hooks rely on."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,12 +11,20 @@ from setuptools.extension import Library
 
 from gpubuild.guest.backend import setuptools_internals as internals
 
+DISTUTILS = {name: module for name, module in sys.modules.items() if name.startswith("distutils")}
 HOOKED = {
     "run_commands": Distribution,
     "run_command": Distribution,
     "build_extensions": build_ext,
     "build_extension": build_ext,
 }
+
+
+@pytest.fixture(autouse=True)
+def setuptools_own_distutils(monkeypatch):
+    """setuptools withdraws it from a process that imports pip, as other tests do."""
+    for name, module in DISTUTILS.items():
+        monkeypatch.setitem(sys.modules, name, module)
 
 
 @pytest.fixture

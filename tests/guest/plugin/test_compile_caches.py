@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from support.repos import plain_environ
 
 # A product needs no C++ kernel, which would take far longer to compile.
@@ -19,6 +21,7 @@ def test_compile():
 """
 
 
+@pytest.mark.exhaustive
 def test_each_worker_compiles_into_its_own_folder(env_python, tmp_path):
     (tmp_path / "test_it.py").write_text(TEST)
     root = tmp_path / "inductor"

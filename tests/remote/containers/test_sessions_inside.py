@@ -117,7 +117,7 @@ def test_an_engine_that_exits_with_0_is_not_believed(repo, tmp_path):
         "bin/podman",
         f"""\
         #!/bin/sh
-        case "$*" in *containers.inside*) exit 0;; esac
+        case "$*" in *containers.entry_point*) exit 0;; esac
         PATH='{repo.environ["PATH"]}' exec podman "$@"
         """,
     )

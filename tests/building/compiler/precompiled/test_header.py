@@ -6,6 +6,8 @@ import pytest
 
 from gpubuild.building.compiler.precompiled.header import HEAVY_BYTES
 
+pytestmark = pytest.mark.slow
+
 # Heavy by size, and quick to compile.
 BALLAST = "#pragma once\n" + f"// {'x' * 1000}\n" * (HEAVY_BYTES // 1000)
 
