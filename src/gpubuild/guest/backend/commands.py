@@ -40,16 +40,17 @@ class Interceptor:
         start = subprocess.Popen.__init__
 
         def start_intercepted(process: Any, args: Any, *rest: Any, **options: Any) -> None:
-            stand_in = None
-            if isinstance(args, list | tuple):
-                cwd = os.path.abspath(os.fsdecode(options.get("cwd") or "."))
-                command = [os.fsdecode(word) for word in args]
-                stand_in = self._stand_in(command, cwd, options.get("env"))
-            if stand_in is None:
+            if not isinstance(args, list | tuple):
                 start(process, args, *rest, **options)
-            else:
+                return
+            cwd = os.path.abspath(os.fsdecode(options.get("cwd") or "."))
+            command = [os.fsdecode(word) for word in args]
+            if stand_in := self._stand_in(command, cwd, options.get("env")):
                 with self._observer.looking_away():
                     start(process, stand_in, *rest, **options)
+            else:
+                start(process, args, *rest, **options)
+                self._note_if_link(process, command, cwd)
 
         subprocess.Popen.__init__ = start_intercepted  # type: ignore[method-assign, assignment]
 
@@ -60,21 +61,12 @@ class Interceptor:
         jobs = int(asked) if asked.isdecimal() else 0
         return batches.run_steps(steps, jobs or self._jobs, self._observer)
 
-    def note_link_results(self) -> None:
-        """To be called soon after a link, as its output lies in a temporary folder."""
-        with self._observer.looking_away():
-            for link in list(self._observed.links.values()):
-                link["digest"] = (
-                    link["digest"] or file_digest(Path(link["cwd"], link["output"])) or ""
-                )
-
     def _stand_in(
         self, command: list[str], cwd: str, env: Mapping[str, str] | None
     ) -> list[str] | None:
         """What to start in place of `command`, if anything."""
         self._cmake_folders.prepare_for(command, cwd)
-        output = command[command.index("-o") + 1] if "-o" in command[:-1] else ""
-        if "-c" in command and output.startswith(self._inside):
+        if "-c" in command and _output_of(command).startswith(self._inside):
             step = self._step(shlex.join(command), cwd, env)
             if batch := batches.open_batch():
                 batch.steps.append(step)
@@ -86,8 +78,6 @@ class Interceptor:
                 batch.steps.extend(steps)
                 return _exit(0)
             return _exit(0 if self.run(steps) else 1)
-        if output:
-            self._note_link(command, cwd, output)
         return None
 
     def _step(self, line: str, cwd: str, env: Mapping[str, str] | None) -> Step:
@@ -111,17 +101,30 @@ class Interceptor:
             listing = subprocess.check_output(["ninja", "-t", "commands"], cwd=cwd, env=env)
         return [os.fsdecode(line) for line in listing.splitlines()]
 
-    def _note_link(self, command: list[str], cwd: str, output: str) -> None:
-        if objects := [os.path.abspath(word) for word in command if word.startswith(self._inside)]:
-            self._observed.links[output] = Link(
-                cwd=cwd,
-                command=command,
-                variables=compiler_variables(os.environ),
-                path=os.environ.get("PATH", ""),
-                objects=objects,
-                output=output,
-                digest="",
-            )
+    def _note_if_link(self, process: Any, command: list[str], cwd: str) -> None:
+        output = _output_of(command)
+        objects = [os.path.abspath(word) for word in command if word.startswith(self._inside)]
+        if not (output and objects):
+            return
+        digest = None
+        # Before the project's code can change the result, which a replay would not do again.
+        if not (process.stdin or process.stdout or process.stderr):  # A pipe could fill up.
+            process.wait()
+            with self._observer.looking_away():
+                digest = file_digest(Path(cwd, output))
+        self._observed.links[output] = Link(
+            cwd=cwd,
+            command=command,
+            variables=compiler_variables(os.environ),
+            path=os.environ.get("PATH", ""),
+            objects=objects,
+            output=output,
+            digest=digest or "",
+        )
+
+
+def _output_of(command: list[str]) -> str:
+    return command[command.index("-o") + 1] if "-o" in command[:-1] else ""
 
 
 def _exit(status: int) -> list[str]:

@@ -71,7 +71,6 @@ class _Hooks:
             raise setuptools_internals.compile_error(command)
         for link in batch.links:
             link()
-            self._interceptor.note_link_results()
 
     def build_extension(self, build: _Method, command: Any, ext: Any) -> None:
         print(f"{PROGRESS_PREFIX}compiling {ext.name}", flush=True)
@@ -81,7 +80,6 @@ class _Hooks:
         os.makedirs(folder, exist_ok=True)
         os.makedirs(os.path.dirname(_home(command.distribution, ext.name)), exist_ok=True)
         build(setuptools_internals.building_into(command, folder), ext)
-        self._interceptor.note_link_results()
 
     def _keep_unplaced(self, distribution: Any, command: str) -> None:
         """A command that drives CMake often installs into `build_lib`, which is thrown away."""
