@@ -86,7 +86,7 @@ def simulator(python: Path | None, cache_dir: Path) -> Arm:
 def _python_with_numba(cache_dir: Path) -> Path:
     def install(folder: Path) -> None:
         console.say("numba", f"installing {_NUMBA} once, into {folder}")
-        installers.make_empty_env(Path(sys.executable), folder, cache_dir, os.environ)
+        installers.make_empty_env(Path(sys.executable), folder, os.environ)
         pip = [*installers.PIP, "--python", str(folder / "bin" / "python")]
         _output([*pip, "install", _NUMBA], installers.pip_environ(os.environ))
 

@@ -58,7 +58,7 @@ def base_plan(tmp_path_factory, toolkit):
     settings = load_settings(repo.folder, repo.environ)
     project = read_project(repo.folder)
     workspace = Workspace.of(Worktree(repo.folder), find_host(settings, repo.environ), repo.folder)
-    workspace.overlay.ensure(settings.cache_dir, repo.environ)
+    workspace.overlay.ensure(repo.environ)
     found = find_tools(settings, project, workspace.overlay, repo.environ)
     return make_plan(settings, project, workspace, found, [], repo.environ)
 

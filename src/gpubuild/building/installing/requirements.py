@@ -48,7 +48,7 @@ def prepare_env(
 ) -> Packages:
     """Make an env that is ready to build in."""
     overlay, worktree = workspace.overlay, workspace.worktree
-    overlay.ensure(settings.cache_dir, environ)
+    overlay.ensure(environ)
     worktree.point_at(overlay.folder)
     packages = Packages(overlay, settings, environ, worktree.log("pip"))
     packages.project_name = project.pyproject.get("project", {}).get("name")

@@ -47,19 +47,19 @@ class Overlay:
     def site_dir(self) -> Path:
         return next(self.folder.glob("lib/*/site-packages"))
 
-    def ensure(self, cache_dir: Path, environ: Mapping[str, str]) -> None:
+    def ensure(self, environ: Mapping[str, str]) -> None:
         """Make the env, unless it is whole and was made here, for this host and this gpubuild."""
         if load_state(self._identity_file, _FORMAT) != self._identity() or not (
             self.python.exists()
         ):
-            self.remake(cache_dir, environ)
+            self.remake(environ)
 
-    def remake(self, cache_dir: Path, environ: Mapping[str, str]) -> None:
+    def remake(self, environ: Mapping[str, str]) -> None:
         import ninja
 
         remove(self._identity_file)
         remove(self.folder)
-        installers.make_empty_env(self.host.python, self.folder, cache_dir, environ)
+        installers.make_empty_env(self.host.python, self.folder, environ)
         (self.folder / HOST_LINK).symlink_to(self.host.python)
         self.empty.mkdir()
         self.tools.mkdir()

@@ -51,7 +51,7 @@ class Packages:
         before = set(state.get("asked", {}).get(group, ()))
         dropped = before - {*asked[group]}
         if dropped or state.get("installing") or _newly_locked(requirements, before):
-            self._overlay.remake(self._settings.cache_dir, self._environ)
+            self._overlay.remake(self._environ)
             state = {}
         known = state.get("asked", {})
         if state.get("folders") == self.folder_times() and known | asked == known:

@@ -1,4 +1,4 @@
-"""gpubuild's own pip and virtualenv, run so that they write only where they are told to."""
+"""Making an env, and running gpubuild's own pip so that it writes only where it is told to."""
 
 import json
 import os
@@ -93,18 +93,15 @@ def explanation_in(finished: process.Finished) -> str:
     return without_secrets("\n".join(told))
 
 
-def make_empty_env(python: Path, folder: Path, cache_dir: Path, environ: Mapping[str, str]) -> None:
+def make_empty_env(python: Path, folder: Path, environ: Mapping[str, str]) -> None:
     """Make a venv with nothing in it. A seeded setuptools would shadow the host's."""
-    env = {name: value for name, value in environ.items() if not name.startswith("VIRTUALENV_")}
-    env |= {"VIRTUALENV_CONFIG_FILE": os.devnull, "PYTHONDONTWRITEBYTECODE": "1"}
-    options = ["--no-seed", f"--python={python}", f"--app-data={cache_dir / 'virtualenv'}"]
-    command: process.Command = [sys.executable, "-m", "virtualenv", *options, folder]
-    # -m puts the current folder first on sys.path, where a project's modules would shadow others.
-    finished = process.capture(command, env=env, cwd=Path(os.sep))
+    # Resolved, as Python 3.10 would take a venv that it runs in for the installation itself.
+    command: process.Command = [python.resolve(), "-IBS", "-m", "venv", "--without-pip", folder]
+    finished = process.capture(command, env=environ)
     if not finished.ok:
         raise GpubuildError(
             f"cannot make an env in {folder} from {python}",
-            details=[("virtualenv", finished.tail)],
+            details=[("venv", finished.tail)],
             fix="check that the folder is writable, and that its path is UTF-8 with no `:` in it",
         )
 

@@ -50,7 +50,7 @@ def shared_host(
     def install(folder: Path) -> None:
         why = "no torch here: " if setting == "torch" else ""
         console.say("host", f"{why}installing {wanted} once, into {folder}")
-        installers.make_empty_env(Path(sys.executable), folder, cache_dir, environ)
+        installers.make_empty_env(Path(sys.executable), folder, environ)
         finished = _pip_install(arguments, folder, environ)
         if not finished.ok:
             other = ", or set `host` to a Python that has torch" if setting == "torch" else ""

@@ -43,7 +43,7 @@ class Locker:
         self._host, log = host, caller.worktree.log("lock")
         console.say("host", f"Python {host.python_version}, torch {host.torch.version}")
         remove(log)
-        self._resolver = Resolver(host, self._name, folder, settings.cache_dir, caller.environ, log)
+        self._resolver = Resolver(host, self._name, folder, caller.environ, log)
         self._host_pins = host_pins(self._resolver.host_packages)
         self._agreed: dict[str | None, Wanted] = {}
         """Pins that the locks which are installed together must share."""

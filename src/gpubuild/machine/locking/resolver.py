@@ -43,7 +43,6 @@ class Resolver:
         host: Host,
         project_name: str | None,
         folder: Path,
-        cache_dir: Path,
         environ: Mapping[str, str],
         log: Path,
     ) -> None:
@@ -52,7 +51,7 @@ class Resolver:
         self._project_name = project_name
         # On the host's packages, for the source package that imports torch to tell what it needs.
         self._overlay = Overlay(folder / "env", host)
-        self._overlay.remake(cache_dir, environ)
+        self._overlay.remake(environ)
         self.host_packages = Installed(self._overlay.inherited_dirs(environ), host.markers)
         self.owned = torch_tree.host_owned(self.host_packages, host.torch.version)
         self._stand_ins = StandIns(self.owned, project_name)
