@@ -57,7 +57,11 @@ def test_a_module_that_setup_py_imports_from_above_counts(in_subfolder):
     ("backend", "file"),
     [("cmake", "CMakeLists.txt"), ("meson", "csrc/meson.build"), ("unknown", "backend.py")],
 )
-@pytest.mark.parametrize("git", [True, False], ids=["run inside", "run above"])
+@pytest.mark.parametrize(
+    "git",
+    [True, pytest.param(False, marks=pytest.mark.exhaustive)],
+    ids=["run inside", "run above"],
+)
 def test_a_file_that_a_backend_reads_above_the_project_counts(in_subfolder, backend, file, git):
     repo = in_subfolder(backend=backend, git=git)
     where = {} if git else {"cwd": repo.folder.parent, "GPUBUILD_PROJECT": "python"}

@@ -3,6 +3,8 @@
 import re
 import subprocess
 
+import pytest
+
 from support.paths import TOP
 
 SWEEP = TOP / "tools" / "opinfo_sweep.py"
@@ -19,6 +21,7 @@ ALWAYS = (
 )
 
 
+@pytest.mark.exhaustive
 def test_torchs_samples_match_the_cpu(env_python, environ_for):
     command = [env_python, SWEEP, "--entries=100", *ALWAYS]
     environ = environ_for(_GPUBUILD_MOCK_STRICT="1")

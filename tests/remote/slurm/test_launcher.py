@@ -164,6 +164,7 @@ def test_what_a_lost_node_was_running_is_run_again(slurm, cluster, args):
     assert [test["attempts"] for test in slurm.results().values()] == [1, 2, 1]
 
 
+@pytest.mark.exhaustive
 def test_a_job_that_reaches_its_time_limit_is_told_as_such(slurm, cluster):
     slurm.tests(ONE_WAITS)
     child = slurm.start("test", slurm_requeues=0)

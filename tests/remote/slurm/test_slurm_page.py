@@ -1,6 +1,9 @@
+import pytest
+
 from support.manual import cuda_project, perform, steps
 
 
+@pytest.mark.exhaustive
 def test_the_manuals_command(cluster, cuda_host, tmp_path):
     repo = cuda_project(tmp_path / "project", cuda_host)
     repo.environ |= cluster.environ | {"GPUBUILD_GPU": "mock"}
