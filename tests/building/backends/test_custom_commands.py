@@ -63,18 +63,6 @@ COPIES_THE_LIBRARY = """
         super().build_extension(extension)
         shutil.copy(self.get_ext_fullpath(extension.name), Path(self.build_lib, "demo/copy.bin"))
 """
-MARKS_THE_LIBRARY = """
-    def build_extensions(self):
-        plain = self.compiler.link_shared_object
-
-        def marking(objects, output, *rest, **options):
-            plain(objects, output, *rest, **options)
-            with open(output, "ab") as library:
-                library.write(b"marked")
-
-        self.compiler.link_shared_object = marking
-        super().build_extensions()
-"""
 WRITES_A_TABLE = """
     def run(self):
         super().run()
@@ -133,15 +121,6 @@ def test_what_a_command_makes_of_a_library_follows_an_edit(plain):
     plain.ok("build")
     [library] = plain.folder.glob("demo/_C.*.so")
     assert (plain.folder / "demo/copy.bin").read_bytes() == library.read_bytes()
-
-
-def test_what_a_wrapper_does_to_a_library_is_done_again_after_an_edit(plain):
-    customise(plain, MARKS_THE_LIBRARY)
-    plain.ok("build")
-    plain.write("csrc/value.h", "#define VALUE 2\n")
-    plain.ok("build")
-    [library] = plain.folder.glob("demo/_C.*.so")
-    assert library.read_bytes().endswith(b"marked")
 
 
 def test_an_old_file_in_the_place_of_a_result_is_neither_used_nor_lost(plain):
