@@ -157,6 +157,7 @@ def test_a_cmake_project_shares_torchs_runtime_and_follows_its_kernel(tmp_path, 
     assert repo.prints(scaled) == "3.0"
 
 
+@pytest.mark.exhaustive
 def test_without_ninja_and_behind_ccache_headers_and_nvcc_variables_count(
     tmp_path, cuda_host, ccache
 ):

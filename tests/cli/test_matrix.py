@@ -99,6 +99,7 @@ def test_a_nightly_is_never_a_release_and_tells_its_age(repo, variables, index):
     assert f"3 days ago; for a newer, delete {log.parent}" in repo.ok("build", **matrix)
 
 
+@pytest.mark.exhaustive
 def test_with_no_network_a_fresh_worktree_locks_builds_and_tests(repo, variables, missing_tool):
     isolated = [shutil.which("unshare") or missing_tool("no unshare"), "--map-root-user", "--net"]
     if subprocess.run([*isolated, "true"]).returncode:

@@ -21,10 +21,6 @@ NEED_NO_CUDA = ("docs/how-to/ci.md", "docs/how-to/locks.md", "docs/how-to/stress
 MEASURES = re.compile(r"\b((?:benchmarks|tools)/\w+\.py)(.*)")
 
 
-def case(page):
-    return pytest.param(page, marks=() if page == "docs/tutorial.md" else pytest.mark.exhaustive)
-
-
 def quick_steps(page, *, cuda):
     """Those of the page's steps that are run here: on a CUDA project, or else on a Python one."""
     first_screen = steps("README.md")[:4]  # The tutorial repeats some, and test_example runs them.
@@ -37,7 +33,8 @@ def quick_steps(page, *, cuda):
     ]
 
 
-@pytest.mark.parametrize("page", [case(page) for page in PAGES if quick_steps(page, cuda=True)])
+@pytest.mark.parametrize("page", [page for page in PAGES if quick_steps(page, cuda=True)])
+@pytest.mark.exhaustive
 def test_on_a_cuda_project(page, tmp_path, cuda_host):
     repo = cuda_project(tmp_path / "project", cuda_host)
     ran_on = {"torch": {"version": "2.13.0+cpu", "cuda": None}, "toolchain": {"nvcc": None}}
@@ -46,7 +43,8 @@ def test_on_a_cuda_project(page, tmp_path, cuda_host):
         perform(step, repo)
 
 
-@pytest.mark.parametrize("page", [*map(case, NEED_NO_CUDA), case("docs/explanation/testing.md")])
+@pytest.mark.parametrize("page", [*NEED_NO_CUDA, "docs/explanation/testing.md"])
+@pytest.mark.exhaustive
 def test_on_a_python_project(page, tmp_path):
     host = StubHost(tmp_path / "host")
     repo = Repo(tmp_path / "project", "pure", host.python, GPUBUILD_CACHE_DIR=tmp_path / "cache")

@@ -174,6 +174,7 @@ def test_a_build_takes_nothing_that_the_lock_does_not_vouch_for(plain, wheels, t
     assert "test.txt is out of date" in plain.fails("build")
 
 
+@pytest.mark.exhaustive
 def test_a_folders_dependencies_are_locked_also_through_an_included_lock(plain, wheels):
     make_wheel(wheels, "needed", "1.0")
     plain.write("libs/mine/mine.py", "")

@@ -55,7 +55,11 @@ def test_a_module_that_setup_py_imports_from_above_counts(in_subfolder):
 
 @pytest.mark.parametrize(
     ("backend", "file"),
-    [("cmake", "CMakeLists.txt"), ("meson", "csrc/meson.build"), ("unknown", "backend.py")],
+    [
+        ("cmake", "CMakeLists.txt"),
+        pytest.param("meson", "csrc/meson.build", marks=pytest.mark.exhaustive),
+        ("unknown", "backend.py"),
+    ],
 )
 @pytest.mark.parametrize(
     "git",

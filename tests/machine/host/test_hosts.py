@@ -58,6 +58,7 @@ def test_an_active_conda_env(repo, cuda_host, cache_dir, missing_tool):
     assert snapshot(prefix) == before
 
 
+@pytest.mark.exhaustive
 def test_a_system_python_whose_torch_is_in_the_user_site(repo, cuda_host, tmp_path):
     with_headers = Path("/usr/include", PYTHON, "Python.h").exists()
     prefix = Path("/usr" if with_headers else sys.base_prefix)

@@ -130,7 +130,10 @@ def service(command):
 
 @pytest.mark.parametrize(
     ("mask", "chosen"),
-    [("2,1", "usual or pair or trio or left_out"), (f"{uuid_of(2)},{uuid_of(1)}", "usual")],
+    [
+        ("2,1", "usual or pair or trio or left_out"),
+        pytest.param(f"{uuid_of(2)},{uuid_of(1)}", "usual", marks=pytest.mark.exhaustive),
+    ],
     ids=["indices", "uuids"],
 )
 def test_workers_are_pinned_inside_the_mask(repo, mask, chosen):

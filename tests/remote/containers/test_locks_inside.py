@@ -1,9 +1,12 @@
 import json
 
+import pytest
+
 from support.matrix import matrix_variables
 from support.stubs import make_wheel
 
 
+@pytest.mark.exhaustive
 def test_a_lock_is_made_in_the_image_and_never_in_a_job(repo):
     make_wheel(repo.folder / "wheels", "torch", "2.6.0")
     make_wheel(repo.folder / "wheels", "user", "1.0", ["torch"])

@@ -29,6 +29,7 @@ def podman(tmp_path_factory, missing_tool):
     engine.remove_all()
 
 
+@pytest.mark.exhaustive
 def test_a_job_that_is_killed_whole_leaves_no_container(cluster, podman, tmp_path):
     variables = podman.python_image(StubHost(tmp_path / "host").python) | cluster.environ
     own = {"GPUBUILD_LAUNCHER": "slurm", "GPUBUILD_GPU": "mock"}

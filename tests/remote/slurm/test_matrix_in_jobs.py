@@ -1,9 +1,12 @@
 import subprocess
 
+import pytest
+
 from support.matrix import matrix_repo, matrix_variables
 from support.repos import TOOLS
 
 
+@pytest.mark.exhaustive
 def test_jobs_get_their_entrys_torch_and_its_build(cluster, tmp_path):
     in_jobs = {"GPUBUILD_LAUNCHER": "slurm", "GPUBUILD_SLURM_BUILD": "job", "GPUBUILD_GPU": "mock"}
     repo = matrix_repo(tmp_path / "demo", **matrix_variables(tmp_path), **cluster.environ | in_jobs)
