@@ -41,7 +41,9 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    """What is named on the command line runs, whatever it costs."""
+    # The Slurm tests mostly wait, which at the end of a run would leave the cores idle.
+    items.sort(key=lambda item: "cluster" not in item.fixturenames)
+    # What is named on the command line runs, whatever it costs.
     if config.getoption("--all") or config.args_source is config.ArgsSource.ARGS:
         return
 
