@@ -23,6 +23,8 @@ def in_subfolder(tmp_path, stub_host):
         if backend:
             (folder / "setup.py").unlink()
             shutil.copytree(PROJECTS / "backends" / backend, folder, dirs_exist_ok=True)
+        if backend == "meson":  # Or it uses sccache, and races other tests to start its server.
+            repo.environ["CC"] = "cc"
         for command in ("init", "add .") if git else ():
             subprocess.run(["git", *command.split()], cwd=folder.parent, check=True)
         return repo
