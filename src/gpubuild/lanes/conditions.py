@@ -8,7 +8,7 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.loading import extending
 from gpubuild.base.settings.model import Settings
 from gpubuild.guest.protocol.seeds import seeded
-from gpubuild.lanes.gpu_choice import GpuChoice
+from gpubuild.lanes.gpu_choice import GpuChoice, devices_on
 from gpubuild.lanes.model import Conditions
 from gpubuild.machine.caller import Caller
 from gpubuild.machine.gpus.inventory import visible_gpus
@@ -29,48 +29,30 @@ def test_environ(settings: Settings, environ: Mapping[str, str]) -> dict[str, st
     return seeded({**environ, **extending(settings.test_env, environ)}, settings.seed)
 
 
-def for_suite(
+def conditions_for(
     choice: GpuChoice,
     environ: Mapping[str, str],
     libraries: Sequence[Path],
     settings: Settings,
     host: Host,
     caller: Caller,
-) -> Conditions:
+) -> tuple[Conditions, Callable[[], Conditions] | None]:
+    """The suite's, and how to get those of its mock-CUDA checks, which may compile the mock."""
+
+    def mocked(mock: MockGpus, devices: tuple[str, ...]) -> Conditions:
+        variables = on_mock(environ, mock, libraries, settings, host, caller)
+        cards = visible_gpus(variables | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})  # Its only order.
+        # Provoking a missing device guard takes a second GPU.
+        return Conditions("mock", mock.visible, variables, cards, devices, not mock.strict)
+
     if choice.gpus == "none":
-        return Conditions("none", (), with_gpus_hidden(environ), devices=choice.devices)
-    if choice.mock:
-        return _on_mock(choice.mock, choice.devices, environ, libraries, settings, host, caller)
-    # Asked again, as the free memory may have changed during the build.
-    cards = real_gpus(host, caller.environ, in_order=True)
-    return Conditions("real", tuple(card.name for card in cards), environ, cards, choice.devices)
-
-
-def for_checks(
-    choice: GpuChoice,
-    environ: Mapping[str, str],
-    libraries: Sequence[Path],
-    settings: Settings,
-    host: Host,
-    caller: Caller,
-) -> Callable[[], Conditions] | None:
-    """To be called only if the suite has mock-CUDA checks, as it may have to compile the mock."""
-    if choice.mock_for_checks is None:
-        return None
-    mock, devices = choice.mock_for_checks, choice.devices_for_checks
-    return partial(_on_mock, mock, devices, environ, libraries, settings, host, caller)
-
-
-def _on_mock(
-    mock: MockGpus,
-    devices: tuple[str, ...],
-    environ: Mapping[str, str],
-    libraries: Sequence[Path],
-    settings: Settings,
-    host: Host,
-    caller: Caller,
-) -> Conditions:
-    mocked = on_mock(environ, mock, libraries, settings, host, caller)
-    cards = visible_gpus(mocked | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})  # The mock's only order.
-    # Provoking a missing device guard takes a second GPU.
-    return Conditions("mock", mock.visible, mocked, cards, devices, not mock.strict)
+        for_suite = Conditions("none", (), with_gpus_hidden(environ), devices=choice.devices)
+    elif choice.mock:
+        for_suite = mocked(choice.mock, choice.devices)
+    else:
+        # Asked again, as the free memory may have changed during the build.
+        cards = real_gpus(host, caller.environ, in_order=True)
+        names = tuple(card.name for card in cards)
+        for_suite = Conditions("real", names, environ, cards, choice.devices)
+    checks = choice.mock_for_checks
+    return for_suite, partial(mocked, checks, devices_on(checks, settings)) if checks else None

@@ -24,7 +24,6 @@ class GpuChoice:
     mock: MockGpus | None = None
     """The suite's, if that runs on the mock."""
     mock_for_checks: MockGpus | None = None
-    devices_for_checks: tuple[str, ...] = ()
 
 
 def choose_gpus(
@@ -45,14 +44,14 @@ def choose_gpus(
         if not machine.gpus:
             raise _no_real_gpu(machine.host.torch, caller.environ)
         devices = devices_for(session, settings, len(machine.gpus))
-        return GpuChoice("real", devices, None, unmasked, _devices_on(unmasked, settings))
+        return GpuChoice("real", devices, None, unmasked)
     # A grant of one GPU must not take away the second that checks and provocations need.
     for_checks = unmasked if mask_is_a_grant else masked
     for_suite = for_checks if strict else masked
     require_possible(settings, machine.host)
     for_suite.require_one_visible()
     devices = devices_for(session, settings, len(for_suite.visible))
-    return GpuChoice("mock", devices, for_suite, for_checks, _devices_on(for_checks, settings))
+    return GpuChoice("mock", devices, for_suite, for_checks)
 
 
 def mock_is_wanted(settings: Settings, machine: Machine) -> bool:
@@ -90,7 +89,7 @@ def devices_for(session: str, settings: Settings, gpu_count: int) -> tuple[str, 
     return devices
 
 
-def _devices_on(mock: MockGpus, settings: Settings) -> tuple[str, ...]:
+def devices_on(mock: MockGpus, settings: Settings) -> tuple[str, ...]:
     """The mock may have fewer GPUs than the machine, which test.devices was written for."""
     present = _present(len(mock.visible))
     return tuple(

@@ -36,14 +36,14 @@ def provenance(
     settings: Settings,
     host: Host,
     environ: Mapping[str, str],
-    typed_args: Sequence[str] = (),
+    arguments: Sequence[str] = (),
     gpus: Sequence[Gpu] = (),
 ) -> dict[str, Any]:
-    """`typed_args` are the command line's for pytest, and `gpus` the real ones."""
+    """`arguments` are the command line's for pytest, and `gpus` the real ones."""
     packages = Installed(build.package_dirs, host.markers)
     return {
         **machine_facts(settings, host, build.tools, build.archs, gpus, packages, environ),
-        "pytest_args": pytest_args(settings, typed_args),
+        "pytest_args": pytest_args(settings, arguments),
         "seed": settings.seed,
         "hash_seed": test_environ(settings, build.environ).get("PYTHONHASHSEED"),
     }
@@ -89,8 +89,8 @@ def gpu_facts(host: Host, gpus: Sequence[Gpu]) -> dict[str, Any]:
     }
 
 
-def pytest_args(settings: Settings, typed_args: Sequence[str]) -> Any:
-    return _plain([*settings.test_args, *typed_args])
+def pytest_args(settings: Settings, arguments: Sequence[str]) -> Any:
+    return _plain([*settings.test_args, *arguments])
 
 
 def _system() -> dict[str, str | None]:

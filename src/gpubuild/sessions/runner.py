@@ -117,10 +117,8 @@ class SessionRunner:
         try:
             settings = for_session(name, self.settings)
         except GpubuildError:
-            if name in (
-                "clean",
-                "doctor",
-            ):  # The one needs no settings, and the other reports them.
+            # The one needs no settings, and the other reports a mistake in them.
+            if name in ("clean", "doctor"):
                 return self.perform_here(name, arguments)
             self._clear_reports(name)
             raise

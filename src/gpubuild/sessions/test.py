@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gpubuild.base.outcome import Outcome
 from gpubuild.base.settings.model import Settings
 from gpubuild.building.builder import Builder
-from gpubuild.lanes import conditions
+from gpubuild.lanes.conditions import conditions_for, test_environ
 from gpubuild.lanes.gpu_choice import choose_gpus
 from gpubuild.lanes.lanes import run_tests
 from gpubuild.lanes.load_failures import show_load_failures
@@ -28,9 +28,8 @@ def test(
         choice = choose_gpus(session, settings, machine, caller)
         build = builder.build(settings)
 
-        environ, libraries = conditions.test_environ(settings, build.environ), build.library_paths
-        for_suite = conditions.for_suite(choice, environ, libraries, settings, machine.host, caller)
-        for_checks = conditions.for_checks(
+        environ, libraries = test_environ(settings, build.environ), build.library_paths
+        for_suite, for_checks = conditions_for(
             choice, environ, libraries, settings, machine.host, caller
         )
         cards = for_suite.cards if choice.gpus == "real" else ()

@@ -15,8 +15,7 @@ from gpubuild.building.builder import Builder
 from gpubuild.building.planning.archs import parse_archs
 from gpubuild.building.result import Build
 from gpubuild.guest.protocol.lane_names import SCRIPTS
-from gpubuild.lanes import conditions
-from gpubuild.lanes.conditions import test_environ
+from gpubuild.lanes.conditions import conditions_for, test_environ
 from gpubuild.lanes.gpu_choice import choose_gpus, mock_is_wanted
 from gpubuild.lanes.lanes import Lanes
 from gpubuild.lanes.model import Shard
@@ -111,8 +110,9 @@ def _test(
         settings, caller = _with_mock_fitted_to_grant(settings, caller)
     choice = choose_gpus(session, settings, machine, caller, mask_is_a_grant=True)
     environ, libraries = {**caller.environ, **handover.variables}, handover.library_paths
-    for_suite = conditions.for_suite(choice, environ, libraries, settings, machine.host, caller)
-    for_checks = conditions.for_checks(choice, environ, libraries, settings, machine.host, caller)
+    for_suite, for_checks = conditions_for(
+        choice, environ, libraries, settings, machine.host, caller
+    )
     cards = for_suite.cards if choice.gpus == "real" else ()
     _require_code_for(cards, handover)
     account.gpus = gpu_facts(machine.host, cards)
