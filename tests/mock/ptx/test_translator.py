@@ -99,6 +99,22 @@ def test_modifiers_may_come_in_any_order():
     assert "MOCK_UNSUPPORTED" not in one
 
 
+@pytest.mark.parametrize(
+    ("instruction", "expected"),
+    [
+        ("ld.global.u32 %r0, [%rd0]", []),
+        ("ld.volatile.global.u32 %r0, [%rd0]", [("System", "Volatile")]),
+        ("st.release.cluster.u32 [%rd0], %r0", [("Cluster", "Release")]),
+        ("red.global.add.u32 [%rd0], 1", [("Device", "Relaxed")]),
+        ("atom.acq_rel.cta.add.u32 %r0, [%rd0], 1", [("Block", "AcquireRelease")]),
+        ("membar.gl", [("Device", "Sequential")]),
+        ("fence.sys", [("System", "AcquireRelease")]),
+    ],
+)
+def test_sites_have_their_scope_and_order(instruction, expected):
+    assert re.findall(r"Scope::k(\w+), Order::k(\w+)", source_for(f"{instruction};")) == expected
+
+
 def test_names_end_with_their_block():
     assert refusals("{ .reg .b32 t; top: mov.b32 t, 0; bra top; }" * 2) == []
     assert len(refusals("{ .reg .b32 t; top: ret; } mov.b32 t, 0; bra top;")) == 2

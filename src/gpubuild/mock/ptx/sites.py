@@ -13,11 +13,16 @@ class Site:
     traits: set[str] = field(default_factory=set)
     rank: int = 0
     steps: range = range(0)
+    scope: str = "kNone"
+    order: str = "kWeak"
 
     def cpp(self) -> str:
         fields = [self.place, *self.access]
-        if self.traits or self.rank or self.steps:
+        is_ordered = self.order != "kWeak"
+        if self.traits or self.rank or self.steps or is_ordered:
             fields = [self.place, *(self.access or _NO_ACCESS)]
             fields.append(" | ".join(sorted(self.traits)) or "0")
             fields += map(str, (self.rank, self.steps.start, self.steps.stop))
+        if is_ordered:
+            fields += f"Scope::{self.scope}", f"Order::{self.order}"
         return "{" + ", ".join(fields) + "}"

@@ -249,13 +249,15 @@ void note_use(const Thread& thread, u32 site) {
   grid.races->note(thread, site, grid.program->sites[site], grid.histories[site].hoisted_offset);
 }
 
-void note_fence(const Thread& thread) { thread.grid->races->ordering().fence(index_of(thread)); }
+void note_fence(const Thread& thread, u32) {
+  thread.grid->races->ordering().fence(index_of(thread));
+}
 
-void note_release(const Thread& thread, const void* flag) {
+void note_release(const Thread& thread, u32, const void* flag) {
   thread.grid->races->ordering().release(index_of(thread), flag);
 }
 
-void note_acquire(const Thread& thread, const void* flag) {
+void note_acquire(const Thread& thread, u32, const void* flag) {
   thread.grid->races->ordering().acquire(index_of(thread), flag);
 }
 

@@ -90,9 +90,9 @@ PTX_INLINE u8* access_shared(const Thread& thread, u32 site, u32 address) {
 void note_use(const Thread& thread, u32 site);
 
 // What a thread did before its fence is ordered before what follows a read of its flag.
-void note_fence(const Thread& thread);
-void note_release(const Thread& thread, const void* flag);
-void note_acquire(const Thread& thread, const void* flag);
+void note_fence(const Thread& thread, u32 site);
+void note_release(const Thread& thread, u32 site, const void* flag);
+void note_acquire(const Thread& thread, u32 site, const void* flag);
 
 template <u32 kBytes>
 PTX_INLINE u8* access_local(const Thread& thread, u32 site, u32 address) {

@@ -11,11 +11,22 @@ struct Thread;
 enum class Space : u8 { kGeneric, kGlobal, kConst, kShared, kLocal, kParam };
 enum class Access : u8 { kRead, kWrite, kAtomic };
 
+// The threads with which an atomic, a fence or an access to a flag can synchronize.
+enum class Scope : u8 { kNone, kBlock, kCluster, kDevice, kSystem };
+enum class Order : u8 {
+  kWeak,
+  kVolatile,
+  kRelaxed,
+  kAcquire,
+  kRelease,
+  kAcquireRelease,
+  kSequential,
+};
+
 enum Traits : u8 {
   kStrong = 1,      // Threads may synchronize through it: an atomic, or the use of a flag.
   kOverwrites = 2,  // An atomic that can give unwritten memory its first value.
-  kSystemWide = 4,
-  kHoisted = 8,  // A load that counts only if `note_use` follows.
+  kHoisted = 4,     // A load that counts only if `note_use` follows.
 };
 
 // An instruction that can stop the kernel. Code names it by its index in `Program::sites`.
@@ -30,6 +41,8 @@ struct Site {
   u32 rank = 0;
   u32 steps_begin = 0;
   u32 steps_end = 0;
+  Scope scope = Scope::kNone;  // None if it is weak. A volatile access has the system's.
+  Order order = Order::kWeak;
 };
 
 // What an instruction does with values that were never written. See unwritten.h. Registers are

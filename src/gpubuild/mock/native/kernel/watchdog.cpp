@@ -66,7 +66,8 @@ bool Watchdog::others_could_end_the_wait() const {
     const Span& span = grid_.spans[index];
     const Site& site = grid_.program->sites[index];
     if (span.is_global && site.access != Access::kWrite && site.space != Space::kConst &&
-        (blocks_remain || span.host_offset == 0 || site.traits & kSystemWide)) {
+        (blocks_remain || span.host_offset == 0 ||
+         (site.scope == Scope::kSystem && site.order != Order::kVolatile))) {
       return true;
     }
   }

@@ -19,6 +19,18 @@ HINTS = (
     "l2=L2::evict_normal|L2::evict_first|L2::evict_last? prefetch=L2::64B|L2::128B|L2::256B?"
 )
 _WINDOWED = ("shared", "local", "param")
+_SCOPES = {
+    "cta": "kBlock",
+    "cluster": "kCluster",
+    "gl": "kDevice",
+    "gpu": "kDevice",
+    "sys": "kSystem",
+}
+_ORDERS = {
+    **{order: f"k{order.title()}" for order in ("volatile", "relaxed", "acquire", "release")},
+    "acq_rel": "kAcquireRelease",
+    "sc": "kSequential",
+}
 
 for space in _WINDOWED:
     slot = f"space={space}|shared::cta" if space == "shared" else f"space={space}"
@@ -110,14 +122,16 @@ atomic(f"add noftz {VECTOR} T=f16|f16x2|bf16|bf16x2", "apply<Add, kNearest>(old,
 
 
 @handles(
-    "membar level=cta|gl|sys",
+    "membar scope=cta|gl|sys",
     "fence order=sc|acq_rel|acquire|release? scope=cta|cluster|gpu|sys",
     operand_count=0,
 )
 def fence(use: Use) -> str:
+    site = use.frame.waiting_site()
+    _note_order(use, site, default="sc" if use["opcode"] == "membar" else "acq_rel")
     return (
-        f"poll(t, {use.frame.waiting_site()}); __atomic_thread_fence(__ATOMIC_ACQ_REL); "
-        "if (grid.races) note_fence(t);"
+        f"poll(t, {site}); __atomic_thread_fence(__ATOMIC_ACQ_REL); "
+        f"if (grid.races) note_fence(t, {site});"
     )
 
 
@@ -176,11 +190,13 @@ def _locate(
         return f"u8* const at = access_local<{size}>(t, {site}, {address}); "
     frame.note_transfer(use["opcode"], site, items, use.type().bytes, operand)
     frame.program.sites[site].traits |= _traits(use, access)
+    if _is_ordered(use, access):
+        _note_order(use, site, default="relaxed")
     address = f"u32({address})" if space in _WINDOWED else address
     function = "access_shared" if space == "shared" else "access"
     pointer = f"{function}<{size}, Access::k{access}>(t, {site}, {address})"
     before = _give_way(use, access) + _check_whole_alignment(use, space, address)
-    return f"{before}u8* const at = {pointer}; {_hand_off(use, access, acquires)}"
+    return f"{before}u8* const at = {pointer}; {_hand_off(use, site, access, acquires)}"
 
 
 def _check_whole_alignment(use: Use, space: str, address: str) -> str:
@@ -196,26 +212,31 @@ def _is_ordered(use: Use, access: str) -> bool:
     return access == "Atomic" or use["order"] not in ("", "weak")
 
 
+def _note_order(use: Use, number: int, default: str) -> None:
+    site = use.frame.program.sites[number]
+    site.order = _ORDERS[use["order"] or default]
+    site.scope = _SCOPES[use["scope"] or ("sys" if use["order"] == "volatile" else "gpu")]
+
+
 def _traits(use: Use, access: str) -> set[str]:
     """Whether a volatile load is strong depends on its use: see `flow.mark_flag_reads`."""
     traits = {
         "kStrong": _is_ordered(use, access) and (access, use["order"]) != ("Read", "volatile"),
         # Cooperative groups first set their barriers by clearing bits.
         "kOverwrites": use["exch"] or use["and"],
-        "kSystemWide": use["scope"] == "sys",
     }
     return {trait for trait, holds in traits.items() if holds}
 
 
-def _hand_off(use: Use, access: str, acquires: bool) -> str:
+def _hand_off(use: Use, site: int, access: str, acquires: bool) -> str:
     """The writer of a flag needs a fence. Its reader does not, as real code seldom has one."""
     if not _is_ordered(use, access):
         return ""
-    notes = ["note_acquire(t, at);"] if access == "Read" or acquires else []
+    notes = [f"note_acquire(t, {site}, at);"] if access == "Read" or acquires else []
     if use["order"] in ("release", "acq_rel"):
-        notes.append("note_fence(t);")
+        notes.append(f"note_fence(t, {site});")
     if access != "Read":
-        notes.append("note_release(t, at);")
+        notes.append(f"note_release(t, {site}, at);")
     return f"if (grid.races) {{ {' '.join(notes)} }} "
 
 
