@@ -12,7 +12,7 @@ from gpubuild.guest.mock.kernel_names import plain_name
 from gpubuild.guest.mock.triton_kernels import small_floats
 from gpubuild.machine.gpus.fatbin import read_fatbin
 from gpubuild.machine.gpus.targets import best_target
-from gpubuild.mock.libraries import NATIVE
+from gpubuild.mock.objects import NATIVE
 from support.fatbins import ARCH_ONLY, CUBIN, FAMILY_ONLY, container, entry
 
 

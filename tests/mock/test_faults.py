@@ -6,13 +6,13 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.base.settings.loading import load_settings
 from gpubuild.guest.mock.findings import MockFinding, distinct
 from gpubuild.guest.mock.kernel_names import demangled, plain_name
-from gpubuild.mock import libraries
+from gpubuild.mock import objects
 from gpubuild.mock.faults import FAULT_KINDS, read_suppressions
 from support.paths import TOP
 
 
 def test_the_kinds_are_those_that_the_mock_reports_and_the_docs_explain():
-    source = (libraries.NATIVE / "core/findings.cpp").read_text()
+    source = (objects.NATIVE / "core/findings.cpp").read_text()
     reported = set(re.findall(r'return "([a-z-]+)";', source))
     assert reported == {*FAULT_KINDS, "unsupported", "internal-error"}
     docs = (TOP / "docs/reference/faults.md").read_text()

@@ -71,6 +71,7 @@ def mock_environ(
     # Imported late, because every session needs `without_mock`.
     from gpubuild.machine.toolchain.compilers import cxx_command
     from gpubuild.mock import libraries
+    from gpubuild.mock.objects import Compiler
 
     require_mockable(host)
     cache_dir = cache_dir.absolute()
@@ -81,7 +82,7 @@ def mock_environ(
         )
     plain = without_mock(environ)
     cxx = cxx_command(plain)
-    compiler = libraries.Compiler(cxx, toolkit, plain)
+    compiler = Compiler(cxx, toolkit, plain)
     folder, bridge = libraries.ensure_compiled(compiler, host.torch, cache_dir)
 
     displaced = [*_ALLOCATOR_VARIABLES, "TRITON_LIBCUDA_PATH"]

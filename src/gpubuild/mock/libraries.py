@@ -1,21 +1,18 @@
 """Compiles the mock's native libraries into the cache."""
 
 import importlib.util
-import platform
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 from gpubuild.base import cache, console
 from gpubuild.base.errors import GpubuildError
-from gpubuild.machine import process
-from gpubuild.machine.host.model import Toolkit, Torch
+from gpubuild.machine.host.model import Torch
 from gpubuild.mock import codegen
-from gpubuild.mock.cache_keys import digest_of, identify_programs
+from gpubuild.mock.cache_keys import digest_of
+from gpubuild.mock.objects import NATIVE, Compiler, included_by, write_unit
 from gpubuild.mock.profiles import PROFILES
-
-NATIVE = Path(__file__).parent / "native"
 
 # Each file's soname is that of NVIDIA's library, so once it is preloaded the loader looks no
 # further. Their own names differ, so that no search path can turn them up by accident.
@@ -46,70 +43,20 @@ _RUNTIME_HEADERS = (
     "cuda_vdpau_interop.h",
 )
 _DRIVER_HEADERS = ("cuda.h", "cudaEGL.h", "cudaGL.h", "cudaProfiler.h", "cudaVDPAU.h")
-_FLOAT_FORMATS = (NATIVE / "kernel/rounding.h", NATIVE / "kernel/scalars.h")  # cuBLAS uses them.
 _CUBLAS_HEADERS = ("cublas_api.h", "cublasLt.h", "cublasXt.h")
-
-
-@dataclass(frozen=True)
-class Compiler:
-    command: Sequence[str]
-    toolkit: Toolkit
-    environ: Mapping[str, str]
-
-    @property
-    def identity(self) -> list[object]:
-        """What the output depends on, found without running anything."""
-        programs = identify_programs(self.command, self.environ)
-        toolkit = [self.toolkit.version, self.toolkit.include_dirs]
-        return [self.command, programs, toolkit, platform.machine(), platform.libc_ver()]
-
-    def link(self, output: Path, part: str, options: Sequence[str | Path]) -> None:
-        """Make a library of native/`part`, as one unit so that its headers are read once."""
-        unit = output.with_name(f"{part}.cpp")
-        sources = sorted(NATIVE.glob(f"{part}/*.cpp"))
-        unit.write_text("".join(f'#include "{part}/{source.name}"\n' for source in sources))
-        command: list[str | Path] = [*self.command, "-std=c++20", "-O1", "-Wall", "-Wextra"]
-        command += ["-shared", "-fPIC", "-pthread", "-iquote", NATIVE, "-iquote", output.parent]
-        for folder in self.toolkit.include_dirs:
-            command += ["-isystem", folder]
-        command += [unit, *options, "-o", output]
-        log = output.with_name(f"{part}.log")
-        finished = process.logged(command, log, env=self.environ, cwd=output.parent)
-        if not finished.ok:
-            errors = [line for line in finished.stdout.split("\n") if "error" in line]
-            raise GpubuildError(
-                f"the mock CUDA did not compile ({part})",
-                details=[("error", errors[0] if errors else finished.tail), ("log", str(log))],
-                fix="set CXX to a compiler for C++20 (g++ 11 or later); "
-                "if it already is one, report this with the log",
-            )
-
-    def read_headers(self, names: Iterable[str]) -> str:
-        """Every copy of these headers: torch's wheels may be newer than the toolkit."""
-        paths = [folder / name for name in names for folder in self.toolkit.include_dirs]
-        return "\n".join(path.read_text(errors="replace") for path in paths if path.is_file())
-
-    def read_header(self, name: str) -> str:
-        """The copy that the compiler will see."""
-        for folder in self.toolkit.include_dirs:
-            if (folder / name).is_file():
-                return (folder / name).read_text(errors="replace")
-        raise GpubuildError(
-            f"the mock needs {name}, which the CUDA toolkit in {self.toolkit.root} lacks",
-            fix="install the toolkit's cudart headers, or point CUDA_HOME at a complete toolkit",
-        )
+_CUDA_PARTS = ("core", "driver", "runtime", "nvml", "cufile", "cublas")
+_MOST_COMPILERS = 4
 
 
 def ensure_compiled(compiler: Compiler, torch: Torch, cache_dir: Path) -> tuple[Path, Path]:
     """Return the folder of the preloaded libraries, and the bridge to this torch."""
-    shared = [compiler.identity, digest_of([Path(__file__), *NATIVE.glob("*.h")])]
+    shared = [compiler.identity, digest_of([Path(__file__)])]
     pynvml = _pynvml_file()
-    parts = ("core", "driver", "runtime", "nvml", "cufile", "cublas")
-    cuda_sources = [Path(codegen.__file__), *_sources_of(*parts), *_FLOAT_FORMATS]
+    cuda_sources = [Path(codegen.__file__), *NATIVE.glob("*.h"), *_read_for(*_CUDA_PARTS)]
     cuda_key = cache.digest(
         shared, digest_of(cuda_sources), digest_of([pynvml]), codegen.cards(PROFILES)
     )
-    bridge_key = cache.digest(shared, digest_of(_sources_of("bridge")), repr(torch))
+    bridge_key = cache.digest(shared, digest_of(_read_for("bridge")), repr(torch))
 
     def cached(kind: str, key: str, what: str, fill: Callable[[Path], None]) -> Path:
         def announce_and_fill(folder: Path) -> None:
@@ -120,7 +67,9 @@ def ensure_compiled(compiler: Compiler, torch: Torch, cache_dir: Path) -> tuple[
 
     def cuda() -> Path:
         what = f"the mock CUDA {compiler.toolkit.version} libraries"
-        return cached("mock-cuda", cuda_key, what, lambda to: _compile_cuda(compiler, pynvml, to))
+        return cached(
+            "mock-cuda", cuda_key, what, lambda to: _compile_cuda(compiler, pynvml, cache_dir, to)
+        )
 
     def bridge() -> Path:
         what = f"the bridge to torch {torch.version}"
@@ -134,7 +83,7 @@ def ensure_compiled(compiler: Compiler, torch: Torch, cache_dir: Path) -> tuple[
         return libraries.result(), bridge_folder / BRIDGE
 
 
-def _compile_cuda(compiler: Compiler, pynvml: Path, folder: Path) -> None:
+def _compile_cuda(compiler: Compiler, pynvml: Path, cache_dir: Path, folder: Path) -> None:
     runtime_headers = compiler.read_headers(_RUNTIME_HEADERS)
     driver_headers = compiler.read_headers(_DRIVER_HEADERS)
     runtime_functions = codegen.declared_functions(runtime_headers)
@@ -176,25 +125,37 @@ def _compile_cuda(compiler: Compiler, pynvml: Path, folder: Path) -> None:
     for name, text in generated.items():
         (folder / name).write_text(text)
 
+    objects = _compile_parts(compiler, cache_dir, folder)
     for file, part, soname, inputs in [
         (CORE, "core", CORE, []),
-        (DRIVER, "driver", "libcuda.so.1", ["driver_stubs.cpp", CORE]),
-        (CUBLAS, "cublas", CUBLAS, ["cublas_stubs.cpp", CORE]),
-        (CUFILE, "cufile", "libcufile.so.0", ["cufile_stubs.cpp", CORE]),
-        (NVML, "nvml", "libnvidia-ml.so.1", ["nvml_stubs.cpp", CORE]),
-        (
-            RUNTIME,
-            "runtime",
-            runtime_soname,
-            ["runtime_stubs.cpp", "-Wl,@runtime.aliases", DRIVER, CORE],
-        ),
+        (DRIVER, "driver", "libcuda.so.1", [CORE]),
+        (CUBLAS, "cublas", CUBLAS, [CORE]),
+        (CUFILE, "cufile", "libcufile.so.0", [CORE]),
+        (NVML, "nvml", "libnvidia-ml.so.1", [CORE]),
+        (RUNTIME, "runtime", runtime_soname, ["-Wl,@runtime.aliases", DRIVER, CORE]),
     ]:
         linking = f"-Wl,-soname={soname},--version-script={part}.map,-z,defs"
-        compiler.link(folder / file, part, [linking, *inputs, "-ldl"])
+        compiler.run(folder / file, ["-shared", *objects[part], linking, *inputs, "-ldl"], folder)
     for file, (soname, target) in _ALIASES.items():
-        compiler.link(folder / file, "alias", [f"-Wl,-soname={soname},--no-as-needed", target])
+        linking = f"-Wl,-soname={soname},--no-as-needed"
+        compiler.run(folder / file, ["-shared", linking, target], folder)
     (folder / TRITON_LINK_FOLDER).mkdir()
     (folder / TRITON_LINK_FOLDER / "libcuda.so.1").symlink_to(Path("..", DRIVER))
+
+
+def _compile_parts(compiler: Compiler, cache_dir: Path, folder: Path) -> dict[str, list[Path]]:
+    """The objects of each part: one for each of its folders, and one for each generated source."""
+    units = {part: sorted(folder.glob(f"{part}_*.cpp")) for part in _CUDA_PARTS}
+    for part in _CUDA_PARTS:
+        for source_dir in sorted({source.parent for source in _sources_of(part)}):
+            name = "-".join(source_dir.relative_to(NATIVE).parts)
+            units[part].append(write_unit(folder / f"{name}.cpp", source_dir.glob("*.cpp")))
+    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)) as pool:
+        jobs = {
+            part: [pool.submit(compiler.cached_object, unit, cache_dir) for unit in units[part]]
+            for part in _CUDA_PARTS
+        }
+        return {part: [job.result() for job in jobs[part]] for part in _CUDA_PARTS}
 
 
 def _compile_bridge(compiler: Compiler, torch: Torch, folder: Path) -> None:
@@ -210,7 +171,8 @@ def _compile_bridge(compiler: Compiler, torch: Torch, folder: Path) -> None:
         "-lc10_cuda",
         "-ltorch_cpu",
     ]
-    compiler.link(folder / BRIDGE, "bridge", options)
+    unit = write_unit(folder / "bridge.cpp", _sources_of("bridge"))
+    compiler.run(folder / BRIDGE, ["-shared", unit, *options], folder)
 
 
 def _pynvml_file() -> Path:
@@ -225,4 +187,8 @@ def _pynvml_file() -> Path:
 
 
 def _sources_of(*parts: str) -> list[Path]:
-    return [source for part in parts for source in (NATIVE / part).iterdir()]
+    return [source for part in parts for source in (NATIVE / part).rglob("*.cpp")]
+
+
+def _read_for(*parts: str) -> list[Path]:
+    return included_by(_sources_of(*parts))

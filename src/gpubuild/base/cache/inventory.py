@@ -21,6 +21,7 @@ _KINDS = {
     entry.STORE: ("builds", _STORED),
     "mock-cuda": ("mock", _KEY),
     "mock-bridge": ("mock", _KEY),
+    "mock-objects": ("mock", _KEY),
     "kernels": ("kernels", _KEY),
     "kernel-support": ("kernels", _KEY),
     "kernel-links": ("kernels", _KEY),

@@ -1,0 +1,60 @@
+// The queue of operations, for the torch bridge and for Python. It is plain C, as control.h is.
+//
+// To wait for a stream, call cudaStreamSynchronize: the mock notes that, and it fails in a capture.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+extern "C" {
+
+// A run of `bytes` bytes at a device or host address, repeated along each dimension.
+struct MockBytes {
+  const void* address;
+  size_t bytes;
+  size_t dimensions;
+  const int64_t* counts;
+  const int64_t* strides;  // In bytes, and not negative.
+  int is_written;
+};
+
+struct MockOperation {
+  const char* name;      // For reports and suppressions, as in "aten::add".
+  const char* location;  // "file:line", or null.
+  const MockBytes* touched;
+  size_t touched_count;
+  void* context;
+  // May be called later, on another thread, and once for each replay of a graph. It must not throw.
+  // The stream's device is current. Null for work that is done already.
+  void (*run)(void* context);
+  // Called once, when it will not run again, even if it was refused. May be null.
+  void (*release)(void* context);
+};
+
+// Runs the operation before it returns if the stream is MOCK_STREAM_READY. Everything but `context`
+// is copied. Returns a cudaError_t.
+int gpubuild_mock_submit(struct CUstream_st* stream, const MockOperation* operation);
+
+enum MockStreamState { MOCK_STREAM_READY, MOCK_STREAM_HELD_UP, MOCK_STREAM_CAPTURING };
+MockStreamState gpubuild_mock_stream_state(struct CUstream_st* stream);
+
+// Inside `run`, adds to what the operation touches, as for a result that it allocates. Anywhere
+// else, it is an access by the host, which `name` describes.
+void gpubuild_mock_touch(const MockBytes* bytes, const char* name);
+
+// Names this thread's copies and fills in reports, until it is called with null.
+void gpubuild_mock_name_calls(const char* name, const char* location);
+
+// Whether any operation has been submitted and has not finished.
+int gpubuild_mock_has_unfinished_work(void);
+// Whether new work on the stream would come after all that has been done to these bytes.
+int gpubuild_mock_is_ordered_after(struct CUstream_st* stream, const void* address, size_t bytes);
+// Makes the stream another name for its device's legacy stream.
+void gpubuild_mock_merge_with_legacy_stream(struct CUstream_st* stream);
+
+// For an allocator that hands memory out again. What streams have done to the bytes at `from` now
+// counts as done at `to`. Neither has to be in a live allocation, but freeing one forgets its
+// history. A race with that history ends with `advice`, which must last for ever.
+void gpubuild_mock_move_history(const void* to, const void* from, size_t bytes, const char* advice);
+void gpubuild_mock_forget_history(const void* address, size_t bytes);
+}
