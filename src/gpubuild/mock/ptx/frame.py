@@ -1,4 +1,4 @@
-"""One function's names and storage. Instructions reach their operands through it."""
+"""Builds one routine. Instructions reach their operands through it, and it notes what they use."""
 
 import re
 from collections import Counter
@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from gpubuild.mock.ptx import cpp
-from gpubuild.mock.ptx.constants import ConstantAddresses
 from gpubuild.mock.ptx.errors import Malformed, Unsupported
-from gpubuild.mock.ptx.flow import Effect, Transfer
+from gpubuild.mock.ptx.ir.operations import Flushed, Hole, Operation, Transfer
+from gpubuild.mock.ptx.ir.routine import Local, Routine
 from gpubuild.mock.ptx.program import Program
 from gpubuild.mock.ptx.scalars import F32, F64, PRED, U64, Scalar
 from gpubuild.mock.ptx.symbols import Register, Variable, align, alignment_of, size_of, type_of
@@ -20,7 +20,6 @@ from gpubuild.mock.ptx.syntax import (
     BranchTargets,
     Declaration,
     Float,
-    Function,
     Group,
     Instruction,
     Integer,
@@ -56,6 +55,7 @@ _SPECIAL_REGISTERS = {
 _WORKSPACE_HALVES = {"%envreg1": "kWorkspaceAddress >> 32", "%envreg2": "u32(kWorkspaceAddress)"}
 _NUMBERED = re.compile(r"(.*?)(0|[1-9][0-9]{0,8})")
 _SINK = Name("_")
+_HOLE = "\0"  # No other C++ has one, as `cpp.string` escapes it.
 
 
 @dataclass
@@ -78,20 +78,14 @@ class _Scope:
 class Frame:
     """Storage is made on first use, so that what a kernel declares and never uses cannot fail."""
 
-    def __init__(self, program: Program, function: Function) -> None:
+    def __init__(self, program: Program, routine: Routine) -> None:
         self.program = program
-        self.function = function
+        self.routine = routine
+        self.function = function = routine.function
         self.origin: tuple[SourceLine, ...] = ()
         """Where the instruction that is being translated came from."""
-        self.effects: list[Effect] = []
-        """One for each instruction so far."""
-        self.labels_passed: dict[str, int] = {}
-        """With the number of instructions before each."""
-        self.storage: list[str] = []
-        """C++ declarations for the top of the function."""
-        self.stack_bytes = 0
-        self.local_bytes = 0
-        self.local_alignment = 16
+        self._holes: list[Hole] = []
+        self._temporaries: set[Register] = set()
         self._scope_count = 0
         self._scopes = [_Scope(0)]
         self._local_copies: dict[str, str] = {}
@@ -116,8 +110,34 @@ class Frame:
         table = scope.declarations if declaration.run_length is None else scope.runs
         table[declaration.name] = declaration
 
+    def temporary(self, label: int | str, scalar: Scalar) -> Name:
+        """A register whose value does not outlast one instruction."""
+        name = f"temporary {scalar.name} {label}"  # No name in PTX has a space.
+        self.declare(Declaration(name, "reg", scalar.name))
+        if isinstance(register := self._look_up(name), Register):
+            self._temporaries.add(register)
+        return Name(name)
+
+    @property
+    def operation(self) -> Operation:
+        return self.routine.operations[-1]
+
+    def start_operation(self, instruction: Instruction) -> Operation:
+        self.origin = instruction.origin
+        self.routine.operations.append(Operation(instruction))
+        return self.operation
+
+    def hole(self, hole: Hole) -> str:
+        """Stands for it in a handler's C++, until `finish_operation`."""
+        self._holes.append(hole)
+        return f"{_HOLE}{len(self._holes) - 1}{_HOLE}"
+
+    def finish_operation(self, code: str) -> None:
+        parts = enumerate(code.split(_HOLE))
+        self.operation.code = [self._holes[int(part)] if odd % 2 else part for odd, part in parts]
+
     def site(self, *access: str) -> int:
-        self.effects[-1].has_sites = True
+        self.operation.has_sites = True
         return self.program.site(self.origin, *access)
 
     def note_transfer(
@@ -129,23 +149,23 @@ class Frame:
         address: Operand | None = None,
     ) -> None:
         """Say what an instruction moves. Parts of a larger instruction are left out."""
-        whole = self.effects[-1]
+        whole = self.operation
         if whole.name == opcode and address in (None, *whole.instruction.operands):
             registers = [self._register_in(operand) for operand in operands]
             whole.transfer = Transfer(
                 self.program.sites[site], registers, element_bytes, self._register_in(address)
             )
 
-    def _register_in(self, operand: Operand | None) -> str | None:
+    def _register_in(self, operand: Operand | None) -> Register | None:
         name = next(_names_in(operand), None)
         if name is None or name == _SINK.text or name in _SPECIAL_REGISTERS:
             return None
-        symbol = self.symbol(name)
-        return symbol.cpp if isinstance(symbol, Register) else None
+        symbol = self._look_up(name)
+        return symbol if isinstance(symbol, Register) else None
 
     def waiting_site(self) -> int:
         """A site at which other threads may run."""
-        self.program.threads_interact = self.effects[-1].waits = True
+        self.program.threads_interact = self.operation.waits = True
         return self.site()
 
     def label(self, operand: Operand) -> str:
@@ -154,12 +174,11 @@ class Frame:
                 return scope.labels[operand.text]
         raise Unsupported("a branch to an unknown label")
 
-    def place_label(self, label: Label) -> str:
+    def place_label(self, label: Label) -> None:
         name = self._scopes[-1].labels[label.name]
-        if name in self.labels_passed:
+        if name in self.routine.labels:
             raise Malformed(f"the PTX defines the label {label.name} twice")
-        self.labels_passed[name] = len(self.effects)
-        return name
+        self.routine.labels[name] = len(self.routine.operations)
 
     def branch_targets(self, operand: Operand) -> tuple[str, ...]:
         for scope in reversed(self._scopes):
@@ -168,6 +187,13 @@ class Frame:
         raise Unsupported("an unknown list of branch targets")
 
     def symbol(self, name: str) -> Register | Variable:
+        """For an instruction that is going to read it."""
+        symbol = self._look_up(name)
+        if isinstance(symbol, Register) and symbol not in self._temporaries:
+            self.operation.needs.add(symbol)
+        return symbol
+
+    def _look_up(self, name: str) -> Register | Variable:
         for scope in reversed(self._scopes):
             if name not in scope.symbols and (declaration := scope.declaration_of(name)):
                 scope.symbols[name] = self._allocate(declaration)
@@ -182,10 +208,6 @@ class Frame:
             and destination != _SINK
             and self._mentions[destination.text] > 1
         )
-
-    @cached_property
-    def constants(self) -> ConstantAddresses:
-        return ConstantAddresses(self.function.body or Block(()))
 
     @cached_property
     def _mentions(self) -> Counter[str]:
@@ -205,9 +227,14 @@ class Frame:
         if isinstance(symbol, Variable):
             return self._address_of(symbol, operand.offset, scalar)
         _check_fit(operand, symbol, scalar, may_be_wider)
-        self.effects[-1].reads.append(symbol.cpp)
+        self.operation.reads.append(symbol)
         value = cpp.reinterpret(symbol.cpp, symbol.type, scalar)
         return f"!{value}" if operand.negated else value
+
+    def read_flushed(self, operand: Operand) -> str:
+        """The same for an f32, with zero in place of a subnormal."""
+        value, register = self.read(operand, F32), self._register_in(operand)
+        return self.hole(Flushed(register)) if register else f"ftz({value})"
 
     def write(
         self, operand: Operand, scalar: Scalar, value: str, *, may_be_wider: bool = False
@@ -217,11 +244,11 @@ class Frame:
             return f"(void)({value});"
         if not isinstance(operand, Name) or operand.negated:
             raise Unsupported("this form of destination")
-        register = self.symbol(operand.text)
+        register = self._look_up(operand.text)
         if not isinstance(register, Register):
             raise Unsupported("a destination that is not a register")
         _check_fit(operand, register, scalar, may_be_wider)
-        self.effects[-1].writes.append(register.cpp)
+        self.operation.writes.append(register)
         typed = f"{scalar.cpp}({value})"
         return f"{register.cpp} = {cpp.reinterpret(typed, scalar, register.type)};"
 
@@ -238,9 +265,9 @@ class Frame:
         if pointer is None or parameter.writable:
             raise Unsupported("the address of a call's argument or result")
         if pointer not in self._local_copies:
-            offset = self._reserve_local(parameter.bytes, self.local_alignment)
+            offset = self._reserve_local(parameter.bytes, self.routine.local_alignment)
             self._local_copies[pointer] = f"(frame.address() + {offset})"
-            self.storage += [
+            self.routine.prologue += [
                 f"__builtin_memcpy(frame.host() + {offset}, {pointer}, {parameter.bytes});",
                 f"{pointer} = frame.host() + {offset};",
             ]
@@ -250,7 +277,7 @@ class Frame:
         if self.function.is_kernel:
             return self.program.kernel_parameter(declaration)
         variable = Variable("param", size_of(declaration), None, f"parameter{index}")
-        self.local_alignment = max(self.local_alignment, alignment_of(declaration))
+        self.routine.local_alignment = max(self.routine.local_alignment, alignment_of(declaration))
         return replace(variable, writable=index < len(self.function.results))
 
     def _allocate(self, declaration: Declaration) -> Register | Variable:
@@ -265,26 +292,23 @@ class Frame:
             offset = self._reserve_local(size, alignment_of(declaration))
             return Variable("local", size, f"(frame.address() + {offset})")
         if declaration.space == "param":
-            name = f"argument{len(self.storage)}"
-            self.storage.append(f"u8 {name}[{max(size, 1)}] = {{}};")
-            self.stack_bytes += align(size, 16)
+            name = f"argument{len(self.routine.locals)}"
+            start = f"__builtin_memset({name}, 0, {size});"
+            self.routine.locals.append(Local(name, f"u8 {name}[{max(size, 1)}]", start, size))
             return Variable("param", size, None, name)
         raise Unsupported(f"the .{declaration.space} variable {declaration.name} in a function")
 
     def _new_register(self, scalar: Scalar) -> Register:
         if scalar not in (PRED, F32, F64):
             scalar = scalar.unsigned
-        name = f"r{len(self.storage)}"
-        # All ones, like fresh memory, so that a value that was never set shows.
-        unset = "-1" if scalar.is_integer else "true" if scalar is PRED else '__builtin_nan("")'
-        self.storage.append(f"{scalar.cpp} {name} = {unset};")
-        self.stack_bytes += 16
-        return Register(name, scalar)
+        register = Register(f"r{len(self.routine.registers)}", scalar)
+        self.routine.registers.append(register)
+        return register
 
     def _reserve_local(self, size: int, alignment: int) -> int:
-        offset = align(self.local_bytes, alignment)
-        self.local_bytes = offset + max(size, 1)
-        self.local_alignment = max(self.local_alignment, alignment)
+        offset = align(self.routine.local_bytes, alignment)
+        self.routine.local_bytes = offset + max(size, 1)
+        self.routine.local_alignment = max(self.routine.local_alignment, alignment)
         return offset
 
 

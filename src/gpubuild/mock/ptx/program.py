@@ -10,7 +10,6 @@ from gpubuild.mock.ptx.sites import Site
 from gpubuild.mock.ptx.source_files import PATH_BYTES, fitted, is_the_users, without_path_hashes
 from gpubuild.mock.ptx.symbols import Variable, align, alignment_of, size_of, type_of
 from gpubuild.mock.ptx.syntax import Declaration, Float, Function, Integer, Module, Name, SourceLine
-from gpubuild.mock.ptx.taint import Steps
 
 _MAX_REGIONS = 1000  # Their addresses must stay below local memory's.
 _HOST_ALIGNMENT = 16
@@ -44,7 +43,8 @@ class Program:
         self.static_shared_bytes = 0
         self.callees: list[Function] = []
         self.sites: list[Site] = []
-        self.steps = Steps()
+        self.steps: list[str] = []
+        self.shadow_registers = 1
         self._barriers: dict[tuple[SourceLine, ...] | int, int] = {}
         self._parameters = Regions()
         self._shared = Regions()
@@ -162,7 +162,7 @@ class Program:
             ),
             f"[[maybe_unused]] constexpr u32 kStaticSharedStorage = {self._shared.host_bytes};",
             _table("Site", "sites", [site.cpp() for site in self.sites]),
-            _table("Step", "steps", self.steps.rows),
+            _table("Step", "steps", self.steps),
             _table("Region", "parameters", self._parameters.rows),
             _table("Region", "shared", self._shared.rows),
             *self._relocation_tables,

@@ -7,10 +7,13 @@ from gpubuild.mock.ptx.scalars import PRED, SCALARS, Scalar
 from gpubuild.mock.ptx.syntax import Declaration
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Register:
     cpp: str
     type: Scalar
+
+    def __str__(self) -> str:
+        return self.cpp
 
 
 @dataclass(frozen=True)

@@ -97,8 +97,11 @@ def row(pattern: str, signature: str, expression: str, *, may_be_wider: bool = F
 
     `signature` gives the types of the destination and the sources. In `expression`, {a}, {b}, {c}
     and {d} are the sources, {mode} is the float modifiers, and a slot's name is its modifier.
+    {a:ftz} is an f32 source with zero in place of a subnormal.
     """
     result, *sources = signature.split()
+    flushed = {letter for letter in "abcd" if f"{{{letter}:ftz}}" in expression}
+    expression = expression.replace(":ftz}", "}")
 
     @handles(pattern, operand_count=1 + len(sources))
     def translate(use: Use) -> str:
@@ -107,7 +110,11 @@ def row(pattern: str, signature: str, expression: str, *, may_be_wider: bool = F
             name: use.type(name).cpp if _is_type(name) else word for name, word in use.slots.items()
         }
         for letter, operand, source in zip("abcd", operands, sources, strict=False):
-            fields[letter] = use.frame.read(operand, use.type(source), may_be_wider=may_be_wider)
+            fields[letter] = (
+                use.frame.read_flushed(operand)
+                if letter in flushed
+                else use.frame.read(operand, use.type(source), may_be_wider=may_be_wider)
+            )
         value = expression.format(mode=use.mode, **fields)
         return use.frame.write(destination, use.type(result), value, may_be_wider=may_be_wider)
 

@@ -14,6 +14,7 @@ class AsyncCopies {
     u32 group;
   };
 
+  void clear() { begin_ = end_ = open_group_ = 0; }
   void start(u32 address, u32 value) { words_[end_++ % kCapacity] = {address, value, open_group_}; }
   void commit() { ++open_group_; }
 
@@ -29,9 +30,9 @@ class AsyncCopies {
 
   const Word* take_if(bool due) { return due ? &words_[begin_++ % kCapacity] : nullptr; }
 
-  u32 begin_ = 0;
-  u32 end_ = 0;
-  u32 open_group_ = 0;
+  u32 begin_;
+  u32 end_;
+  u32 open_group_;
   Word words_[kCapacity];
 };
 

@@ -9,14 +9,14 @@ from gpubuild.mock.ptx import cpp
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.frame import Frame
 from gpubuild.mock.ptx.instructions import mbarrier, steps
+from gpubuild.mock.ptx.ir.routine import Local
 from gpubuild.mock.ptx.scalars import PRED, SCALARS, U32
 from gpubuild.mock.ptx.symbols import Register
 from gpubuild.mock.ptx.syntax import Block, Instruction, Integer, Name, Operand, Statement
 from gpubuild.mock.ptx.table import Use, handles
 
 U8 = SCALARS["u8"]
-_QUEUE = "AsyncCopies copies;"
-_QUEUE_BYTES = 8 << 10
+_QUEUE = Local("copies", "AsyncCopies copies", "copies.clear();", 8 << 10)
 _BULK_BYTES = 16
 
 
@@ -125,12 +125,11 @@ def _land(frame: Frame, next_word: str) -> str:
 
 def _has_queue(frame: Frame) -> bool:
     """Declares the queue at its first use."""
-    if _QUEUE not in frame.storage:
+    if _QUEUE not in frame.routine.locals:
         functions = frame.program.module.functions.values()
         if any(_copies(function.body) for function in functions if not function.is_kernel):
             return False
-        frame.storage.append(_QUEUE)
-        frame.stack_bytes += _QUEUE_BYTES
+        frame.routine.locals.append(_QUEUE)
     return True
 
 

@@ -101,11 +101,11 @@ def _call_through_pointer(frame: Frame, pointer: str, arguments: list[Variable])
 
 def _go_to(frame: Frame, target: Operand) -> str:
     label = frame.label(target)
-    frame.effects[-1].targets.append(label)
-    if label not in frame.labels_passed:
+    frame.operation.targets.append(label)
+    if label not in frame.routine.labels:
         return f"goto {label};"
     site = frame.site()
-    frame.program.sites[site].rank = len(frame.effects) - frame.labels_passed[label]
+    frame.program.sites[site].rank = len(frame.routine.operations) - frame.routine.labels[label]
     return f"count_lap(t, grid, {site}); goto {label};"
 
 

@@ -23,10 +23,10 @@ row("neg T=f32|f64", "T T", "-{a}")
 row("fma|mad rn T=f32", "T T T T", "__builtin_fmaf({a}, {b}, {c})")
 row("fma|mad rn T=f64", "T T T T", "__builtin_fma({a}, {b}, {c})")
 # The same under --use_fast_math, which puts .ftz on everything.
-row("add rn? ftz T=f32", "T T T", "ftz(ftz({a}) + ftz({b}))")
-row("sub rn? ftz T=f32", "T T T", "ftz(ftz({a}) - ftz({b}))")
-row("mul rn? ftz T=f32", "T T T", "ftz(ftz({a}) * ftz({b}))")
-row("fma|mad rn ftz T=f32", "T T T T", "ftz(__builtin_fmaf(ftz({a}), ftz({b}), ftz({c})))")
+row("add rn? ftz T=f32", "T T T", "ftz({a:ftz} + {b:ftz})")
+row("sub rn? ftz T=f32", "T T T", "ftz({a:ftz} - {b:ftz})")
+row("mul rn? ftz T=f32", "T T T", "ftz({a:ftz} * {b:ftz})")
+row("fma|mad rn ftz T=f32", "T T T T", "ftz(__builtin_fmaf({a:ftz}, {b:ftz}, {c:ftz}))")
 
 for opcode, name in {"add": "Add", "sub": "Sub", "mul": "Precise<formula::mul>"}.items():
     operation(name, 2, f"{opcode} {ROUND}? ftz? sat? T=f32", f"{opcode} {ROUND} T=f64")

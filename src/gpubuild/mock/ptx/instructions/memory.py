@@ -159,7 +159,7 @@ def _locate(
     space = use["space"].partition("::")[0] or "generic"
     if space == "param" and frame.function.is_kernel:
         # A field of a struct parameter then needs no check when the kernel runs.
-        known = frame.constants.resolve(operand)
+        known = frame.routine.constants.resolve(operand)
         if any(parameter.name == known.base for parameter in frame.function.parameters):
             operand = known
     symbol = frame.symbol(operand.base) if operand.base else None
@@ -200,7 +200,7 @@ def _locate(
 
 
 def _check_whole_alignment(use: Use, space: str, address: str) -> str:
-    if not (part_of := use.frame.effects[-1].instruction.part_of):
+    if not (part_of := use.frame.operation.instruction.part_of):
         return ""
     offset, size = part_of
     site = use.frame.site(f"Space::k{space.title()}", "Access::kRead", str(size))
@@ -219,7 +219,7 @@ def _note_order(use: Use, number: int, default: str) -> None:
 
 
 def _traits(use: Use, access: str) -> set[str]:
-    """Whether a volatile load is strong depends on its use: see `flow.mark_flag_reads`."""
+    """Whether a volatile load is strong depends on its use: see passes/flags.py."""
     traits = {
         "kStrong": _is_ordered(use, access) and (access, use["order"]) != ("Read", "volatile"),
         # Cooperative groups first set their barriers by clearing bits.

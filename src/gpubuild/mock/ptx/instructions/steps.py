@@ -9,7 +9,6 @@ from gpubuild.mock.ptx.scalars import U64, Scalar
 from gpubuild.mock.ptx.symbols import Register
 from gpubuild.mock.ptx.syntax import (
     Address,
-    Declaration,
     Group,
     Instruction,
     Integer,
@@ -28,7 +27,7 @@ def run(frame: Frame, opcode: str, *operands: Operand) -> str:
 def load(frame: Frame, form: str, scalar: Scalar, address: str, targets: Sequence[str]) -> str:
     """`form` is like `ld.shared`. The address and the targets are C++."""
     place, locate = _place(frame, address)
-    items = [_temporary(frame, index, scalar) for index in range(len(targets))]
+    items = [frame.temporary(index, scalar) for index in range(len(targets))]
     fetch = run(frame, _opcode(form, scalar, len(items)), Group("{", tuple(items)), place)
     copies = (
         f"{to} = {frame.read(item, scalar)};" for to, item in zip(targets, items, strict=True)
@@ -48,7 +47,7 @@ def atomic(
 ) -> str:
     place, locate = _place(frame, address)
     items, fill = _holding(frame, scalar, values)
-    old = _temporary(frame, len(items), scalar)
+    old = frame.temporary(len(items), scalar)
     change = run(frame, _opcode(form, scalar, 1), old, place, *items)
     return f"{locate} {fill} {change} {target} = {frame.read(old, scalar)};"
 
@@ -86,17 +85,11 @@ def _opcode(form: str, scalar: Scalar, count: int) -> str:
 
 
 def _place(frame: Frame, address: str) -> tuple[Address, str]:
-    register = _temporary(frame, "address", U64)
+    register = frame.temporary("address", U64)
     return Address(register.text, 0), frame.write(register, U64, address)
 
 
 def _holding(frame: Frame, scalar: Scalar, values: Sequence[str]) -> tuple[tuple[Name, ...], str]:
-    items = tuple(_temporary(frame, index, scalar) for index in range(len(values)))
+    items = tuple(frame.temporary(index, scalar) for index in range(len(values)))
     writes = (frame.write(item, scalar, value) for item, value in zip(items, values, strict=True))
     return items, " ".join(writes)
-
-
-def _temporary(frame: Frame, label: int | str, scalar: Scalar) -> Name:
-    name = f"temporary {scalar.name} {label}"  # No name in PTX has a space.
-    frame.declare(Declaration(name, "reg", scalar.name))
-    return Name(name)

@@ -1,13 +1,25 @@
-"""The basic blocks of one function. Each goes by the index of its first instruction."""
+"""The basic blocks of one routine. Each goes by the index of its first operation."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
-from gpubuild.mock.ptx.flow import Effect, reachable
+from gpubuild.mock.ptx.ir.operations import Operation
 
+_Node = TypeVar("_Node")
 _ENDS = ("bra", "brx", "ret", "exit", "trap")
+
+
+def reachable(starts: Iterable[_Node | None], edges: Mapping[_Node, Sequence[_Node]]) -> set[_Node]:
+    found = {start for start in starts if start is not None}
+    pending = list(found)
+    while pending:
+        new = set(edges.get(pending.pop(), ())) - found
+        found |= new
+        pending += new
+    return found
 
 
 @dataclass(frozen=True)
@@ -21,10 +33,12 @@ class Fork:
 
 
 class Graph:
-    def __init__(self, effects: Sequence[Effect], labels: Mapping[str, int]) -> None:
-        self.effects = effects
-        self._exit = len(effects)
-        after_ends = (index for index, effect in enumerate(effects, 1) if effect.name in _ENDS)
+    def __init__(self, operations: Sequence[Operation], labels: Mapping[str, int]) -> None:
+        self.operations = operations
+        self._exit = len(operations)
+        after_ends = (
+            index for index, operation in enumerate(operations, 1) if operation.name in _ENDS
+        )
         starts = sorted({0, *labels.values(), *after_ends} - {self._exit})
         self.blocks = {
             start: range(start, end)
@@ -36,8 +50,8 @@ class Graph:
             for successor in successors:
                 self.predecessors[successor].append(start)
 
-    def effects_in(self, block: int) -> list[Effect]:
-        return [self.effects[index] for index in self.blocks.get(block, ())]
+    def operations_in(self, block: int) -> list[Operation]:
+        return [self.operations[index] for index in self.blocks.get(block, ())]
 
     @cached_property
     def forks(self) -> list[Fork]:
@@ -50,7 +64,7 @@ class Graph:
 
     def _next(self, block: int, labels: Mapping[str, int]) -> Iterator[int]:
         end = self.blocks[block].stop
-        last = self.effects[end - 1]
+        last = self.operations[end - 1]
         yield from (labels[label] for label in last.targets)
         if last.name in _ENDS and not last.targets:
             yield self._exit

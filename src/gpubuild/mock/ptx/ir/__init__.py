@@ -1,0 +1,1 @@
+"""The intermediate form: routines of basic blocks of operations on typed registers."""

@@ -1,0 +1,81 @@
+"""One instruction, as the passes see it: what it reads, writes and does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gpubuild.mock.ptx.sites import Site
+from gpubuild.mock.ptx.symbols import Register
+from gpubuild.mock.ptx.syntax import Instruction, Name
+
+FLOAT_ARITHMETIC = {"add", "sub", "mul", "fma", "div", "min", "max"}
+
+
+@dataclass
+class Transfer:
+    """What a load, a store, an atomic or a shuffle moves. None stands for what is no register."""
+
+    site: Site
+    registers: Sequence[Register | None]
+    """The elements loaded or stored, an atomic's operands, or a shuffle's source and result."""
+    element_bytes: int = 0
+    address: Register | None = None
+
+
+@dataclass(frozen=True)
+class Flushed:
+    """A float register's value, with zero in place of a subnormal."""
+
+    register: Register
+
+
+Hole = Flushed
+"""A part of an operation whose C++ depends on what the passes find."""
+
+
+@dataclass
+class Operation:
+    instruction: Instruction
+    guard: Register | None = None
+    reads: list[Register] = field(default_factory=list)
+    """The registers whose values it computes with, which leaves out a plain access's address."""
+    writes: list[Register] = field(default_factory=list)
+    needs: set[Register] = field(default_factory=set)
+    """Every register whose earlier value its code can depend on."""
+    targets: list[str] = field(default_factory=list)
+    """The labels that it may branch to."""
+    has_sites: bool = False
+    waits: bool = False
+    """Whether other threads may run during it."""
+    transfer: Transfer | None = None
+    code: Sequence[str | Hole] = ()
+    """What its row of the table makes of it."""
+    before: list[str] = field(default_factory=list)
+    """The checks that passes put ahead of it. They run whatever its guard says."""
+    after: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.name, *self.modifiers = self.instruction.opcode.split(".")
+        self.origin = self.instruction.origin
+
+    @property
+    def inputs(self) -> set[Register]:
+        """Its sources, its guard, and the address of what it transfers."""
+        address = self.transfer.address if self.transfer else None
+        return {register for register in (*self.reads, self.guard, address) if register}
+
+    @property
+    def has_floats(self) -> bool:
+        return any(word.startswith(("f1", "f3", "f6", "bf", "tf")) for word in self.modifiers)
+
+    @property
+    def choices(self) -> list[Register | None]:
+        """The registers that a plain `selp` chooses between."""
+        if self.name != "selp" or self.guard:
+            return []
+        sources = self.instruction.operands[1:]
+        names = [source for source in sources if isinstance(source, Name) and not source.negated]
+        if not names or len(names) != len(self.reads):
+            return []
+        reads = iter(self.reads)
+        *choices, condition = (next(reads) if source in names else None for source in sources)
+        return choices if condition else []

@@ -1,0 +1,53 @@
+"""A kernel or a device function, as operations and the storage that they use."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from gpubuild.mock.ptx.constants import ConstantAddresses
+from gpubuild.mock.ptx.ir.graph import Graph
+from gpubuild.mock.ptx.ir.operations import Operation
+from gpubuild.mock.ptx.symbols import Register
+from gpubuild.mock.ptx.syntax import Block, Function
+
+
+@dataclass(frozen=True)
+class Local:
+    """A C++ variable of one thread that is no register."""
+
+    name: str
+    declaration: str
+    start: str
+    """The statement that gives it its first value."""
+    bytes: int = 8
+
+
+@dataclass
+class Routine:
+    name: str
+    """In C++."""
+    function: Function
+    operations: list[Operation] = field(default_factory=list)
+    labels: dict[str, int] = field(default_factory=dict)
+    """With the number of operations before each."""
+    registers: list[Register] = field(default_factory=list)
+    locals: list[Local] = field(default_factory=list)
+    local_bytes: int = 0
+    """Of PTX's local memory."""
+    local_alignment: int = 16
+    frame_site: int | None = None
+    """To blame if local memory or the stack runs out. None if it cannot."""
+    prologue: list[str] = field(default_factory=list)
+    never_subnormal: set[Register] = field(default_factory=set)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """Only for a routine that has all its operations."""
+        return Graph(self.operations, self.labels)
+
+    @cached_property
+    def constants(self) -> ConstantAddresses:
+        return ConstantAddresses(self.function.body or Block(()))
+
+    @property
+    def stack_bytes(self) -> int:
+        return 16 * len(self.registers) + sum(local.bytes + 16 for local in self.locals)
