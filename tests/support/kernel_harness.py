@@ -22,6 +22,7 @@ class Status(enum.IntEnum):
     RACE = 7
     DIVERGENT_BARRIER = 8
     UNWRITTEN_READ = 9
+    ASSERT = 10
 
 
 class MockSpan(ctypes.Structure):
@@ -43,6 +44,20 @@ class MockStop(ctypes.Structure):
     )
 
 
+class MockUse(ctypes.Structure):
+    _fields_ = (
+        ("begin", c_uint64),
+        ("end", c_uint64),
+        ("bitmap", POINTER(c_uint64)),
+        ("unit", c_uint32),
+        ("access", c_int),
+        ("file", c_char_p),
+        ("line", c_uint32),
+    )
+
+
+NoteUse = CFUNCTYPE(None, c_void_p, POINTER(MockUse))
+WaitForOthers = CFUNCTYPE(c_int, c_void_p, ctypes.c_double)
 FindSpan = CFUNCTYPE(c_int, c_void_p, c_uint64, POINTER(MockSpan))
 FindVariable = CFUNCTYPE(c_uint64, c_void_p, c_char_p, c_uint64, c_void_p)
 GoesOnAfter = CFUNCTYPE(c_int, c_void_p, c_int, POINTER(MockStop))
@@ -62,6 +77,11 @@ class MockLaunch(ctypes.Structure):
         ("find_span", FindSpan),
         ("find_variable", FindVariable),
         ("goes_on_after", GoesOnAfter),
+        ("seed", c_uint64),
+        ("cores", c_uint32),
+        ("resident_blocks", c_uint32),
+        ("note_use", NoteUse),
+        ("wait_for_others", WaitForOthers),
     )
 
 
@@ -71,6 +91,9 @@ class MockKernel(ctypes.Structure):
         ("max_threads", c_uint32),
         ("required_threads", c_uint32 * 3),
         ("run", CFUNCTYPE(c_int, POINTER(MockLaunch), POINTER(MockStop))),
+        ("parameter_count", c_uint32),
+        ("parameter_bytes", POINTER(c_uint32)),
+        ("may_wait", c_uint32),
     )
 
 

@@ -151,7 +151,7 @@ def test_a_kernel_in_an_anonymous_namespace_is_shared_between_paths_too(nvcc, li
 
 def test_assert(stop_of):
     stop = stop_of("give_up", 1, (2, 3), 0)
-    assert (stop.status, stop.thread, stop.location) == (Status.TRAP, (0, 2, 0), line("assert"))
+    assert (stop.status, stop.thread, stop.location) == (Status.ASSERT, (0, 2, 0), line("assert"))
     assert "how != 0 || threadIdx.y < 2" in stop.what
 
 

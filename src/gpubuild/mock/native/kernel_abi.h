@@ -16,12 +16,13 @@ typedef enum {
   MOCK_UNSUPPORTED,  // The mock cannot run this, which is no fault of the kernel.
   MOCK_OUT_OF_BOUNDS,
   MOCK_MISALIGNED,
-  MOCK_TRAP,  // `trap`, or a failed device-side assert.
+  MOCK_TRAP,  // `trap`, or a misuse that stops a kernel.
   MOCK_DEADLOCK,
   MOCK_ENDLESS_LOOP,
   MOCK_RACE,
   MOCK_DIVERGENT_BARRIER,
   MOCK_UNWRITTEN_READ,
+  MOCK_ASSERT,
 } MockStatus;
 
 // Memory that the kernel may touch. The byte at device address `a` is at `a + host_offset`.
@@ -42,6 +43,34 @@ typedef struct {
   char location[512];  // "file:line", or empty without -lineinfo.
 } MockStop;
 
+typedef enum {
+  MOCK_READ,
+  MOCK_WRITE,
+  MOCK_STRONG_READ,   // Volatile, relaxed or acquiring, or a peek ahead of an atomic.
+  MOCK_STRONG_WRITE,  // Volatile, relaxed or releasing.
+  MOCK_ATOMIC,
+} MockAccess;
+
+// Bytes of one span that one source line used in one way. Uses may overlap.
+typedef struct {
+  uint64_t begin;
+  uint64_t end;
+  // Null if all the bytes were used. Otherwise bit i % 64 of word i / 64 stands for the `unit`
+  // bytes at `begin + i * unit`. It lasts only for the call.
+  const uint64_t* bitmap;
+  uint32_t unit;
+  MockAccess access;
+  const char* file;  // Null without -lineinfo. It lasts as long as the library.
+  uint32_t line;
+} MockUse;
+
+typedef enum {
+  MOCK_GIVE_UP,       // The launch ends with MOCK_ENDLESS_LOOP.
+  MOCK_NOBODY_ELSE,   // Nothing outside the launch can change the memory.
+  MOCK_OTHERS_GO_ON,  // The host or another stream still may.
+} MockWait;
+
+// Callbacks may come from several threads, but those of one launch come one at a time.
 typedef struct {
   uint32_t grid[3];
   uint32_t block[3];
@@ -60,6 +89,19 @@ typedef struct {
   uint64_t (*find_variable)(void* context, const char* name, uint64_t bytes, const void* initial);
   // Offers a fault that the kernel could survive. If this returns zero, the kernel stops with it.
   int (*goes_on_after)(void* context, MockStatus status, const MockStop* fault);
+  // Zero runs the blocks in the order of their indices. Any other seed shuffles them.
+  uint64_t seed;
+  // The most threads to run blocks on, the caller's included. Zero counts as one.
+  uint32_t cores;
+  // How many blocks the card holds at once. Zero for any number.
+  uint32_t resident_blocks;
+  // Is told all the global memory that the launch used, as it ends, even if it was stopped. May be
+  // null.
+  void (*note_use)(void* context, const MockUse* use);
+  // Is called over and over while all the live blocks only poll memory, on the thread that called
+  // `run`. It may sleep. `seconds` is the wall-clock time since they last saw a change. Null stands
+  // for MOCK_NOBODY_ELSE.
+  MockWait (*wait_for_others)(void* context, double seconds);
 } MockLaunch;
 
 typedef struct {
@@ -67,6 +109,9 @@ typedef struct {
   uint32_t max_threads;          // From __launch_bounds__, or 0.
   uint32_t required_threads[3];  // From .reqntid, or zeroes.
   MockStatus (*run)(const MockLaunch* launch, MockStop* stop);
+  uint32_t parameter_count;
+  const uint32_t* parameter_bytes;
+  uint32_t may_wait;  // Non-zero if it polls global memory in a loop.
 } MockKernel;
 
 #ifdef __cplusplus

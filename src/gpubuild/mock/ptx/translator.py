@@ -9,11 +9,12 @@ from gpubuild.mock.ptx.lowering import lower
 from gpubuild.mock.ptx.passes.flags import mark_flag_reads
 from gpubuild.mock.ptx.passes.flushes import spare_flushes
 from gpubuild.mock.ptx.passes.hoisting import excuse_hoisted_loads
+from gpubuild.mock.ptx.passes.polling import may_wait
 from gpubuild.mock.ptx.passes.rejoining import check_rejoining
 from gpubuild.mock.ptx.passes.taint import follow_taints
 from gpubuild.mock.ptx.passes.unset import report_unset_variables
 from gpubuild.mock.ptx.program import Program
-from gpubuild.mock.ptx.symbols import align
+from gpubuild.mock.ptx.symbols import align, size_of
 from gpubuild.mock.ptx.syntax import Function, Module
 
 _KNOWN_DIRECTIVES = {"maxntid", "reqntid", "minnctapersm", "maxnreg", "maxclusterrank", "noreturn"}
@@ -47,7 +48,7 @@ def translate(module: Module, kernel_name: str) -> str:
             *program.tables(),
             _describe_program(program, routines),
             "}}",
-            _export(program, kernel),
+            _export(program, kernel, routines),
             "",
         ]
     )
@@ -79,14 +80,16 @@ def _describe_program(program: Program, routines: list[Routine]) -> str:
     )
 
 
-def _export(program: Program, kernel: Function) -> str:
+def _export(program: Program, kernel: Function, routines: list[Routine]) -> str:
     max_threads = math.prod(kernel.directives.get("maxntid", (0,)))
     required = kernel.directives.get("reqntid")
     x, y, z = (*required, 1, 1)[:3] if required else (0, 0, 0)
+    sizes = [size_of(parameter) for parameter in kernel.parameters]
     return (
+        f"static const uint32_t parameter_bytes[] = {{{', '.join(map(str, sizes or [0]))}}};\n"
         'extern "C" const MockKernel gpubuild_kernel = {\n'
         f"  {program.static_shared_bytes}, {max_threads}, {{{x}, {y}, {z}}},\n"
         "  [](const MockLaunch* launch, MockStop* stop) {\n"
         "    return ptx::run(ptx::program, launch, stop);\n"
-        "  }};"
+        f"  }}, {len(sizes)}, parameter_bytes, {int(any(map(may_wait, routines)))}}};"
     )

@@ -56,6 +56,8 @@ Fault FaultOf(const RunningKernel& running, MockStatus status, const MockStop& s
       return fault(cudaErrorMisalignedAddress, Kind::kMisaligned);
     case MOCK_TRAP:
       return fault(cudaErrorLaunchFailure, Kind::kTrap);
+    case MOCK_ASSERT:
+      return fault(cudaErrorAssert, Kind::kTrap);
     case MOCK_DEADLOCK:
       return fault(cudaErrorLaunchTimeout, Kind::kDeadlock);
     case MOCK_ENDLESS_LOOP:
@@ -144,6 +146,11 @@ cudaError_t Execute(const Kernel& kernel, const MockKernel& code, const LaunchSh
       .find_span = FindSpan,
       .find_variable = FindModuleVariable,
       .goes_on_after = GoesOnAfter,
+      .seed = 0,
+      .cores = 1,
+      .resident_blocks = 0,
+      .note_use = nullptr,
+      .wait_for_others = nullptr,
   };
   MockStop stop{};
   CountActivity();

@@ -146,7 +146,7 @@ void fail_assertion(const Thread& thread, u32 site, u64 condition, u64 file, u32
   // An assert knows its place even without -lineinfo.
   MockStop& report = *thread.grid->stop;
   snprintf(report.location, sizeof report.location, "%s:%u", file_name, line);
-  stop(thread, site, MOCK_TRAP, "device-side assert `%s` failed", condition_text);
+  stop(thread, site, MOCK_ASSERT, "device-side assert `%s` failed", condition_text);
 }
 
 }  // namespace ptx
