@@ -42,3 +42,20 @@ KERNEL simd(const __grid_constant__ Text form, const uint32_t* as, const uint32_
   BOTH_SIGNS(vsad)
   INTRINSIC(vimax_s16x2_relu, a, b)
 }
+
+template <class T>
+__device__ void math(const Text& name, const T* x, T* out) {
+  const int at = blockIdx.x * blockDim.x + threadIdx.x;
+#define FUNCTION(function) \
+  if (name.is(#function)) out[at] = function(x[at]);
+  FUNCTION(exp) FUNCTION(log) FUNCTION(log1p) FUNCTION(sin) FUNCTION(cos) FUNCTION(tanh);
+  FUNCTION(erf) FUNCTION(sqrt) FUNCTION(rsqrt);
+}
+
+KERNEL math_in_f32(const __grid_constant__ Text name, const float* x, float* out) {
+  math(name, x, out);
+}
+
+KERNEL math_in_f64(const __grid_constant__ Text name, const double* x, double* out) {
+  math(name, x, out);
+}

@@ -37,6 +37,7 @@ def test_floats():
     assert [out.tolist() for out in outs] == [[x, 0, 0, 0]] * 2 + [[x, y, 0, w]] * 2
 
 
+@pytest.mark.varies
 @pytest.mark.needs(90)
 def test_vectors_and_128_bits():
     values = (torch.randint(-1, 2, (THREADS, 4)) * torch.arange(1, 5)).float()

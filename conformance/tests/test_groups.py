@@ -15,7 +15,7 @@ KEYS = {
 
 def check(key, kernel, *arguments):
     values = torch.randint(-999, 999, (THREADS,), dtype=torch.int32)
-    out = torch.empty(THREADS, 6, dtype=torch.int32, device="cuda")
+    out = torch.zeros(THREADS, 6, dtype=torch.int32, device="cuda")
     launch(kernel, 1, THREADS, *arguments, values.cuda(), out)
     groups = {}
     for thread, value in enumerate(values.tolist()):
@@ -38,6 +38,7 @@ def test_tiles_of_two_warps():
     check(lambda thread, value: thread // 64, "tiles_of_two_warps")
 
 
+@pytest.mark.varies
 def test_coalesced_threads():
     values = torch.randint(-999, 999, (3 * THREADS,), dtype=torch.int32)
     out, count = torch.zeros_like(values).cuda(), torch.zeros(1, dtype=torch.int32).cuda()

@@ -102,21 +102,21 @@ def mma(form, a, b, c):
     shape, *_, d_type, a_type, b_type, c_type = form.split(".")
     formulas = *FRAGMENTS[shape, bits_in(a_type)], accumulator
     sources = list(map(to_registers, (a, b, c), formulas, (a_type, b_type, c_type)))
-    out = torch.zeros_like(sources[0])
+    out = torch.zeros_like(sources[0]).view(DTYPES[d_type])
     launch("mma_f64" if d_type == "f64" else "mma", 1, 32, form, *sources, out)
     d = torch.zeros(c.shape, dtype=torch.float64)
-    d[places(d, accumulator)] = out.cpu().view(DTYPES[d_type])[:, : d.numel() // 32].double()
+    d[places(d, accumulator)] = out.cpu()[:, : d.numel() // 32].double()
     return d
 
 
-@pytest.mark.parametrize(
-    "form",
-    [
-        pytest.param(form, marks=pytest.mark.needs(capability))
-        for capability, forms in FORMS.items()
-        for form in forms.split()
-    ],
-)
+ALL_FORMS = [
+    pytest.param(form, marks=pytest.mark.needs(capability))
+    for capability, forms in FORMS.items()
+    for form in forms.split()
+]
+
+
+@pytest.mark.parametrize("form", ALL_FORMS)
 def test_mma(form):
     shape, _, *types = form.split(".")
     m, n, k = map(int, re.findall(r"\d+", shape))
@@ -126,6 +126,27 @@ def test_mma(form):
         for name, size in zip(types, [(m, k), (k, n), (m, n)], strict=True)
     )
     assert torch.equal(mma(form, a, b, c), a @ b + c)
+
+
+def scattered(size, name, powers):
+    """Numbers with full fractions, whose exponents lie in the range `powers`."""
+    fractions = torch.randint(-(2**52), 2**52, size).double() / 2**51
+    return fractions.ldexp(torch.randint(*powers, size)).to(DTYPES[name]).double()
+
+
+@pytest.mark.parametrize("powers", [(0, 1), (-5, 5), (-16, -6), (-70, -62)], ids=str)
+@pytest.mark.parametrize("form", [form for form in ALL_FORMS if "s32" not in form.values[0]])
+def test_sums_that_round(form, powers):
+    """How they round is not in the manual. `gpubuild conformance` compares the very bits."""
+    shape, total, *types = form.split(".")
+    m, n, k = map(int, re.findall(r"\d+", shape))
+    limits = torch.finfo(DTYPES[total])
+    step = 2**-9 if "tf32" in types or "e4m3" in types else 32 * limits.eps
+    for c_powers in [powers, (2 * powers[0], 2 * powers[1]), (-1100, -1099)]:
+        a, b = scattered((m, k), types[0], powers), scattered((k, n), types[1], powers)
+        c = scattered((m, n), total, c_powers)
+        error = mma(form, a, b, c) - (a @ b + c)
+        assert (error.abs() <= step * (a.abs() @ b.abs() + c.abs()) + limits.tiny).all()
 
 
 @pytest.mark.needs(80)
@@ -199,7 +220,7 @@ def test_movmatrix():
 
 @pytest.mark.needs(80)
 def test_a_pipelined_gemm_with_a_ragged_edge():
-    a, b = torch.randn(70, 112).half(), torch.randn(32, 112).half()
-    c = torch.empty(70, 32, device="cuda")
+    a, b = (torch.rand(70, 112) - 0.5).half(), (torch.rand(32, 112) - 0.5).half()
+    c = torch.zeros(70, 32, device="cuda")
     launch("pipelined_gemm", 3, 128, a.cuda(), b.cuda(), c, *a.shape)
     assert_close(c.cpu(), (a.double() @ b.double().T).float(), rtol=1e-4, atol=1e-4)

@@ -19,8 +19,8 @@ def assert_same(actual, expected):
 @pytest.mark.parametrize("dtype", FP8)
 def test_every_half_and_a_float_beside_it_to_fp8(dtype):
     halves = torch.arange(-(2**15), 2**15).short().view(torch.float16)
-    floats = halves.float().nextafter(torch.randn(len(halves)) * torch.inf)
-    outs = torch.empty(2, len(halves), dtype=torch.uint8, device="cuda")
+    floats = halves.float().nextafter((torch.randint(2, halves.shape) - 0.5) * torch.inf)
+    outs = torch.zeros(2, len(halves), dtype=torch.uint8, device="cuda")
     launch("to_fp8", 128, 256, floats.cuda(), halves.cuda(), FP8.index(dtype), *outs)
     largest = torch.finfo(dtype).max
     for source, out in zip((floats, halves), outs.cpu(), strict=True):
@@ -30,9 +30,21 @@ def test_every_half_and_a_float_beside_it_to_fp8(dtype):
 @pytest.mark.parametrize("dtype", FP8)
 def test_every_fp8_to_half(dtype):
     codes = torch.arange(256).byte()
-    out = torch.empty(256, dtype=torch.float16, device="cuda")
+    out = torch.zeros(256, dtype=torch.float16, device="cuda")
     launch("from_fp8", 1, 128, codes.cuda(), FP8.index(dtype), out)
     assert_same(out, codes.view(dtype))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize(
+    "name", ["exp", "log", "log1p", "sin", "cos", "tanh", "erf", "sqrt", "rsqrt"]
+)
+def test_the_math_library(name, dtype):
+    x = torch.randint(1, 2**24, (512,)).to(dtype) / 2**21
+    out = torch.zeros_like(x).cuda()
+    launch(f"math_in_f{8 * dtype.itemsize}", 2, 256, name, x.cuda(), out)
+    expected = getattr(torch, name)(x.double()).to(dtype)
+    assert_close(out.cpu(), expected, rtol=4 * torch.finfo(dtype).eps, atol=0)
 
 
 def simd(name, dtype):
@@ -41,7 +53,7 @@ def simd(name, dtype):
     edges = torch.tensor([limits.min, limits.min + 1, -1, 0, 1, 2, limits.max - 1, limits.max])
     pairs = torch.cartesian_prod(edges, edges).T
     a, b = torch.cat([pairs, torch.randint(2**16, (2, 192))], 1).to(dtype).view(2, -1, count)
-    out = torch.empty(len(a), dtype=torch.int32, device="cuda")
+    out = torch.zeros(len(a), dtype=torch.int32, device="cuda")
     launch("simd", 1, len(a), name, a.view(torch.int32).cuda(), b.view(torch.int32).cuda(), out)
     return a.long(), b.long(), out.cpu()
 

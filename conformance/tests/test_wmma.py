@@ -49,6 +49,6 @@ def test_wmma(form, by_rows):
 
 def test_fragments_in_padded_shared_memory():
     matrices = torch.randint(-9, 10, (2, 16, 16)).float()
-    out = torch.empty(2, 16, 16, device="cuda")
+    out = torch.zeros(2, 16, 16, device="cuda")
     launch("wmma_squares", 1, 64, matrices.half().cuda(), out)
     assert torch.equal(out.cpu(), matrices @ matrices)

@@ -163,7 +163,22 @@ def _cache(parser: argparse.ArgumentParser, words: list[str]) -> None:
         parser.error("--to goes with `prune`")
 
 
-_COMMANDS = {"init": _init, "cache": _cache, "cache-key": _cache_key}
+def _conformance(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    """Compare the mock with this machine's GPU, and write a table of where they differ."""
+    from gpubuild.sessions.conformance.programs import parts
+    from gpubuild.sessions.conformance.session import Request, conformance
+
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts())}")
+    parser.add_argument("--profile", help="the mock's card; by default the nearest to the GPU")
+    parser.add_argument(
+        "--against", type=Path, metavar="FILE", help="a conformance.json, in place of a GPU"
+    )
+    parser.add_argument("--out", type=Path, default=Path(), metavar="FOLDER", help="for the report")
+    parser.add_argument("--logs", type=Path, metavar="FOLDER", help="keep each program's output")
+    conformance(Request(**vars(parser.parse_args(words))), root_above(Path.cwd()), os.environ)
+
+
+_COMMANDS = {"init": _init, "cache": _cache, "cache-key": _cache_key, "conformance": _conformance}
 
 
 def _run_command(name: str, words: list[str]) -> int:
@@ -173,6 +188,8 @@ def _run_command(name: str, words: list[str]) -> int:
         return 0
     except GpubuildError as error:
         console.show_error(error)
+    except KeyboardInterrupt:
+        return INTERRUPTED
     except OSError as error:
         console.show_error(GpubuildError(str(error), fix="check that path and its permissions"))
     return 1
@@ -194,7 +211,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="gpubuild",
         usage="gpubuild SESSION... [-- arguments for pytest, or the command to run]\n"
-        "       gpubuild init | cache | cache-key [--help]",
+        "       gpubuild init | cache | cache-key | conformance [--help]",
         description="Build and test PyTorch extensions, with or without a GPU.",
         epilog="\n".join(f"  {name:<16}{about}" for name, about in listed.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,

@@ -43,9 +43,13 @@ def stubs(functions: Iterable[str]) -> str:
     return '#include "stubs.h"\n' + "".join(f"STUB({name})\n" for name in sorted(functions))
 
 
-def error_names(header: str, prefix: str) -> str:
+def enumerators(header: str, prefix: str) -> list[str]:
     names = re.findall(rf"^\s*((?:{prefix})\w*)\s*=\s*\d+", header, re.MULTILINE)
-    return "".join(f"ERROR_NAME({name})\n" for name in dict.fromkeys(names))
+    return list(dict.fromkeys(names))
+
+
+def error_names(header: str, prefix: str) -> str:
+    return "".join(f"ERROR_NAME({name})\n" for name in enumerators(header, prefix))
 
 
 def cards(profiles: Iterable[Profile]) -> str:

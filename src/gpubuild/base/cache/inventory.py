@@ -22,6 +22,7 @@ _KINDS = {
     "mock-cuda": ("mock", _KEY),
     "mock-bridge": ("mock", _KEY),
     "mock-objects": ("mock", _KEY),
+    "conformance": ("mock", _KEY),
     "kernels": ("kernels", _KEY),
     "kernel-support": ("kernels", _KEY),
     "kernel-links": ("kernels", _KEY),

@@ -1,16 +1,15 @@
-"""Runs single PTX instructions on edge and random values, and compares with Python functions."""
+"""The edge and random values that an instruction runs on, and how its results are judged."""
 
 import itertools
 import math
 import random
 import re
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
-
-from support import ptx_floats
+import ptx_floats
 
 SAMPLES = 600  # Enough for every pair of edge values.
 
@@ -29,6 +28,20 @@ class Case:
         return self.code
 
     @property
+    def label(self):
+        return f"{self.code} ({self.signature})" if "cvt.s" in self.code else self.code
+
+    @property
+    def arch(self):
+        """A card that has the instruction. Some of these are in older ones too."""
+        if re.search(r"f32x2|r[nz]\S*satfinite.tf32", self.code) or (
+            self.code.startswith(("min", "max")) and len(self.signature.split()) == 4
+        ):
+            return 100
+        newer = r"bf16|tf32|e\dm\d|[us]16x2|relu|NaN|satfinite|xorsign|^m(in|ax).*f16|f16x2.f32"
+        return 90 if re.search(newer, self.code) else 75
+
+    @property
     def statements(self):
         sources = "abce"[: len(self.signature.split()) - 1]
         return self.code if " " in self.code else f"{self.code} d, {', '.join(sources)}"
@@ -41,31 +54,25 @@ def bits_in(name):
     return 2 * bits_in(name[:-2]) if name.endswith("x2") else int(re.search(r"\d+", name)[0])
 
 
-def cuda_source(cases):
-    """A kernel, `compute`, that runs the case with a given index on rows of 64-bit values."""
-    branches = "".join(
-        f'case {index}: asm("{_ptx(case)}" : "=l"(out[row]) : '
-        '"l"(in[0]), "l"(in[1]), "l"(in[2]), "l"(in[3])); break;\n'
-        for index, case in enumerate(cases)
-    )
-    return (
-        'extern "C" __global__ void compute(int index, const long long* rows, long long* out) {\n'
-        "const int row = blockIdx.x;\n"
-        "const long long in[] = {rows[4 * row], rows[4 * row + 1], rows[4 * row + 2],"
-        " rows[4 * row + 3]};\n"
-        f"switch (index) {{\n{branches}}}}}\n"
-    )
+def inputs_of(case):
+    """Four 64-bit values for each sample."""
+    rows = _samples(tuple(case.signature.split()[1:]))
+    return array("Q", [value for row in rows for value in [*row, 0, 0, 0][:4]])
 
 
-def mismatches(device, kernel, index, case):
+def printed(case, results):
+    """As a probe gives an array: the type, and the bytes in hexadecimal."""
+    name = case.signature.split()[0]
+    width, lane = max(bits_in(name), 8), name.removesuffix("x2")
+    data = b"".join(bits.to_bytes(width // 8, "little") for bits in results)
+    return f"={lane if lane in ptx_floats.FORMATS else f'b{width}'}:{data.hex()}"
+
+
+def mismatches(case, results):
     """The first few (sources, actual, expected) that differ."""
     result, *sources = case.signature.split()
-    rows = _samples(tuple(sources))
-    table = np.array([[*row, 0, 0, 0][:4] for row in rows], np.uint64)
-    out = np.zeros(len(rows), np.uint64)
-    device.launch(kernel, len(rows), 1, index, table, out)
     wrong = []
-    for row, bits in zip(rows, out.tolist(), strict=True):
+    for row, bits in zip(_samples(tuple(sources)), results, strict=True):
         values = [_decode(*source) for source in zip(row, sources, strict=True)]
         actual = _decode(bits, result)
         if isinstance(actual, tuple) and isinstance(values[0], tuple):
@@ -75,31 +82,6 @@ def mismatches(device, kernel, index, case):
         if expected is not None and not _same(actual, expected, result, case.ulps):
             wrong.append((values, actual, expected))
     return wrong[:5]
-
-
-def _ptx(case):
-    result, *sources = case.signature.split()
-    names = "abce"[: len(sources)]
-    lines = [_declare("d", result), ".reg .pred p, q", ".reg .b32 t", ".reg .b64 w"]
-    for position, (name, scalar) in enumerate(zip(names, sources, strict=True), 1):
-        lines.append(_declare(name, scalar))
-        if scalar == "pred":
-            lines.append(f"setp.ne.u64 {name}, %{position}, 0")
-        else:
-            lines.append(f"cvt.u{_register_bits(scalar)}.u64 {name}, %{position}")
-    lines.append(case.statements)
-    lines.append(
-        "selp.u64 %0, 1, 0, d" if result == "pred" else f"cvt.u64.u{bits_in(result)} %0, d"
-    )
-    return "{" + "; ".join(lines) + ";}"
-
-
-def _register_bits(scalar):
-    return max(bits_in(scalar), 16)
-
-
-def _declare(name, scalar):
-    return f".reg .pred {name}" if scalar == "pred" else f".reg .b{_register_bits(scalar)} {name}"
 
 
 @cache

@@ -1,0 +1,1 @@
+"""`gpubuild conformance`: holds the mock against a GPU. `suite` links to conformance/."""
