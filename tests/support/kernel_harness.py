@@ -3,6 +3,7 @@
 import ctypes
 import enum
 from ctypes import CFUNCTYPE, POINTER, c_char, c_char_p, c_int, c_uint32, c_uint64, c_void_p
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,29 @@ class Status(enum.IntEnum):
     DIVERGENT_BARRIER = 8
     UNWRITTEN_READ = 9
     ASSERT = 10
+
+
+class Access(enum.IntEnum):
+    READ = 0
+    WRITE = 1
+    STRONG_READ = 2
+    STRONG_WRITE = 3
+    ATOMIC = 4
+
+
+class Wait(enum.IntEnum):
+    GIVE_UP = 0
+    NOBODY_ELSE = 1
+    OTHERS_GO_ON = 2
+
+
+class Use(NamedTuple):
+    access: Access
+    line: int
+    begin: int
+    end: int
+    unit: int
+    is_used: np.ndarray | None
 
 
 class MockSpan(ctypes.Structure):
@@ -115,6 +139,7 @@ class Device:
         self.faults = []
         """Those that a kernel went on after."""
         self.suppressed = set()
+        self.uses = []
         self._arrays = {}
         self._marks = {}
 
@@ -143,8 +168,13 @@ class Device:
         strict=False,
         cooperative=False,
         timeout=0,
+        seed=0,
+        cores=1,
+        resident_blocks=0,
+        wait=None,
     ):
         """Arrays are passed as pointers, ints as `int`, and NumPy scalars as they are."""
+        self.uses = []
         values = [np.array(self._by_value(argument)) for argument in arguments]
         launch = MockLaunch(
             _dim3(grid),
@@ -159,6 +189,11 @@ class Device:
             FindSpan(self._find_span),
             FindVariable(self._find_variable),
             GoesOnAfter(self._goes_on_after),
+            seed,
+            cores,
+            resident_blocks,
+            NoteUse(self._note_use),
+            WaitForOthers(lambda _, seconds: wait(seconds)) if wait else WaitForOthers(),
         )
         stop = MockStop()
         if status := kernel.run(launch, stop):
@@ -174,6 +209,23 @@ class Device:
             return 0
         self.faults.append(Stopped(status, stop[0]))
         return 1
+
+    def _note_use(self, context, use):
+        use = use[0]
+        count, is_used = (use.end - use.begin) // use.unit, None
+        if use.bitmap:
+            bitmap = np.frombuffer(ctypes.string_at(use.bitmap, (count + 7) // 8), np.uint8)
+            is_used = np.unpackbits(bitmap, count=count, bitorder="little").astype(bool)
+        self.uses.append(Use(Access(use.access), use.line, use.begin, use.end, use.unit, is_used))
+
+    def bytes_used(self, array, access):
+        """For each byte, the line of the last launch that used it in that way, or 0."""
+        begin, lines = self.address_of(array), np.zeros(array.nbytes, int)
+        for use in self.uses:
+            if use.access == access and begin <= use.begin < begin + array.nbytes:
+                units = lines[use.begin - begin : use.end - begin].reshape(-1, use.unit)
+                units[slice(None) if use.is_used is None else use.is_used] = use.line
+        return lines
 
     def _find_span(self, context, address, span):
         self.span_lookups += 1

@@ -176,12 +176,6 @@ def test_wait_that_cannot_end(stop_of, how, status, place, what):
     assert what in stop.what
 
 
-def test_waiting_for_a_later_block_needs_a_real_gpu(stop_of):
-    stop = stop_of("wait_for_last_block", 2, 32, ints(1), timeout=1)
-    assert (stop.status, stop.location) == (Status.UNSUPPORTED, line("spin"))
-    assert "later block" in stop.what
-
-
 @pytest.mark.parametrize(
     ("how", "place", "what"),
     [

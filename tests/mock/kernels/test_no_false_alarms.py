@@ -27,7 +27,7 @@ def test_block_scans(faults_of, device):
 
 def test_warp_primitives_in_shared_memory(faults_of, device):
     out = device.empty(25, np.int32)
-    assert faults_of("odd_warps", 2, 24, VALUES, out) == []
+    assert faults_of("odd_warps", 1, 24, VALUES, out) == []
     assert out.tolist() == [*VALUES[:24].cumsum(), VALUES[:20].sum()]
 
 

@@ -17,7 +17,7 @@ def module(build_module):
     return build_module(SOURCE)
 
 
-def ints(count=65):
+def ints(count=130):
     return np.zeros(count, np.int32)
 
 

@@ -256,6 +256,7 @@ class Frame:
         least_bits = 64 if variable.space in ("global", "const", "function") else 32
         if not scalar.is_integer or scalar.bits < least_bits:
             raise Unsupported(f"the address of a .{variable.space} variable as .{scalar.name}")
+        self.operation.variables.append(variable)
         address = variable.address or self._move_to_local_memory(variable)
         return f"{scalar.cpp}({address} + {cpp.literal(Integer(offset), U64)})"
 

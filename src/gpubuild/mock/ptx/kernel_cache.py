@@ -63,7 +63,7 @@ class KernelLibraries:
         self._command = (_find_compiler(compiler[0]), *compiler[1:], *_FLAGS, *_cpu_flags())
         programs = identify_programs(compiler, os.environ)
         toolchain = (programs, platform.machine(), self._command[1:])
-        native = [*_SUPPORT_SOURCES.glob("*.*"), _SUPPORT_SOURCES.parent / "kernel_abi.h"]
+        native = [*_SUPPORT_SOURCES.rglob("*.*"), _SUPPORT_SOURCES.parent / "kernel_abi.h"]
         self._support_key = cache.digest(toolchain, digest_of(native))
         translator = [*_TRANSLATOR.rglob("*.py"), Path(targets.__file__)]
         self._key = cache.digest(self._support_key, digest_of(translator))
@@ -112,9 +112,11 @@ class KernelLibraries:
 
         def fill(folder: Path) -> None:
             source = folder / "support.cpp"
-            parts = sorted(file.name for file in _SUPPORT_SOURCES.glob("*.cpp"))
+            parts = sorted(
+                file.relative_to(_SUPPORT_SOURCES) for file in _SUPPORT_SOURCES.rglob("*.cpp")
+            )
             source.write_text("".join(f'#include "{part}"\n' for part in parts), encoding="ascii")
-            flags = ("-O2", "-Wall", "-Wextra", f"-Wl,-soname,{name}")
+            flags = ("-O2", "-Wall", "-Wextra", "-pthread", f"-Wl,-soname,{name}")
             self._compile(source, *flags, "-o", folder / name)
 
         folder = cache.cached_folder(self._cache_dir, "kernel-support", self._support_key, fill)

@@ -14,6 +14,11 @@ from gpubuild.mock.ptx.syntax import Declaration, Float, Function, Integer, Modu
 _MAX_REGIONS = 1000  # Their addresses must stay below local memory's.
 _HOST_ALIGNMENT = 16
 _FUNCTION_WINDOW = 0x7E00 << 48  # As `is_function` in native/kernel/memory.h expects.
+_PARAMETER_STRIDE = 1 << 20
+# The descriptors of tensor cores keep 18 bits of a shared address. Dynamic memory goes up from the
+# bottom and variables go down from the top, which leaves room for these gaps on any card.
+_SHARED_END = 1 << 18
+_WIDE_GAP, _WIDE_GAPS, _NARROW_GAP = 1024, 12, 16
 
 
 class Regions:
@@ -23,17 +28,15 @@ class Regions:
         self.rows: list[str] = []
         self.host_bytes = 0
 
-    def add(self, name: str, size: int | None) -> tuple[str, int]:
-        """Returns C++ for the region's address, and its offset in the host's storage."""
+    def add(self, name: str, size: int | None, address: int) -> int:
+        """Returns the region's offset in the host's storage."""
         if len(self.rows) == _MAX_REGIONS:
             raise Unsupported(f"more than {_MAX_REGIONS} shared variables or parameters")
         offset = self.host_bytes
         self.host_bytes = align(offset + (size or 0), _HOST_ALIGNMENT)
-        if size is None:
-            self.rows.append(f"{{{cpp.string(name)}, kStaticSharedStorage, kDynamicBytes}}")
-        else:
-            self.rows.append(f"{{{cpp.string(name)}, {offset}, {size}}}")
-        return f"region_address({len(self.rows) - 1})", offset
+        extent = "kStaticSharedStorage, kDynamicBytes" if size is None else f"{offset}, {size}"
+        self.rows.append(f"{{{cpp.string(name)}, {extent}, {address}}}")
+        return offset
 
 
 class Program:
@@ -43,11 +46,14 @@ class Program:
         self.static_shared_bytes = 0
         self.callees: list[Function] = []
         self.sites: list[Site] = []
+        self.written_pointers: dict[int, set[str]] = {}
+        """By the `id` of each store that has been traced, rows for where its address comes from."""
         self.steps: list[str] = []
         self.shadow_registers = 1
         self._barriers: dict[tuple[SourceLine, ...] | int, int] = {}
         self._parameters = Regions()
         self._shared = Regions()
+        self._lowest_shared = _SHARED_END
         self._dynamic_shared: Variable | None = None
         self._variables: list[str] = []
         self._relocation_tables: list[str] = []
@@ -78,19 +84,27 @@ class Program:
 
     def kernel_parameter(self, declaration: Declaration) -> Variable:
         size = size_of(declaration)
-        address, offset = self._parameters.add(f"argument {len(self._parameters.rows) + 1}", size)
-        return Variable("param", size, address, f"(parameters + {offset})", writable=False)
+        number = len(self._parameters.rows) + 1
+        address = number * _PARAMETER_STRIDE
+        offset = self._parameters.add(f"argument {number}", size, address)
+        return Variable("param", size, f"{address}u", f"(parameters + {offset})", writable=False)
 
     def shared_variable(self, declaration: Declaration) -> Variable:
+        region = len(self._shared.rows)
         if declaration.elements is None:
             if self._dynamic_shared is None:
-                address, _ = self._shared.add("the dynamic shared memory", None)
-                self._dynamic_shared = Variable("shared", 0, address)
+                self._shared.add("the dynamic shared memory", None, _WIDE_GAP)
+                self._dynamic_shared = Variable("shared", 0, f"{_WIDE_GAP}u", region=region)
             return self._dynamic_shared
-        size = size_of(declaration)
-        address, _ = self._shared.add(_source_name(declaration.name), size)
-        self.static_shared_bytes = align(self.static_shared_bytes, alignment_of(declaration)) + size
-        return Variable("shared", size, address)
+        size, alignment = size_of(declaration), alignment_of(declaration)
+        gap = _WIDE_GAP if region < _WIDE_GAPS else _NARROW_GAP
+        address = (self._lowest_shared - gap - size) & -max(alignment, gap // 8, _HOST_ALIGNMENT)
+        if address < 2 * _WIDE_GAP:
+            raise Unsupported("more shared memory than a card has")
+        self._lowest_shared = address
+        self._shared.add(_source_name(declaration.name), size, address)
+        self.static_shared_bytes = align(self.static_shared_bytes, alignment) + size
+        return Variable("shared", size, f"{address}u", region=region)
 
     def module_variable(self, name: str) -> Variable:
         declaration = self.module.variables.get(name)
@@ -167,7 +181,13 @@ class Program:
             _table("Region", "shared", self._shared.rows),
             *self._relocation_tables,
             _table("Variable", "variables", self._variables),
+            _table("Pointer", "written_pointers", self._written_pointer_rows()),
         ]
+
+    def _written_pointer_rows(self) -> list[str]:
+        stores = (site for site in self.sites if site.may_write_global_memory)
+        rows = (self.written_pointers.get(id(site), {"{Pointer::kUnknown, 0}"}) for site in stores)
+        return sorted(set[str]().union(*rows))
 
 
 def function_address(name: str) -> int:

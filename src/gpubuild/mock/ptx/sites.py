@@ -15,14 +15,20 @@ class Site:
     steps: range = range(0)
     scope: str = "kNone"
     order: str = "kWeak"
+    region: int = 0
+
+    @property
+    def may_write_global_memory(self) -> bool:
+        space, kind, _ = self.access or _NO_ACCESS
+        return space in ("Space::kGeneric", "Space::kGlobal") and kind != "Access::kRead"
 
     def cpp(self) -> str:
         fields = [self.place, *self.access]
-        is_ordered = self.order != "kWeak"
-        if self.traits or self.rank or self.steps or is_ordered:
+        is_long = self.order != "kWeak" or self.region
+        if self.traits or self.rank or self.steps or is_long:
             fields = [self.place, *(self.access or _NO_ACCESS)]
             fields.append(" | ".join(sorted(self.traits)) or "0")
             fields += map(str, (self.rank, self.steps.start, self.steps.stop))
-        if is_ordered:
-            fields += f"Scope::{self.scope}", f"Order::{self.order}"
+        if is_long:
+            fields += f"Scope::{self.scope}", f"Order::{self.order}", str(self.region)
         return "{" + ", ".join(fields) + "}"

@@ -25,6 +25,8 @@ class Variable:
     host: str | None = None
     """For a parameter, C++ for a pointer to its bytes."""
     writable: bool = True
+    region: int | None = None
+    """For a shared variable, its index."""
 
 
 def type_of(declaration: Declaration) -> Scalar:

@@ -9,7 +9,8 @@ from gpubuild.mock.ptx.lowering import lower
 from gpubuild.mock.ptx.passes.flags import mark_flag_reads
 from gpubuild.mock.ptx.passes.flushes import spare_flushes
 from gpubuild.mock.ptx.passes.hoisting import excuse_hoisted_loads
-from gpubuild.mock.ptx.passes.polling import may_wait
+from gpubuild.mock.ptx.passes.origins import trace_origins
+from gpubuild.mock.ptx.passes.polling import mark_spins, may_wait
 from gpubuild.mock.ptx.passes.rejoining import check_rejoining
 from gpubuild.mock.ptx.passes.taint import follow_taints
 from gpubuild.mock.ptx.passes.unset import report_unset_variables
@@ -57,6 +58,8 @@ def translate(module: Module, kernel_name: str) -> str:
 def _routine(program: Program, function: Function, name: str) -> Routine:
     routine = lower(program, function, name)
     mark_flag_reads(routine)
+    mark_spins(routine)
+    trace_origins(program, routine)
     spare_flushes(routine)
     check_rejoining(program, routine)
     excuse_hoisted_loads(program, routine)
@@ -76,7 +79,7 @@ def _describe_program(program: Program, routines: list[Routine]) -> str:
         f"void entry(Thread& t) {{ {run} }}\n"
         f"constexpr Program program{{entry, {str(program.threads_interact).lower()}, "
         f"{align(stack_bytes, 64)}, {local_bytes}, sites, parameters, shared, variables, "
-        f"steps, {program.shadow_registers}}};"
+        f"steps, {program.shadow_registers}, written_pointers}};"
     )
 
 

@@ -75,11 +75,6 @@ KERNEL wait_wrongly(int* out, int how) {
   }
 }
 
-KERNEL wait_for_last_block(volatile int* flag) {
-  if (blockIdx.x == gridDim.x - 1) *flag = 1;
-  while (*flag == 0) continue;  // at: spin
-}
-
 KERNEL beyond_the_mock(int* out, int how) {
   __shared__ int staged[4];
   const unsigned address = __cvta_generic_to_shared(staged);

@@ -74,6 +74,7 @@ __device__ void add_up(float* out, int count) {
 }
 
 KERNEL(barrier_that_none_reach) {
+  out += blockIdx.x * 64;
   out[TID] = 0;
 #pragma unroll 1
   for (int i = 0; i < n; ++i) {
@@ -165,6 +166,7 @@ KERNEL(chooses_a_padded_item) {
 
 KERNEL(three_floats_loaded_as_four) {
   __shared__ __align__(16) float three[3], four[4];
+  out += blockIdx.x * 64;
   if (TID < 3) three[TID] = four[TID] = in[TID];
   __syncthreads();
   if (TID == 5) four[3] = in[3];

@@ -5,14 +5,15 @@
 #define KERNEL extern "C" __global__ void
 
 KERNEL two_barriers(int* out, int split) {
+  out += blockIdx.x * 65;
   if (threadIdx.x < split) {
     out[threadIdx.x] = 1;
     __syncthreads();  // at: first barrier
-    out[threadIdx.x] += out[63];
+    out[threadIdx.x] += out[64];
   } else {
     atomicAdd(out + threadIdx.x, 2);
     __syncthreads();  // at: second barrier
-    atomicMax(out + threadIdx.x, out[0]);
+    atomicMax(out + threadIdx.x, out[64]);
   }
 }
 
@@ -22,6 +23,7 @@ KERNEL skip_barrier(int* out, int count) {
 }
 
 KERNEL barrier_in_uneven_loop(int* out, int count) {
+  out += blockIdx.x * 65;
 #pragma unroll 1
   for (int i = threadIdx.x; i < count; i += blockDim.x) {
     out[threadIdx.x] += i;

@@ -1,5 +1,6 @@
 #include "block.h"
 
+#include "global/accesses.h"
 #include "races.h"
 #include "unwritten.h"
 
@@ -7,11 +8,11 @@ namespace ptx {
 namespace {
 
 constexpr u32 kWakesPerTurn = 1024;
-constexpr u32 kYieldsPerLaneAndTurn = 64;
 
 }  // namespace
 
 void finish_checks(Grid& grid) {
+  grid.global->finish_block();
   if (!grid.races) return;
   grid.races->finish_block();
   grid.unwritten->finish_block();
@@ -34,7 +35,6 @@ void Block::run() {
   serial_ = ++grid_.blocks_started;
   syncthreads_passed_ = 0;
   wakes_ = 0;
-  yields_ = 0;
   gpubuild_switch_fiber(&lanes_[0], &grid_.host, &lanes_[0].fiber);
 }
 
@@ -176,25 +176,13 @@ void Block::order_by_barrier(u32 index) {
 void Block::yield(Lane& lane, u32 site) {
   ++grid_.yields;
   lane.site = site;
-  const bool is_alone = front_ == back_;
   ready_[back_++ % kMaxThreads] = &lane;
-  yields_ += is_alone ? count_ * kYieldsPerLaneAndTurn / 8 : 1;
-  if (grid_.launch->cooperative && yields_ >= count_ * kYieldsPerLaneAndTurn) return give_way(lane);
-  suspend(lane);
-}
-
-// The checks know one block at a time, so they start afresh when this one comes back.
-void Block::give_way(Lane& lane) {
-  finish_checks(grid_);
-  for (Lane* other = lanes_; other != lanes_ + count_; ++other) {
-    if (other->followed) stop_following(*other);
-  }
-  grid_.unwritten->forget_shared();
+  if (!grid_.gives_way) return suspend(lane);
+  grid_.global->pause();
   gpubuild_switch_fiber(nullptr, &lane.fiber, &grid_.host);
 }
 
 void Block::resume() {
-  yields_ = 0;
   Lane* next = ready_[front_++ % kMaxThreads];
   gpubuild_switch_fiber(next, &grid_.host, &next->fiber);
 }

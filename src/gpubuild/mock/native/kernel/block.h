@@ -54,8 +54,7 @@ class Block {
  public:
   Block(Grid& grid, Lane* lanes, u32 count) : grid_(grid), lanes_(lanes), count_(count) {}
 
-  // Runs the block at `grid.ctaid`, until it ends, the kernel stops, or it gives way to another
-  // block of a cooperative launch.
+  // Runs the block at `grid.ctaid`, until it ends, the kernel stops, or it gives way.
   void run();
   void resume();
   bool has_ended() const { return live_warps_ == 0; }
@@ -76,7 +75,6 @@ class Block {
   PTX_INLINE void suspend(Lane& lane);
   void check_convergence(const Warp& warp, u32 present, u32 barrier);
   void order_by_barrier(u32 barrier);
-  void give_way(Lane& lane);
   [[noreturn]] void report_deadlock() const;
 
   Grid& grid_;
@@ -93,7 +91,6 @@ class Block {
   u32 front_;
   u32 back_;
   u32 wakes_;
-  u32 yields_;  // In this turn of the block.
 };
 
 PTX_INLINE void Block::suspend(Lane& lane) {

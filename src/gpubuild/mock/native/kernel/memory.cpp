@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "global/accesses.h"
 #include "races.h"
 #include "unwritten.h"
 
@@ -21,6 +22,7 @@ class Resolver {
         cache_(cache) {}
 
   u8* resolve() const {
+    if (cache_.run_bytes) grid_.global->end_run(cache_);
     cache_ = {};
     switch (space()) {
       case Space::kShared:
@@ -76,11 +78,15 @@ class Resolver {
 
   MockStatus find_global(MockSpan& span) const {
     const MockLaunch& launch = *grid_.launch;
-    if (launch.cooperative && address_ - kWorkspaceAddress < sizeof grid_.workspace) {
-      span = {kWorkspaceAddress, kWorkspaceAddress + sizeof grid_.workspace,
-              reinterpret_cast<u64>(grid_.workspace) - kWorkspaceAddress, nullptr};
-    } else if (!launch.find_span(launch.context, address_, &span)) {
-      return MOCK_OUT_OF_BOUNDS;
+    auto& workspace = grid_.common->workspace;
+    if (launch.cooperative && address_ - kWorkspaceAddress < sizeof workspace) {
+      span = {kWorkspaceAddress, kWorkspaceAddress + sizeof workspace,
+              reinterpret_cast<u64>(workspace) - kWorkspaceAddress, nullptr};
+    } else {
+      grid_.common->lock.take(grid_);
+      const bool is_found = launch.find_span(launch.context, address_, &span);
+      Lock::release(grid_);
+      if (!is_found) return MOCK_OUT_OF_BOUNDS;
     }
     return check(address_ - span.begin, span.end - span.begin);
   }
@@ -103,19 +109,41 @@ class Resolver {
             address_ ? "" : " through a null pointer");
     }
     cache_.is_global = true;
-    return remember(span.begin, span.end - span.begin, span.host_offset,
-                    grid_.launch->strict ? span.written : nullptr);
+    u8* const at = remember(span.begin, span.end - span.begin, span.host_offset,
+                            grid_.launch->strict ? span.written : nullptr);
+    if (!(access_.traits & kStrong)) cache_.weak_starts = cache_.starts;
+    cache_.starts = 0;
+    grid_.common->lock.take(grid_);
+    grid_.global->attach(site_, access_, cache_);
+    Lock::release(grid_);
+    return at;
+  }
+
+  u32 size_of(const Region& region) const {
+    return region.bytes == kDynamicBytes ? grid_.launch->dynamic_shared_bytes : region.bytes;
+  }
+
+  const Region* nearest_of(List<Region> regions) const {
+    const Region* nearest = nullptr;
+    s64 least_distance = 1 << 19;
+    for (const Region& region : regions) {
+      const s64 offset = s64(u32(address_)) - region.address;
+      const s64 distance = offset < 0 ? -offset : offset - size_of(region);
+      if (distance >= least_distance) continue;
+      nearest = &region;
+      least_distance = distance;
+    }
+    return nearest;
   }
 
   u8* in_regions(List<Region> regions, u8* storage, const char* memory) const {
-    const u32 nearest = (u32(address_) + kRegionStride / 2) / kRegionStride - 1;
-    if (nearest >= regions.count) {
-      return refuse(MOCK_OUT_OF_BOUNDS, "%u-byte %s %s, far from any variable", memory);
-    }
-    const Region& region = regions[nearest];
-    const u32 bytes =
-        region.bytes == kDynamicBytes ? grid_.launch->dynamic_shared_bytes : region.bytes;
-    const s64 offset = s64(u32(address_)) - region_address(nearest);
+    const Region* const meant = access_.region && storage == grid_.shared
+                                    ? &regions[access_.region - 1]
+                                    : nearest_of(regions);
+    if (!meant) return refuse(MOCK_OUT_OF_BOUNDS, "%u-byte %s %s, far from any variable", memory);
+    const Region& region = *meant;
+    const u32 bytes = size_of(region);
+    const s64 offset = s32(u32(address_) - region.address);
     if (const MockStatus status = check(offset, bytes)) {
       return refuse(status, "%u-byte %s %s, at byte %" PRId64 " of %s (%u bytes)", memory, offset,
                     region.name, bytes);
@@ -149,10 +177,11 @@ class Resolver {
 };
 
 // The strict checks of an access that lies in `span`.
-PTX_INLINE u8* inspect(const Thread& thread, u32 site, const Site& access, const Span& span,
+PTX_INLINE u8* inspect(const Thread& thread, u32 site, const Site& access, Span& span,
                        u64 address) {
   const Grid& grid = *thread.grid;
   u8* const at = reinterpret_cast<u8*>(address + span.host_offset);
+  if (span.is_global) grid.global->note(thread, site, access, span, address);
   if (!span.marks_offset && !thread.followed) return at;
   if (span.is_shared && access.traits & kHoisted) {
     grid.histories[site].hoisted_offset = at - grid.shared;
@@ -224,7 +253,42 @@ u8* resolve_watched(const Thread& thread, u32 site, u64 address) {
   return resolve(thread, site, address);
 }
 
+// Apart, so that a read of memory with no stamps saves no registers.
+template <u32 kBytes, Access kAccess>
+__attribute__((noinline)) static u8* resolve_stamped(const Thread& thread, u32 site, u64 address) {
+  Span& span = thread.spans[site];
+  if (!thread.grid->global->note_in_cell<kBytes, kAccess>(thread, site, span, address)) {
+    return resolve(thread, site, address);
+  }
+  if (kAccess == Access::kWrite && span.marks_offset) {
+    pass_marks<kBytes, kAccess>(reinterpret_cast<u8*>(address + span.marks_offset));
+  }
+  return reinterpret_cast<u8*>(address + span.host_offset);
+}
+
+template <u32 kBytes, Access kAccess>
+u8* resolve_global(const Thread& thread, u32 site, u64 address) {
+  Span& span = thread.spans[site];
+  if (address - span.begin >= span.weak_starts || address % kBytes) {
+    return resolve_watched<kBytes, kAccess>(thread, site, address);
+  }
+  if (span.run_bytes ||
+      (kAccess == Access::kRead && span.marks_offset &&
+       !pass_marks<kBytes, kAccess>(reinterpret_cast<u8*>(address + span.marks_offset)))) {
+    return resolve(thread, site, address);
+  }
+  if (kAccess == Access::kWrite || span.area->is_watched()) {
+    return resolve_stamped<kBytes, kAccess>(thread, site, address);
+  }
+  if (!thread.grid->global->note_unwatched<kBytes>(thread, span, address)) {
+    return resolve(thread, site, address);
+  }
+  return reinterpret_cast<u8*>(address + span.host_offset);
+}
+
 #define PTX_INSTANTIATE(bytes)                                                 \
+  template u8* resolve_global<bytes, Access::kRead>(const Thread&, u32, u64);  \
+  template u8* resolve_global<bytes, Access::kWrite>(const Thread&, u32, u64); \
   template u8* resolve_watched<bytes, Access::kRead>(const Thread&, u32, u64); \
   template u8* resolve_watched<bytes, Access::kWrite>(const Thread&, u32, u64)
 PTX_INSTANTIATE(1);
@@ -249,16 +313,29 @@ void note_use(const Thread& thread, u32 site) {
   grid.races->note(thread, site, grid.program->sites[site], grid.histories[site].hoisted_offset);
 }
 
-void note_fence(const Thread& thread, u32) {
-  thread.grid->races->ordering().fence(index_of(thread));
+void note_fence(const Thread& thread, u32 site) {
+  const Grid& grid = *thread.grid;
+  // That of a release serves only its own flag.
+  const Site& fence = grid.program->sites[site];
+  if (!fence.bytes) grid.global->flags().fence(index_of(thread), fence);
+  grid.races->ordering().fence(index_of(thread));
 }
 
-void note_release(const Thread& thread, u32, const void* flag) {
-  thread.grid->races->ordering().release(index_of(thread), flag);
+// A flag in global memory can hand over shared memory too.
+void note_release(const Thread& thread, u32 site, const void* flag) {
+  const Grid& grid = *thread.grid;
+  if (grid.spans[site].is_global) {
+    grid.global->flags().release(index_of(thread), grid.program->sites[site], flag);
+  }
+  if (grid.shared_bytes) grid.races->ordering().release(index_of(thread), flag);
 }
 
-void note_acquire(const Thread& thread, u32, const void* flag) {
-  thread.grid->races->ordering().acquire(index_of(thread), flag);
+void note_acquire(const Thread& thread, u32 site, const void* flag) {
+  const Grid& grid = *thread.grid;
+  if (grid.spans[site].is_global) {
+    grid.global->flags().acquire(index_of(thread), grid.program->sites[site], flag);
+  }
+  if (grid.shared_bytes) grid.races->ordering().acquire(index_of(thread), flag);
 }
 
 }  // namespace ptx

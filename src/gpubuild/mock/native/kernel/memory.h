@@ -2,7 +2,8 @@
 //
 // Global and constant addresses are the runtime's. Shared, local and parameter addresses have 32
 // bits, and each of those spaces has a window among the generic addresses that no host pointer can
-// fall in. Regions lie far apart, so that running off one never lands in the next.
+// fall in. Shared variables lie within 18 bits, as on a card, with gaps between them. A longer jump
+// from one into another is seen if the translator could tell which of them an address comes from.
 #pragma once
 
 #include "floating.h"
@@ -10,10 +11,8 @@
 
 namespace ptx {
 
-constexpr u32 kRegionStride = 1 << 20;
 constexpr u32 kLocalBegin = 1 << 30;
 
-constexpr u32 region_address(u32 index) { return (index + 1) * kRegionStride; }
 constexpr u64 window(Space space) { return u64(0x7f00 + u32(space)) << 48; }
 constexpr bool in_window(Space space, u64 address) { return (address - window(space)) >> 32 == 0; }
 
@@ -24,7 +23,7 @@ constexpr bool is_global(u64 address) {
 
 constexpr bool is_function(u64 address) { return address >> 48 == 0x7e00; }
 
-// The address of `Grid::workspace`, which is global memory that only this launch has.
+// The address of `Launch::workspace`, which is global memory that only this launch has.
 constexpr u64 kWorkspaceAddress = window(Space::kGlobal);
 
 // Returns the host address for an access that is about to be made, or stops the kernel. Remembers
@@ -59,18 +58,22 @@ PTX_INLINE bool pass_marks(u8* marks) {
 template <u32 kBytes, Access kAccess>
 u8* resolve_watched(const Thread& thread, u32 site, u64 address);
 
+// The same, with one for global memory.
+template <u32 kBytes, Access kAccess>
+u8* resolve_global(const Thread& thread, u32 site, u64 address);
+
 template <u32 kBytes, Access kAccess>
 PTX_ACCESS u8* access(const Thread& thread, u32 site, u64 address) {
-  const Span& span = thread.spans[site];
-  if (PTX_LIKELY(address - span.begin < span.starts && address % kBytes == 0) &&
-      (!span.marks_offset || PTX_LIKELY((pass_marks<kBytes, kAccess>(
-                                 reinterpret_cast<u8*>(address + span.marks_offset)))))) {
-    return reinterpret_cast<u8*>(address + span.host_offset);
-  }
   if constexpr (kAccess == Access::kAtomic || kBytes > 16) {
     return resolve(thread, site, address);
   } else {
-    return resolve_watched<kBytes, kAccess>(thread, site, address);
+    Span& span = thread.spans[site];
+    const u64 key = address + thread.tag;
+    if (!PTX_LIKELY(address - span.begin < span.run_bytes && key == span.next_key)) {
+      return resolve_global<kBytes, kAccess>(thread, site, address);
+    }
+    span.next_key = key + (kTagStep + kBytes);
+    return reinterpret_cast<u8*>(address + span.host_offset);
   }
 }
 

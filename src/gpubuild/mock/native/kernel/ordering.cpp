@@ -17,6 +17,7 @@ void Ordering::learn(u32* to, const u32* from) const {
 
 // Adds all that is ordered before `thread`, and its own accesses up to `until`.
 void Ordering::publish(u32* to, u32 thread, u32 until) {
+  knowledge_.publish(thread);
   if (uses_clocks()) learn(to, clock(thread));
   const u32 warp = thread / kWarpSize;
   for (u32 maker = warp * kWarpSize; maker < threads_ && maker / kWarpSize == warp; ++maker) {
@@ -32,6 +33,7 @@ void Ordering::meet_lanes(u32 warp, u32 lanes) {
   const bool whole_warp = lanes == existing;
   const bool crossed = !precedes_all(warps_crossed_);
   if (whole_warp) warp_met_[warp] = now_;
+  knowledge_.meet_lanes(warp, lanes, whole_warp);
   if (crossed || !whole_warp) {
     const u32 begin = crossed ? 0 : base;
     const u32 end = crossed || base + kWarpSize > threads_ ? threads_ : base + kWarpSize;
@@ -82,7 +84,7 @@ void Ordering::acquire(u32 thread, const void* flag) {
 
 void Ordering::start_again() {
   now_ = 1;
-  block_met_ = clocks_changed_ = warps_crossed_ = 0;
+  block_started_ = block_met_ = clocks_changed_ = warps_crossed_ = 0;
   memset(warp_met_, 0, sizeof warp_met_);
   memset(fenced_, 0, sizeof fenced_);
   memset(released_, 0, sizeof released_);

@@ -7,14 +7,24 @@
 #pragma once
 
 #include "array.h"
+#include "global/knowledge.h"
 
 namespace ptx {
 
 class Ordering {
  public:
-  Ordering(Grid& grid, u32 threads) : grid_(grid), threads_(threads) {}
+  Ordering(Grid& grid, u32 threads) : grid_(grid), threads_(threads), knowledge_(grid, threads) {}
 
   u32 now() const { return now_; }
+  // Stamps in global memory count from 1 in each block.
+  u32 time_in_block() const { return now_ - block_started_; }
+  u32 time_at(u32 time_in_block) const { return block_started_ + time_in_block; }
+  u32 block_met_in_block() const { return block_met_ - block_started_; }
+  u32 warp_met_in_block(u32 warp) const {
+    return warp_met_[warp] > block_started_ ? warp_met_[warp] - block_started_ : 0;
+  }
+  Knowledge& knowledge() { return knowledge_; }
+
   bool precedes_all(u32 time) const { return time <= block_met_; }
   bool uses_clocks() const { return !precedes_all(clocks_changed_); }
   // Leaves the clocks out.
@@ -29,7 +39,14 @@ class Ordering {
 
   bool has_met_since(u32 warp, u32 time) const { return time <= warp_met_[warp]; }
 
-  void meet_block() { block_met_ = now_++; }
+  void finish_block() {
+    block_started_ = block_met_ = now_++;
+    knowledge_.forget();
+  }
+  void meet_block() {
+    block_met_ = now_++;
+    knowledge_.meet_block();
+  }
   void meet_lanes(u32 warp, u32 lanes);
 
   // A barrier for part of the block: warps arrive, those that waited leave, and it is used again.
@@ -57,7 +74,9 @@ class Ordering {
 
   Grid& grid_;
   const u32 threads_;
+  Knowledge knowledge_;
   u32 now_ = 1;
+  u32 block_started_ = 0;
   u32 block_met_ = 0;
   u32 clocks_changed_ = 0;
   u32 warps_crossed_ = 0;  // When a thread last learnt of another warp.

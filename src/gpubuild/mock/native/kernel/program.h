@@ -27,6 +27,10 @@ enum Traits : u8 {
   kStrong = 1,      // Threads may synchronize through it: an atomic, or the use of a flag.
   kOverwrites = 2,  // An atomic that can give unwritten memory its first value.
   kHoisted = 4,     // A load that counts only if `note_use` follows.
+  kObserves = 8,    // An atomic whose result is used.
+  kCompares = 16,   // A compare-and-swap.
+  kSpins = 32,      // A poll in a loop that only other threads can end.
+  kPrints = 64,
 };
 
 // An instruction that can stop the kernel. Code names it by its index in `Program::sites`.
@@ -43,6 +47,7 @@ struct Site {
   u32 steps_end = 0;
   Scope scope = Scope::kNone;  // None if it is weak. A volatile access has the system's.
   Order order = Order::kWeak;
+  u16 region = 0;  // If its address comes from one shared variable, one more than that one's index.
 };
 
 // What an instruction does with values that were never written. See unwritten.h. Registers are
@@ -69,9 +74,18 @@ struct Region {
   const char* name;
   u32 offset;  // In the storage that holds all the regions of its space.
   u32 bytes;
+  u32 address;
 };
 
 constexpr u32 kDynamicBytes = ~0u;
+
+// Where a kernel gets a pointer through which it may write global memory.
+struct Pointer {
+  static constexpr u32 kUnknown = ~0u, kVariable = ~1u;
+
+  u32 parameter;
+  u32 offset;
+};
 
 // The place in a variable's initial value that holds the address of an earlier variable.
 struct Relocation {
@@ -110,6 +124,7 @@ struct Program {
   List<Variable> variables;
   List<Step> steps;
   u32 shadow_registers;
+  List<Pointer> written_pointers;
 };
 
 MockStatus run(const Program& program, const MockLaunch* launch, MockStop* stop);

@@ -2,14 +2,15 @@
 
 #include <string.h>
 
+#include "global/accesses.h"
+
 namespace ptx {
-namespace {
 
-const char* noun_for(Access access) {
-  return access == Access::kRead ? "read" : access == Access::kWrite ? "write" : "atomic operation";
+Ordering& Races::ordering() {
+  settle();
+  grid_.global->end_stripes();
+  return ordering_;
 }
-
-}  // namespace
 
 void Races::split_cells(u32 bytes) {
   const u32 shift = __builtin_ctz(bytes);
@@ -114,7 +115,8 @@ void Races::report(u32 index, const Witnesses& earlier, Stamp later) {
 
 void Races::finish_block() {
   constexpr u32 kLate = 1u << 30;
-  ordering().meet_block();
+  settle();
+  ordering_.finish_block();
   if (ordering_.now() < kLate) return;
   ordering_.start_again();
   Array<Cell>().swap(cells_);

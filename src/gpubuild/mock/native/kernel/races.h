@@ -12,10 +12,9 @@ class Races {
   Races(Grid& grid, u32 threads) : grid_(grid), ordering_(grid, threads) {}
 
   // The only way to change the order, which must not change under a write that is in doubt.
-  Ordering& ordering() {
-    settle();
-    return ordering_;
-  }
+  Ordering& ordering();
+  // For the checks of global memory, which do not advance the time.
+  Ordering& order() { return ordering_; }
 
   // Called just before the access is made. `offset` is into `Grid::shared`.
   PTX_INLINE void note(const Thread& thread, u32 site, const Site& access, u32 offset);

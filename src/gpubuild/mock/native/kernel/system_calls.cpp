@@ -19,7 +19,7 @@ class Reader {
     const Site access{nullptr, 0, Space::kGeneric, Access::kRead, sizeof(T)};
     const u64 address = (address_ + sizeof(T) - 1) & -sizeof(T);
     address_ = address + sizeof(T);
-    Span unused;
+    Span unused{};
     return load<T>(resolve(thread_, site_, access, address, unused));
   }
 

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "blocks/launch.h"
+
 namespace ptx {
 
 namespace {
@@ -24,6 +26,7 @@ void describe(const Thread& thread, u32 site, const char* format, va_list argume
 
 [[noreturn]] void abandon(Grid& grid, MockStatus status) {
   grid.status = status;
+  Lock::release(grid);
   // Fibers own nothing, so they can be abandoned without unwinding.
   Fiber abandoned;
   gpubuild_switch_fiber(nullptr, &abandoned, &grid.host);
@@ -46,8 +49,25 @@ void fault(const Thread& thread, u32 site, MockStatus status, const char* format
   describe(thread, site, format, arguments);
   va_end(arguments);
   Grid& grid = *thread.grid;
-  if (!grid.launch->goes_on_after(grid.launch->context, status, grid.stop)) abandon(grid, status);
+  grid.common->lock.take(grid);
+  // Another block may have reported it. What follows a bad access depends on its address.
+  u16& reported = grid.common->reported[site];
+  const bool is_known =
+      reported >> status & 1 && status != MOCK_OUT_OF_BOUNDS && status != MOCK_MISALIGNED;
+  if (!is_known && !grid.launch->goes_on_after(grid.launch->context, status, grid.stop)) {
+    abandon(grid, status);
+  }
+  reported |= 1 << status;
+  Lock::release(grid);
   *grid.stop = {};
+}
+
+void set_stop(const Thread& thread, u32 site, MockStatus status, const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  describe(thread, site, format, arguments);
+  va_end(arguments);
+  thread.grid->status = status;
 }
 
 void stop_for_lack_of_memory(Grid& grid) {
@@ -66,12 +86,17 @@ Thread thread_at(Grid& grid, u32 index) {
   Thread thread{};
   thread.grid = &grid;
   thread.spans = grid.spans;
-  thread.tid[0] = index % grid.ntid[0];
-  thread.tid[1] = index / grid.ntid[0] % grid.ntid[1];
-  thread.tid[2] = index / grid.ntid[0] / grid.ntid[1];
-  thread.lane = index % kWarpSize;
-  thread.warp = index / kWarpSize;
+  locate(index, grid.ntid, thread.tid);
+  place_thread(thread, index);
   return thread;
+}
+
+void locate(u64 steps, const u32 (&extent)[3], u32 (&index)[3]) {
+  for (int axis = 0; axis < 3; steps /= extent[axis++]) index[axis] = steps % extent[axis];
+}
+
+const char* noun_for(Access access) {
+  return access == Access::kRead ? "read" : access == Access::kWrite ? "write" : "atomic operation";
 }
 
 // Without its folder, which may be that of another worktree's build.

@@ -11,25 +11,49 @@ constexpr u32 kMaxThreads = 1024;
 constexpr u32 kBarriers = 16;
 constexpr u32 kMaxAccessBytes = 64;
 
+// A thread's tag is its index times this, which is more than the size of any span that has runs.
+constexpr u64 kTagStep = u64(1) << 40;
+
+class Area;
 class Block;
+class GlobalAccesses;
+class Lock;
+class Page;
 class Races;
 class Unwritten;
+class Usage;
 class Watchdog;
+struct Launch;
+struct Stripe;
 
 // The memory that an instruction used last.
 struct Span {
   u64 begin;
-  // Inline code may access `begin + i` if i < `starts`. Zero where races are looked for.
-  u64 starts;
   u64 host_offset;
+  // In global memory, inline code may access `begin + i` if i < `run_bytes`, and if that address
+  // plus the thread's tag is `next_key`. See global/accesses.h.
+  u64 run_bytes;
+  u64 next_key;
+  u64 starts;        // `begin + i` may be accessed with no check if i < `starts`.
   u64 marks_offset;  // Leads to each byte's Mark in the same way. Zero if there are none.
   u64 bytes;
   u32 plain_starts;  // Takes the place of `starts` for a weak access where races are looked for.
   bool is_global;
   bool is_shared;
+  // The rest is for global memory.
+  u64 weak_starts;  // Takes the place of `starts` for a weak access.
+  Area* area;
+  Usage* usage;
+  u32 streak;  // Of accesses that a run would have allowed.
+  struct {
+    u64 begin;
+    Page* page;  // Null if the run needs no stamps.
+    Stripe* stripe;
+    bool is_written;
+  } run;
 };
 
-// What has been found at a site in this launch.
+// What has been found at a site.
 struct History {
   u64 forgiven_area;  // Where its last suppressed bad access was.
   u16 reported;       // A bit for each MockStatus.
@@ -45,6 +69,7 @@ struct History {
   u32 barriers_passed;
 };
 
+// The launch as one block sees it. Each block that is live has its own.
 struct Grid {
   u32 ntid[3];
   u32 nctaid[3];
@@ -52,7 +77,7 @@ struct Grid {
   mutable u32 laps_left;  // Until the watchdog is called.
   // One of each for each site.
   Span* spans;
-  const Span* no_spans;
+  Span* no_spans;
   History* histories;
   u8* parameters;
   u8* shared;
@@ -60,13 +85,18 @@ struct Grid {
   u64 shared_bytes;
   u64* variables;  // Their device addresses.
   Block* block;    // Null unless threads interact.
-  Races* races;    // Null unless strict, with shared memory.
+  Races* races;    // Null unless strict.
+  GlobalAccesses* global;
   Unwritten* unwritten;
   Watchdog* watchdog;
   u64 yields;
   u64 exits;
   u64 blocks_started;
   bool has_diverged;
+  bool gives_way;  // The block waits for global memory to change, and leaves at its next yield.
+  u64 place;       // In the order of blocks.
+  Launch* common;
+  Lock* held_lock;
   const Program* program;
   const MockLaunch* launch;
   MockStop* stop;
@@ -74,13 +104,12 @@ struct Grid {
   Fiber host;
   // Stands in for the memory of a bad access that is suppressed.
   alignas(64) u8 nowhere[kMaxAccessBytes];
-  // Where cooperative groups count the blocks that have reached grid.sync().
-  alignas(64) u8 workspace[64];
 };
 
 struct Thread {
   Grid* grid;
-  const Span* spans;  // The grid's, or none while it is followed, so that every access is seen.
+  Span* spans;  // The grid's, or none while it is followed, so that every access is seen.
+  u64 tag;
   u32 tid[3];
   u32 lane;
   u32 warp;
@@ -92,6 +121,12 @@ struct Thread {
 };
 
 PTX_INLINE u32 index_of(const Thread& thread) { return thread.warp * kWarpSize + thread.lane; }
+
+PTX_INLINE void place_thread(Thread& thread, u32 index) {
+  thread.lane = index % kWarpSize;
+  thread.warp = index / kWarpSize;
+  thread.tag = index * kTagStep;
+}
 
 // A stand-in for a thread of the current block, which is enough to blame it.
 Thread thread_at(Grid& grid, u32 index);
@@ -105,15 +140,21 @@ Thread thread_at(Grid& grid, u32 index);
 __attribute__((cold, format(printf, 4, 5))) void fault(const Thread& thread, u32 site,
                                                        MockStatus status, const char* format, ...);
 
+// The same as `stop`, for a block that is not running.
+__attribute__((cold, format(printf, 4, 5))) void set_stop(const Thread& thread, u32 site,
+                                                          MockStatus status, const char* format,
+                                                          ...);
+
 [[noreturn]] void stop_for_lack_of_memory(Grid& grid);
 
-// True only the first time in a launch, as a site may repeat its fault in every thread.
+// True only the first time, as a site may repeat its fault in every thread.
 bool is_news(Grid& grid, u32 site, MockStatus status);
 
 struct Phrase {
   char text[160];
 };
 
+const char* noun_for(Access access);
 // As in " at kernels.cu:8", or empty without -lineinfo.
 Phrase describe_place(const Grid& grid, u32 site);
 // As in "shared memory (byte 4 of `tile`)", for an offset into `Grid::shared`.
@@ -148,6 +189,9 @@ PTX_INLINE bool advance(u32 (&index)[3], const u32 (&extent)[3]) {
   return false;
 }
 
+// The position in `extent` that is reached after `steps` calls of `advance`.
+void locate(u64 steps, const u32 (&extent)[3], u32 (&index)[3]);
+
 // Runs a block whose threads do not interact. The kernel is compiled into this loop.
 template <void (*kKernel)(Thread&)>
 PTX_INLINE void run_each_thread(Thread& thread) {
@@ -158,8 +202,7 @@ PTX_INLINE void run_each_thread(Thread& thread) {
     for (thread.tid[1] = 0; thread.tid[1] < grid.ntid[1]; ++thread.tid[1]) {
       for (u32 x = 0; x < width; ++x, ++index) {
         thread.tid[0] = x;
-        thread.lane = index % kWarpSize;
-        thread.warp = index / kWarpSize;
+        place_thread(thread, index);
         kKernel(thread);
         if (!PTX_LIKELY(!thread.followed)) stop_following(thread);
       }

@@ -44,12 +44,6 @@ void Unwritten::forget(Thread& thread) {
   stop_if_clean(thread);
 }
 
-void Unwritten::forget_shared() {
-  for (u64 offset = 0; shared_taints_.get() && offset < grid_.shared_bytes; ++offset) {
-    if (grid_.shared_marks[offset] == kTainted) grid_.shared_marks[offset] = kWritten;
-  }
-}
-
 void Unwritten::set(Thread& thread, u32 target, Taint taint) {
   Taint& old = registers_of(thread)[target];
   shadow_of(thread).tainted += taint.present - old.present;

@@ -22,7 +22,6 @@ class Unwritten {
   void follow(Thread& thread, u32 end);
   void follow_choice(Thread& thread, u32 step, bool first);
   void forget(Thread& thread);
-  void forget_shared();
 
   // Every lane of a shuffle sends, and then every lane receives.
   void send(Thread& thread, u32 site);

@@ -72,7 +72,10 @@ def call(use: Use) -> str:
             raise Unsupported(f"a call to {name}, which is not in the module")
         sizes, template = _SYSTEM_CALLS[name]
         if sizes == [argument.bytes for argument in arguments]:
-            return template.format(*(argument.host for argument in arguments), site=frame.site())
+            site = frame.site()
+            if name == "vprintf":
+                frame.program.sites[site].traits.add("kPrints")
+            return template.format(*(argument.host for argument in arguments), site=site)
     elif _fits(function, arguments):
         return _call_directly(frame, function, arguments)
     raise Unsupported(f"arguments that do not fit {name}")

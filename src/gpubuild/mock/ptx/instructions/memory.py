@@ -189,7 +189,7 @@ def _locate(
     if space == "local":
         return f"u8* const at = access_local<{size}>(t, {site}, {address}); "
     frame.note_transfer(use["opcode"], site, items, use.type().bytes, operand)
-    frame.program.sites[site].traits |= _traits(use, access)
+    frame.program.sites[site].traits |= _traits(use, access, acquires)
     if _is_ordered(use, access):
         _note_order(use, site, default="relaxed")
     address = f"u32({address})" if space in _WINDOWED else address
@@ -218,19 +218,22 @@ def _note_order(use: Use, number: int, default: str) -> None:
     site.scope = _SCOPES[use["scope"] or ("sys" if use["order"] == "volatile" else "gpu")]
 
 
-def _traits(use: Use, access: str) -> set[str]:
+def _traits(use: Use, access: str, acquires: bool) -> set[str]:
     """Whether a volatile load is strong depends on its use: see passes/flags.py."""
     traits = {
         "kStrong": _is_ordered(use, access) and (access, use["order"]) != ("Read", "volatile"),
         # Cooperative groups first set their barriers by clearing bits.
         "kOverwrites": use["exch"] or use["and"],
+        "kObserves": acquires,
+        "kCompares": use["cas"],
     }
     return {trait for trait, holds in traits.items() if holds}
 
 
 def _hand_off(use: Use, site: int, access: str, acquires: bool) -> str:
     """The writer of a flag needs a fence. Its reader does not, as real code seldom has one."""
-    if not _is_ordered(use, access):
+    sums_floats = access == "Atomic" and not use.type().is_integer and not use["order"]
+    if sums_floats or not _is_ordered(use, access):
         return ""
     notes = [f"note_acquire(t, {site}, at);"] if access == "Read" or acquires else []
     if use["order"] in ("release", "acq_rel"):

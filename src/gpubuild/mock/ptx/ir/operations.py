@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gpubuild.mock.ptx.sites import Site
-from gpubuild.mock.ptx.symbols import Register
+from gpubuild.mock.ptx.symbols import Register, Variable
 from gpubuild.mock.ptx.syntax import Instruction, Name
 
 FLOAT_ARITHMETIC = {"add", "sub", "mul", "fma", "div", "min", "max"}
@@ -41,6 +41,8 @@ class Operation:
     writes: list[Register] = field(default_factory=list)
     needs: set[Register] = field(default_factory=set)
     """Every register whose earlier value its code can depend on."""
+    variables: list[Variable] = field(default_factory=list)
+    """Those whose addresses it takes."""
     targets: list[str] = field(default_factory=list)
     """The labels that it may branch to."""
     has_sites: bool = False

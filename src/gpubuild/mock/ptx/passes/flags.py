@@ -15,8 +15,8 @@ _ATOMIC_FUNCTION = re.compile(r"\datomic[A-Z]")
 def mark_flag_reads(routine: Routine) -> None:
     """Find the loads that are meant to run beside other threads' atomics and volatile stores.
 
-    They are volatile loads that decide a branch, and plain ones that peek ahead of an atomic. Any
-    other volatile load reads data, as in a reduction that takes a warp to run in step.
+    They are volatile or uncached loads that decide a branch, and plain ones that peek ahead of an
+    atomic. Any other volatile load reads data, as in a reduction that takes a warp to run in step.
     """
     sources: dict[Register, list[Register]] = defaultdict(list)
     conditions: list[Register | None] = []
@@ -53,7 +53,8 @@ def mark_flag_reads(routine: Routine) -> None:
         elif operation.name == "ld" and operation.transfer:
             decides = not deciding.isdisjoint(operation.writes)
             peeks = calls_an_atomic or addresses & atomics_ahead
-            if (decides and (peeks or "volatile" in operation.modifiers)) or (
+            skips_cache = not {"volatile", "cg", "cv"}.isdisjoint(operation.modifiers)
+            if (decides and (peeks or skips_cache)) or (
                 atomics_ahead and not guessing.isdisjoint(operation.writes)
             ):
                 operation.transfer.site.traits.add("kStrong")

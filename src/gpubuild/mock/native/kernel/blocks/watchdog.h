@@ -1,12 +1,16 @@
 // Stops a block that does not end. Loops count their laps, and now and then call here.
 //
 // When a block has run for long, the watchdog looks on for a moment, to see which loop it is in and
-// whether it is waiting for something that the mock cannot run beside it.
+// whether it is waiting in a way that the mock cannot follow. core.h judges the other waits.
 #pragma once
+
+#include <time.h>
 
 #include "thread.h"
 
 namespace ptx {
+
+double seconds_on(clockid_t clock);
 
 class Watchdog {
  public:
@@ -27,7 +31,7 @@ class Watchdog {
   bool others_could_end_the_wait() const;
 
   Grid& grid_;
-  u64 last_tick_ = 0;
+  double last_tick_ = 0;
   // In CPU seconds, so that a busy machine does not make a kernel look stuck.
   double started_;
   double next_look_ = 0;

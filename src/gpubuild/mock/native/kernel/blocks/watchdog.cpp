@@ -1,7 +1,8 @@
-#include "watchdog.h"
+#include "blocks/watchdog.h"
 
 #include <string.h>
-#include <time.h>
+
+#include "global/accesses.h"
 
 namespace ptx {
 namespace {
@@ -9,26 +10,30 @@ namespace {
 constexpr double kPatienceSeconds = 5;
 constexpr double kLookSeconds = 0.1;
 
-u64 read_clock(clockid_t clock) {
+}  // namespace
+
+double seconds_on(clockid_t clock) {
   timespec now;
   clock_gettime(clock, &now);
-  return u64(now.tv_sec) * 1000000000 + now.tv_nsec;
+  return now.tv_sec + 1e-9 * now.tv_nsec;
 }
-
-}  // namespace
 
 void Watchdog::check(const Thread& thread, u32 site) {
   grid_.laps_left = looking_ ? 1 : kLapsPerCheck;
+  if (grid_.common->has_waiting_cores()) grid_.global->let_go();
+  if (grid_.common->has_ended_before(grid_.place)) {
+    stop(thread, site, MOCK_TRAP, "an earlier block has stopped the kernel");
+  }
   if (const u32 length = grid_.program->sites[site].rank; looking_ && length >= loop_length_) {
     loop_length_ = length;
     loop_site_ = site;
     loop_thread_ = index_of(thread);
   }
   // Unlike CPU time, this clock takes no system call.
-  const u64 tick = read_clock(CLOCK_MONOTONIC_COARSE);
+  const double tick = seconds_on(CLOCK_MONOTONIC_COARSE);
   if (tick == last_tick_) return;
   last_tick_ = tick;
-  const double now = read_clock(CLOCK_THREAD_CPUTIME_ID) * 1e-9;
+  const double now = seconds_on(CLOCK_THREAD_CPUTIME_ID);
   if (started_ < 0) {
     started_ = now;
     plan_next_look(0);
@@ -49,6 +54,7 @@ void Watchdog::plan_next_look(double elapsed) {
 
 // The spans that fill again show which memory the block is using.
 void Watchdog::start_looking() {
+  grid_.global->let_go();
   memset(grid_.spans, 0, grid_.program->sites.count * sizeof(Span));
   yields_before_ = grid_.yields;
   loop_length_ = 0;
@@ -56,20 +62,15 @@ void Watchdog::start_looking() {
   looking_ = true;
 }
 
-// CUDA does not promise that two kernels run at once, so only a wait that names the whole system,
-// or that is on memory which the host can write, counts as one for another kernel or the host.
+// A block that polls with strong accesses gives way long before this.
 bool Watchdog::others_could_end_the_wait() const {
   if (grid_.yields == yields_before_) return false;
-  u32 next[3] = {grid_.ctaid[0], grid_.ctaid[1], grid_.ctaid[2]};
-  const bool blocks_remain = !grid_.launch->cooperative && advance(next, grid_.nctaid);
   for (u32 index = 0; index < grid_.program->sites.count; ++index) {
     const Span& span = grid_.spans[index];
     const Site& site = grid_.program->sites[index];
-    if (span.is_global && site.access != Access::kWrite && site.space != Space::kConst &&
-        (blocks_remain || span.host_offset == 0 ||
-         (site.scope == Scope::kSystem && site.order != Order::kVolatile))) {
-      return true;
-    }
+    if (!span.is_global || site.access != Access::kRead || site.traits & kStrong) continue;
+    const bool host_can_write = span.host_offset == 0;
+    if (host_can_write || (grid_.common->blocks > 1 && span.area->is_watched())) return true;
   }
   return false;
 }
@@ -80,13 +81,12 @@ void Watchdog::judge(double elapsed) {
   const Thread thread = thread_at(grid_, loop_thread_);
   if ((is_late || grid_.exits == exits_before_) && others_could_end_the_wait()) {
     stop(thread, loop_site_, MOCK_UNSUPPORTED,
-         "a block keeps polling memory: it may be waiting for a later block, another kernel or the "
-         "host, and the mock runs one block at a time");
+         "a block may be waiting for another block or the host, with a load that is neither "
+         "volatile nor atomic");
   }
   if (is_late) {
     stop(thread, loop_site_, MOCK_ENDLESS_LOOP,
-         "after %u s of CPU time (mock.timeout), the %s is still %s the loop", timeout,
-         grid_.launch->cooperative ? "grid" : "block",
+         "after %u s of CPU time (mock.timeout), the block is still %s the loop", timeout,
          grid_.yields == yields_before_ ? "in" : "waiting in");
   }
   plan_next_look(elapsed);

@@ -1,0 +1,120 @@
+#include "blocks/live_block.h"
+
+#include <string.h>
+
+namespace ptx {
+namespace {
+
+Grid grid_for(Launch& launch) {
+  Grid grid{};
+  memcpy(grid.ntid, launch.request.block, sizeof grid.ntid);
+  memcpy(grid.nctaid, launch.request.grid, sizeof grid.nctaid);
+  grid.program = &launch.program;
+  grid.launch = &launch.request;
+  grid.common = &launch;
+  grid.parameters = launch.parameters.get();
+  grid.variables = launch.variables.get();
+  grid.shared_bytes = launch.shared_bytes;
+  grid.laps_left = Watchdog::kLapsPerCheck;
+  return grid;
+}
+
+// Still on a fiber, which gives a stack of known size and lets `stop` leave from any depth.
+void run_thread_by_thread(void* argument) {
+  Thread& thread = *static_cast<Thread*>(argument);
+  Grid& grid = *thread.grid;
+  grid.program->entry(thread);
+  finish_checks(grid);
+  Fiber finished;
+  gpubuild_switch_fiber(nullptr, &finished, &grid.host);
+}
+
+}  // namespace
+
+LiveBlock::LiveBlock(Launch& launch, u32 core)
+    : grid_(grid_for(launch)),
+      fibers_(launch.program.threads_interact ? launch.threads : 1),
+      stacks_(launch.program, fibers_),
+      lanes_(fibers_),
+      spans_(2 * launch.program.sites.count),
+      histories_(launch.program.sites.count),
+      shared_(2 * launch.shared_bytes),
+      races_(grid_, launch.threads),
+      global_(grid_, races_.order(), core),
+      unwritten_(grid_, fibers_),
+      watchdog_(grid_),
+      block_(grid_, lanes_.get(), fibers_) {}
+
+bool LiveBlock::prepare() {
+  if (!stacks_.ok() || !lanes_.get() || !spans_.get() || !histories_.get() || !shared_.get()) {
+    return false;
+  }
+  grid_.spans = spans_.get();
+  grid_.no_spans = grid_.spans + grid_.program->sites.count;
+  grid_.histories = histories_.get();
+  grid_.shared = shared_.get();
+  grid_.global = &global_;
+  grid_.unwritten = &unwritten_;
+  grid_.watchdog = &watchdog_;
+  grid_.stop = &stop_;
+  if (grid_.program->threads_interact) grid_.block = &block_;
+  if (grid_.launch->strict) {
+    grid_.races = &races_;
+    grid_.shared_marks = grid_.shared + grid_.shared_bytes;
+  }
+  u32 tid[3] = {};
+  for (u32 index = 0; index < fibers_; ++index, advance(tid, grid_.ntid)) {
+    Thread& thread = lanes_[index];
+    thread.grid = &grid_;
+    thread.spans = grid_.spans;
+    memcpy(thread.tid, tid, sizeof tid);
+    place_thread(thread, index);
+    stacks_.assign(thread, index);
+  }
+  return true;
+}
+
+LiveBlock* LiveBlock::make(Launch& launch, u32 core) {
+  void* const memory = aligned_alloc(alignof(LiveBlock), sizeof(LiveBlock));
+  if (!memory) return nullptr;
+  LiveBlock* const block = new (memory) LiveBlock(launch, core);
+  if (block->prepare()) return block;
+  destroy(block);
+  return nullptr;
+}
+
+void LiveBlock::destroy(LiveBlock* block) {
+  block->global_.let_go();
+  block->~LiveBlock();
+  free(block);
+}
+
+void LiveBlock::start(u64 index, u64 place) {
+  if (index == index_ + 1) {
+    advance(grid_.ctaid, grid_.nctaid);
+  } else {
+    locate(index, grid_.nctaid, grid_.ctaid);
+  }
+  index_ = index;
+  grid_.place = place;
+  // All ones, so that a value that the block never wrote shows.
+  if (grid_.shared_bytes) {
+    memset(grid_.shared, 0xff, grid_.shared_bytes);
+    if (grid_.shared_marks) memset(grid_.shared_marks, kUnwritten, grid_.shared_bytes);
+  }
+  watchdog_.restart();
+  global_.start_block(index);
+  if (grid_.block) return block_.run();
+  Thread& thread = lanes_[0];
+  const Fiber fiber =
+      make_fiber(thread.stack_bottom + grid_.program->stack_bytes, run_thread_by_thread);
+  gpubuild_switch_fiber(&thread, &grid_.host, &fiber);
+}
+
+void LiveBlock::resume() {
+  watchdog_.restart();
+  global_.polls().start_turn();
+  block_.resume();
+}
+
+}  // namespace ptx

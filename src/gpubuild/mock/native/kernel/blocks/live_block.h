@@ -1,0 +1,50 @@
+// All that a block has for itself while it runs or waits. It then serves for the next block.
+#pragma once
+
+#include "block.h"
+#include "blocks/watchdog.h"
+#include "global/accesses.h"
+#include "races.h"
+#include "stacks.h"
+#include "unwritten.h"
+
+namespace ptx {
+
+class LiveBlock {
+ public:
+  // Null if the host has no room.
+  static LiveBlock* make(Launch& launch, u32 core);
+  static void destroy(LiveBlock* block);
+
+  // These return when the block has ended, has stopped the kernel, or gives way.
+  void start(u64 index, u64 place);
+  void resume();
+
+  bool has_ended() const { return !grid_.block || block_.has_ended(); }
+  Grid& grid() { return grid_; }
+
+  // For the core that keeps it in a queue.
+  LiveBlock* next = nullptr;
+  u64 blocks_ended_by_last_turn = 0;
+
+ private:
+  LiveBlock(Launch& launch, u32 core);
+  bool prepare();
+
+  Grid grid_;
+  const u32 fibers_;
+  const Stacks stacks_;
+  const Array<Lane> lanes_;
+  const Array<Span> spans_;
+  const Array<History> histories_;
+  const Array<u8> shared_;  // With its marks.
+  Races races_;
+  GlobalAccesses global_;
+  Unwritten unwritten_;
+  Watchdog watchdog_;
+  Block block_;
+  MockStop stop_ = {};
+  u64 index_ = 0;
+};
+
+}  // namespace ptx

@@ -1,0 +1,116 @@
+// Records one block's accesses to global memory, for the race check and for the runtime.
+//
+// A site at which each thread uses the element after the last thread's is given a run: up to a page
+// that is checked in advance and recorded afterwards, so that inline code only has to count.
+#pragma once
+
+#include "blocks/polls.h"
+#include "global/conflicts.h"
+#include "global/flags.h"
+
+namespace ptx {
+
+class GlobalAccesses {
+ public:
+  GlobalAccesses(Grid& grid, Ordering& ordering, u32 core);
+
+  void start_block(u64 index);
+  void finish_block();
+  // For a span that has just been found. The caller holds the launch's lock.
+  void attach(u32 site, const Site& access, Span& span);
+
+  // Comes just before the access, and before its marks are looked at.
+  void note(const Thread& thread, u32 site, const Site& access, Span& span, u64 address);
+  // The same, for the usual cases of a weak access whose site has no run. False if `note` is needed
+  // after all.
+  template <u32 kBytes>
+  PTX_INLINE bool note_unwatched(const Thread& thread, Span& span, u64 address);
+  template <u32 kBytes, Access kAccess>
+  PTX_INLINE bool note_in_cell(const Thread& thread, u32 site, Span& span, u64 address);
+
+  void end_run(Span& span);
+  // A stripe has one time, so this comes before the block's time advances.
+  void end_stripes() {
+    if (open_stripes_) end_runs(true);
+  }
+  // Leaves nothing unrecorded, and nothing that another core could wait for.
+  void let_go();
+  // The same, for a block that will go on.
+  void pause() {
+    conflicts_.settle();
+    let_go();
+  }
+
+  Flags& flags() { return flags_; }
+  Polls& polls() { return polls_; }
+
+ private:
+  // How long a pattern must hold before memory with no stamps gets a run.
+  static constexpr u32 kStreakForRun = 8;
+  static constexpr u32 kPagesKeptUnpacked = 256;
+
+  PTX_INLINE Stamp stamp_for(const Thread& thread, u32 site) const {
+    return launch_.stamps.make(ordering_.time_in_block(), site,
+                               conflicts_.first_actor() + index_of(thread));
+  }
+  PTX_INLINE void lock(Page& page) {
+    if (launch_.uses_several_cores) page.lock.take(grid_);
+  }
+  PTX_INLINE void announce_store(u64 address) {
+    __atomic_store_n(&coming_store_, address, __ATOMIC_RELEASE);
+  }
+  u64 end_of_run(const Site& access, const Span& span, u64 address) const;
+  void start_run(Span& span, const Site& access, u64 address, u64 end, Page* page, Stripe* stripe);
+  void end_runs(bool only_stripes);
+  bool start_stripe(Page& page, Span& span, const Conflicts::Visit& visit);
+  bool make_cells(Page& page, u32 bytes);
+  void keep_unpacked(Page& page);
+  bool is_being_stored(u64 address) const;
+  template <class IsOver>
+  void wait_for_other_cores(Page& page, IsOver is_over);
+
+  Grid& grid_;
+  Launch& launch_;
+  Ordering& ordering_;
+  const u32 core_;
+  u64& coming_store_;
+  Conflicts conflicts_;
+  Flags flags_;
+  Polls polls_;
+  u64 block_ = 0;
+  Growing<Span*> runs_;
+  u32 open_stripes_ = 0;
+  Growing<Page*> unpacked_;  // A ring, once it is full.
+  u32 oldest_unpacked_ = 0;
+};
+
+template <u32 kBytes>
+PTX_INLINE bool GlobalAccesses::note_unwatched(const Thread& thread, Span& span, u64 address) {
+  const u64 key = address + thread.tag;
+  const u32 streak = key == span.next_key ? span.streak + 1 : 0;
+  if (streak >= kStreakForRun || !span.usage->try_to_add(address, __builtin_ctz(kBytes)))
+    return false;
+  span.streak = streak;
+  span.next_key = key + kTagStep + kBytes;
+  polls_.note_work();
+  return true;
+}
+
+template <u32 kBytes, Access kAccess>
+PTX_INLINE bool GlobalAccesses::note_in_cell(const Thread& thread, u32 site, Span& span,
+                                             u64 address) {
+  if (!span.area->is_watched()) return false;
+  conflicts_.settle();
+  Page& page = span.area->page_at(grid_, address);
+  if (!span.usage->try_to_add(address, __builtin_ctz(kBytes))) return false;
+  lock(page);
+  const bool is_plain = page.has_cells() && 1u << page.cell_shift() == kBytes &&
+                        launch_.stamps.fits(ordering_.time_in_block()) &&
+                        conflicts_.note_plainly(page, stamp_for(thread, site), address, kAccess);
+  announce_store(is_plain && kAccess == Access::kWrite ? address : 0);
+  Lock::release(grid_);
+  polls_.note_work();
+  return is_plain;
+}
+
+}  // namespace ptx

@@ -1,0 +1,93 @@
+#include "global/areas.h"
+
+#include <string.h>
+
+#include <initializer_list>
+
+#include "memory.h"
+
+namespace ptx {
+namespace {
+
+// Whether a pointer that the kernel stores through leads into the span. One may start a little way
+// outside, as for an array with a halo.
+bool may_be_written(const Grid& grid, const Span& span) {
+  constexpr u64 kMargin = 1 << 20;
+  const Program& program = *grid.program;
+  const auto is_near = [&](u64 pointer) {
+    return pointer - (span.begin - kMargin) < span.bytes + 2 * kMargin;
+  };
+  for (const Pointer& pointer : program.written_pointers) {
+    if (pointer.parameter == Pointer::kUnknown) return true;
+    if (pointer.parameter == Pointer::kVariable) {
+      for (u32 index = 0; index < program.variables.count; ++index) {
+        if (is_near(grid.variables[index])) return true;
+      }
+      continue;
+    }
+    u64 value;
+    memcpy(&value, grid.parameters + program.parameters[pointer.parameter].offset + pointer.offset,
+           sizeof value);
+    if (is_near(value)) return true;
+  }
+  return false;
+}
+
+MockAccess kind_of(const Site& access) {
+  const bool is_strong = access.traits & kStrong || access.order != Order::kWeak;
+  if (access.access == Access::kRead) return is_strong ? MOCK_STRONG_READ : MOCK_READ;
+  if (access.access == Access::kWrite) return is_strong ? MOCK_STRONG_WRITE : MOCK_WRITE;
+  return MOCK_ATOMIC;
+}
+
+}  // namespace
+
+Area::~Area() {
+  while (Page* const page = newest_page_) {
+    newest_page_ = page->next;
+    page->~Page();
+    free(page);
+  }
+  free(pages_);
+}
+
+Page& Area::make_page(Grid& grid, Page** slot) {
+  Page* const page = new (allocate_zeroed<Page>(grid, 1)) Page;
+  Page* rival = nullptr;
+  if (!__atomic_compare_exchange_n(slot, &rival, page, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
+    free(page);
+    return *rival;
+  }
+  page->next = __atomic_exchange_n(&newest_page_, page, __ATOMIC_RELAXED);
+  return *page;
+}
+
+void Areas::attach(Grid& grid, const Site& site, const Site& access, u32 core, Span& span) {
+  Area& area = areas_.at(grid, span.begin);
+  const u64 end = span.begin + span.bytes;
+  if (!area.pages_) {
+    area.origin_ = span.begin & -u64(kPageBytes);
+    area.pages_ = allocate_zeroed<Page*>(grid, (end - area.origin_) / kPageBytes + 1);
+    area.is_watched_ = grid.races && access.space != Space::kConst && may_be_written(grid, span);
+  }
+  if (grid.races && access.access != Access::kRead) area.watch();
+  const MockUse use{span.begin, end, nullptr, access.bytes, kind_of(access), site.file, site.line};
+  u64 key = 0;
+  for (const u64 part : {span.begin, reinterpret_cast<u64>(use.file), u64(use.line), u64(use.unit),
+                         u64(use.access), u64(core)}) {
+    key = scramble(key + part);
+  }
+  Usage& usage = usages_.at(grid, key);
+  if (!usage.is_prepared()) usage.prepare(grid, use, area.origin_);
+  span.area = &area;
+  span.usage = &usage;
+}
+
+void Areas::tell_uses(const MockLaunch& launch) const {
+  constexpr u64 kFirstWindow = window(Space::kGeneric);  // The runtime has nothing from there on.
+  usages_.for_each([&](const Usage& usage) {
+    if (usage.is_prepared() && usage.begin() < kFirstWindow) usage.tell(launch);
+  });
+}
+
+}  // namespace ptx

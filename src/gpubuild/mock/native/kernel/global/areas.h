@@ -1,0 +1,49 @@
+// The allocations that a launch has touched, with what it did to each.
+#pragma once
+
+#include "global/page.h"
+#include "global/usage.h"
+#include "tables.h"
+
+namespace ptx {
+
+class Area {
+ public:
+  Area() = default;
+  Area(const Area&) = delete;
+  ~Area();
+
+  // Memory that the launch only reads can have no race, and so needs no stamps.
+  bool is_watched() const { return __atomic_load_n(&is_watched_, __ATOMIC_RELAXED); }
+  void watch() { __atomic_store_n(&is_watched_, true, __ATOMIC_RELAXED); }
+
+  PTX_INLINE Page& page_at(Grid& grid, u64 address) {
+    Page** const slot = &pages_[(address - origin_) / kPageBytes];
+    Page* const page = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+    return PTX_LIKELY(page) ? *page : make_page(grid, slot);
+  }
+
+ private:
+  friend class Areas;
+
+  Page& make_page(Grid& grid, Page** slot);
+
+  bool is_watched_ = false;
+  u64 origin_ = 0;  // The start of its first page.
+  Page** pages_ = nullptr;
+  Page* newest_page_ = nullptr;
+};
+
+// The caller holds the launch's lock.
+class Areas {
+ public:
+  // Fills in `area` and `usage`, for a span that has just been found.
+  void attach(Grid& grid, const Site& site, const Site& access, u32 core, Span& span);
+  void tell_uses(const MockLaunch& launch) const;
+
+ private:
+  Map<Area> areas_;
+  Map<Usage> usages_;
+};
+
+}  // namespace ptx

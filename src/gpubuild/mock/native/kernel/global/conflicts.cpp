@@ -1,0 +1,216 @@
+#include "global/conflicts.h"
+
+#include <string.h>
+
+namespace ptx {
+namespace {
+
+bool is_strong(const Site& site) { return site.traits & kStrong; }
+bool is_for_one_block(const Site& site) {
+  return site.scope == Scope::kBlock || site.scope == Scope::kCluster;
+}
+// An access can stand for an earlier one only if it races with all that that one does.
+u32 strength_of(const Site& site) { return !is_strong(site) ? 0 : is_for_one_block(site) ? 1 : 2; }
+
+// Volatile memory holds data as often as flags. So a volatile store still races with another write
+// that does not look at what it replaces.
+bool can_lose_a_write(const Site& a, const Site& b) {
+  return (a.order == Order::kVolatile || b.order == Order::kVolatile) &&
+         a.access != Access::kRead && b.access != Access::kRead &&
+         !((a.traits | b.traits) & kObserves);
+}
+
+}  // namespace
+
+PTX_INLINE bool Conflicts::precedes_in_block(Stamp earlier, u32 thread) const {
+  return !earlier || (is_in_block(earlier) &&
+                      ordering_.precedes(stamps_.actor(earlier) - first_actor_,
+                                         ordering_.time_at(stamps_.time(earlier)), thread));
+}
+
+PTX_INLINE bool Conflicts::precedes(Stamp earlier, u32 thread) const {
+  return precedes_in_block(earlier, thread) ||
+         (ordering_.knowledge().of(thread, Knowledge::kInBlock) &&
+          is_handed_over(earlier, thread)) ||
+         grid_.common->handoffs.is_full();
+}
+
+bool Conflicts::is_handed_over(Stamp earlier, u32 thread) const {
+  const bool is_near = is_in_block(earlier);
+  const Node known =
+      ordering_.knowledge().of(thread, is_near ? Knowledge::kInBlock : Knowledge::kInGrid);
+  const u64 actor = stamps_.actor(earlier);
+  return grid_.common->handoffs.precedes(grid_, actor / threads_, actor % threads_,
+                                         stamps_.time(earlier), known, is_near);
+}
+
+// A thread that has watched a flag change comes after the strong writes that changed it.
+bool Conflicts::has_watched(const Witnesses& reads, u32 thread) const {
+  const auto is_its_poll = [&](Stamp read) {
+    return read && is_strong(site_of(read)) && precedes(read, thread);
+  };
+  return is_its_poll(reads.first) || is_its_poll(reads.second);
+}
+
+bool Conflicts::conflicts(Stamp earlier, const Witnesses& reads, const Visit& visit) const {
+  const Site& other = site_of(earlier);
+  if (is_strong(other) && is_strong(visit.site)) {
+    if ((is_for_one_block(other) || is_for_one_block(visit.site)) && !is_in_block(earlier)) {
+      return !precedes(earlier, visit.thread);
+    }
+    if (!can_lose_a_write(other, visit.site)) return false;
+  }
+  return !precedes(earlier, visit.thread) &&
+         !(is_strong(other) && other.access != Access::kRead && has_watched(reads, visit.thread));
+}
+
+PTX_INLINE Stamp Conflicts::rival_in(const Witnesses& earlier, const Witnesses& reads,
+                                     const Visit& visit) const {
+  if (earlier.first && conflicts(earlier.first, reads, visit)) return earlier.first;
+  return earlier.second && conflicts(earlier.second, reads, visit) ? earlier.second : 0;
+}
+
+PTX_INLINE void Conflicts::add(Witnesses& witnesses, const Visit& visit) const {
+  const auto [first, second] = witnesses;
+  if (is_strong(visit.site)) {
+    const bool replaces_first = !first || (precedes_in_block(first, visit.thread) &&
+                                           strength_of(visit.site) <= strength_of(site_of(first)));
+    (replaces_first ? witnesses.first : witnesses.second) = visit.stamp;
+    return;
+  }
+  const auto distance_from_first = [&](Stamp stamp) {
+    if (!is_in_block(stamp)) return 2;
+    return int(((stamps_.actor(stamp) - first_actor_) ^ (stamps_.actor(first) - first_actor_)) >=
+               kWarpSize);
+  };
+  if (precedes(first, visit.thread)) {
+    witnesses.first = visit.stamp;
+  } else if (!second || !is_in_block(first) ||
+             distance_from_first(visit.stamp) >= distance_from_first(second) ||
+             precedes(second, visit.thread)) {
+    witnesses.second = visit.stamp;
+  }
+}
+
+// A read that follows one of several equal writes gets the same value in any order.
+bool Conflicts::follows_an_equal_write(const Witnesses& writes, u64 address, u32 thread) const {
+  if (!(writes.first & kAgreed)) return false;
+  if (precedes(writes.first, thread) || (writes.second && precedes(writes.second, thread))) {
+    return true;
+  }
+  const u32 warp = thread / kWarpSize;
+  // The cell may have been split since.
+  for (u64 bytes = 1; bytes <= kMaxAccessBytes; bytes *= 2) {
+    const Agreement* const agreement = agreements_.find(address & -bytes);
+    if (!agreement) continue;
+    return ordering_.precedes_all(agreement->since) || ordering_.uses_clocks() ||
+           (agreement->warps >> warp & 1 && (agreement->lanes >> thread % kWarpSize & 1 ||
+                                             ordering_.has_met_since(warp, agreement->since)));
+  }
+  return false;
+}
+
+PTX_INLINE void Conflicts::read_cell(Page& page, u32 cell, u64 address, const Visit& visit) {
+  const Witnesses writes = page.get(Page::kWrites, cell);
+  Witnesses reads = page.get(Page::kReads, cell);
+  const Stamp rival = rival_in(writes, reads, visit);
+  if (rival && !follows_an_equal_write(writes, address, visit.thread)) {
+    race_ = {rival, visit.stamp, address};
+  }
+  add(reads, visit);
+  page.set(grid_, Page::kReads, cell, reads);
+}
+
+PTX_INLINE void Conflicts::write_cell(Page& page, u32 cell, u64 address, const Visit& visit) {
+  const Witnesses reads = page.get(Page::kReads, cell);
+  Witnesses writes = page.get(Page::kWrites, cell);
+  Stamp rival = rival_in(writes, reads, visit);
+  const bool is_in_doubt = rival && visit.site.access == Access::kWrite;
+  if (is_in_doubt) {
+    doubt(rival, address, 1 << page.cell_shift(), visit);
+  } else if (rival || (rival = rival_in(reads, reads, visit))) {
+    race_ = {rival, visit.stamp, address};
+  }
+  if (!rival && !is_strong(visit.site)) {
+    page.set(grid_, Page::kReads, cell, {});
+    writes = {};
+  } else if (visit.site.traits & kObserves) {
+    // It has seen what they left, so whatever follows it follows them.
+    if (writes.second && is_strong(site_of(writes.second))) writes.second = 0;
+    if (writes.first && is_strong(site_of(writes.first))) writes = {writes.second, 0};
+  }
+  add(writes, visit);
+  writes.first = is_in_doubt ? writes.first | kAgreed : writes.first & ~kAgreed;
+  page.set(grid_, Page::kWrites, cell, writes);
+}
+
+void Conflicts::note(Page& page, const Visit& visit) {
+  const u32 shift = page.cell_shift();
+  const u64 end = visit.address + visit.site.bytes;
+  for (u64 address = visit.address; address < end; address += 1 << shift) {
+    const u32 cell = address % kPageBytes >> shift;
+    visit.site.access == Access::kRead ? read_cell(page, cell, address, visit)
+                                       : write_cell(page, cell, address, visit);
+  }
+}
+
+bool Conflicts::needs_foreign_value(const Page& page, const Visit& visit) const {
+  const u32 shift = page.cell_shift(), first = visit.address % kPageBytes >> shift;
+  for (u32 cell = first; cell < first + (visit.site.bytes >> shift); ++cell) {
+    const Stamp write = page.get(Page::kWrites, cell).first;
+    if (write && !(write & kAgreed) && !is_in_block(write)) return true;
+  }
+  return false;
+}
+
+void Conflicts::doubt(Stamp rival, u64 address, u32 bytes, const Visit& visit) {
+  if (!doubt_.race.rival) {
+    doubt_.race = {rival, visit.stamp, address};
+    doubt_.at = visit.at;
+    doubt_.disputed = 0;
+    memcpy(doubt_.before, visit.at, visit.site.bytes);
+  }
+  doubt_.disputed |= ~u64(0) >> (64 - bytes) << (address - visit.address);
+  Agreement& agreement = agreements_.at(grid_, address);
+  if (!agreement.since) agreement.since = ordering_.now();
+  agreement.lanes |= 1u << visit.thread % kWarpSize;
+  agreement.warps |= 1u << visit.thread / kWarpSize;
+}
+
+void Conflicts::settle_doubt() {
+  for (u64 disputed = doubt_.disputed; disputed; disputed &= disputed - 1) {
+    const u32 byte = __builtin_ctzll(disputed);
+    if (doubt_.before[byte] != doubt_.at[byte]) return report(doubt_.race);
+  }
+  doubt_.race = {};
+}
+
+// The later instruction is blamed, whichever ran first, so that one race is one fault.
+void Conflicts::report(Race& found) {
+  const Race race = found;
+  found = {};
+  const bool blames_rival = stamps_.site(race.rival) > stamps_.site(race.stamp);
+  const Stamp blamed = blames_rival ? race.rival : race.stamp;
+  const Stamp other = blames_rival ? race.stamp : race.rival;
+  if (!is_news(grid_, stamps_.site(blamed), MOCK_RACE)) return;
+  const Site &blamed_site = site_of(blamed), &other_site = site_of(other);
+  const bool is_scope_too_small = is_strong(blamed_site) && is_strong(other_site) &&
+                                  !is_in_block(race.rival) &&
+                                  (is_for_one_block(blamed_site) || is_for_one_block(other_site));
+  u32 block[3], thread[3], running_block[3];
+  locate(stamps_.actor(other) / threads_, grid_.nctaid, block);
+  locate(stamps_.actor(other) % threads_, grid_.ntid, thread);
+  memcpy(running_block, grid_.ctaid, sizeof running_block);
+  locate(stamps_.actor(blamed) / threads_, grid_.nctaid, grid_.ctaid);
+  grid_.stop->address = race.address;
+  fault(thread_at(grid_, stamps_.actor(blamed) % threads_), stamps_.site(blamed), MOCK_RACE,
+        "%s two uses of global memory: a %u-byte %s by block (%u, %u, %u), thread (%u, %u, %u)%s, "
+        "and a %u-byte %s",
+        is_scope_too_small ? "a scope of one block does not cover" : "nothing orders",
+        other_site.bytes, noun_for(other_site.access), block[0], block[1], block[2], thread[0],
+        thread[1], thread[2], describe_place(grid_, stamps_.site(other)).text, blamed_site.bytes,
+        noun_for(blamed_site.access));
+  memcpy(grid_.ctaid, running_block, sizeof running_block);
+}
+
+}  // namespace ptx

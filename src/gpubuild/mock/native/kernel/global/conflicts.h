@@ -1,0 +1,108 @@
+// Finds races in global memory: two accesses with no order between them, of which one writes.
+//
+// Strong accesses do not race if their scopes reach each other, and neither do threads that all
+// store the same value. This is one block's part. The stamps are the whole launch's.
+#pragma once
+
+#include "blocks/launch.h"
+#include "ordering.h"
+
+namespace ptx {
+
+class Conflicts {
+ public:
+  // An access that is about to be made.
+  struct Visit {
+    Stamp stamp;
+    u32 thread;
+    const Site& site;
+    u64 address;
+    const u8* at;
+  };
+
+  Conflicts(Grid& grid, Ordering& ordering)
+      : grid_(grid),
+        ordering_(ordering),
+        stamps_(grid.common->stamps),
+        threads_(grid.common->threads) {}
+
+  void start_block(u64 block) {
+    first_actor_ = block * threads_;
+    agreements_.clear();
+  }
+  u64 first_actor() const { return first_actor_; }
+
+  // The usual case: a weak access to one cell that no other thread has used. False otherwise.
+  PTX_INLINE bool note_plainly(Page& page, Stamp stamp, u64 address, Access access);
+  // Whether the store will be compared with one that another core may not have made yet.
+  bool needs_foreign_value(const Page& page, const Visit& visit) const;
+  void note(Page& page, const Visit& visit);
+
+  // Reports what `note` found. It must come after the page is unlocked.
+  void report_race() {
+    if (race_.rival) report(race_);
+  }
+  // Must come after a noted access has been made, and before its memory can change again.
+  PTX_INLINE void settle() {
+    if (doubt_.race.rival) settle_doubt();
+  }
+
+ private:
+  struct Race {
+    Stamp rival;
+    Stamp stamp;
+    u64 address;
+  };
+
+  // A store that races unless it changes nothing, which shows only once it has been made.
+  struct Doubt {
+    Race race;
+    const u8* at;
+    u64 disputed;  // A bit for each byte.
+    u8 before[kMaxAccessBytes];
+  };
+
+  // The threads of this block that have stored the same value in a cell, and perhaps more.
+  struct Agreement {
+    u32 since;
+    u32 lanes;
+    u32 warps;
+  };
+
+  const Site& site_of(Stamp stamp) const { return grid_.program->sites[stamps_.site(stamp)]; }
+  bool is_in_block(Stamp stamp) const { return stamps_.actor(stamp) - first_actor_ < threads_; }
+  PTX_INLINE bool precedes_in_block(Stamp earlier, u32 thread) const;
+  PTX_INLINE bool precedes(Stamp earlier, u32 thread) const;
+  bool is_handed_over(Stamp earlier, u32 thread) const;
+  bool conflicts(Stamp earlier, const Witnesses& reads, const Visit& visit) const;
+  PTX_INLINE Stamp rival_in(const Witnesses& earlier, const Witnesses& reads,
+                            const Visit& visit) const;
+  bool has_watched(const Witnesses& reads, u32 thread) const;
+  bool follows_an_equal_write(const Witnesses& writes, u64 address, u32 thread) const;
+  PTX_INLINE void add(Witnesses& witnesses, const Visit& visit) const;
+  PTX_INLINE void read_cell(Page& page, u32 cell, u64 address, const Visit& visit);
+  PTX_INLINE void write_cell(Page& page, u32 cell, u64 address, const Visit& visit);
+  void doubt(Stamp rival, u64 address, u32 bytes, const Visit& visit);
+  void settle_doubt();
+  void report(Race& race);
+
+  Grid& grid_;
+  Ordering& ordering_;
+  const StampLayout stamps_;
+  const u32 threads_;
+  u64 first_actor_ = 0;
+  Race race_ = {};
+  Doubt doubt_ = {};
+  Map<Agreement> agreements_;  // By address.
+};
+
+PTX_INLINE bool Conflicts::note_plainly(Page& page, Stamp stamp, u64 address, Access access) {
+  const u32 cell = address % kPageBytes >> page.cell_shift();
+  const Witnesses reads = page.get(Page::kReads, cell), writes = page.get(Page::kWrites, cell);
+  const auto is_own = [&](Stamp earlier) { return !earlier || !stamps_.actor(earlier ^ stamp); };
+  if (reads.second | writes.second || !is_own(reads.first) || !is_own(writes.first)) return false;
+  page.set(grid_, access == Access::kRead ? Page::kReads : Page::kWrites, cell, {stamp, 0});
+  return true;
+}
+
+}  // namespace ptx

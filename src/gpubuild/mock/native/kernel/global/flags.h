@@ -1,0 +1,61 @@
+// The fences of one block, and its uses of flags in global memory.
+//
+// The writer of a flag needs a fence or a release, whose scope reaches the reader. The fence may be
+// another thread's, with a barrier after it. The reader needs none, as real code seldom has one,
+// unless it takes a lock with a compare-and-swap.
+#pragma once
+
+#include "global/handoffs.h"
+#include "ordering.h"
+
+namespace ptx {
+
+class Flags {
+ public:
+  Flags(Grid& grid, Ordering& ordering, u32 threads)
+      : grid_(grid), ordering_(ordering), threads_(threads) {}
+
+  void start_block(u64 block) {
+    block_ = block;
+    fences_ = {};
+  }
+
+  // Before the time advances.
+  void fence(u32 thread, const Site& fence);
+  // Before the access is made, and after the time has advanced for one that has its own fence.
+  void release(u32 thread, const Site& access, const void* flag);
+  void acquire(u32 thread, const Site& access, const void* flag);
+
+ private:
+  struct Fences {
+    u32 first;  // Times in the block.
+    u32 latest;
+    u32 latest_for_device;
+    u32 count;
+    u32 count_for_device;
+    u32 warps;  // A bit for each that has had one.
+  };
+
+  // What a thread last did with a flag.
+  struct Use {
+    u64 block;  // One more than its number.
+    const void* released;
+    u32 released_fence;
+    Node released_knowledge;
+    const void* compared;
+    u64 value_found;
+    u32 fences_before;
+    u32 device_fences_before;
+  };
+
+  Use& use_of(u32 thread);
+
+  Grid& grid_;
+  Ordering& ordering_;
+  const u32 threads_;
+  u64 block_ = 0;
+  Fences fences_ = {};
+  Array<Use> uses_;
+};
+
+}  // namespace ptx

@@ -1,0 +1,87 @@
+// What threads have handed to each other through flags in global memory.
+//
+// Vector clocks would need an entry for each block in each thread. Instead, a release or an acquire
+// adds one node to a graph, and what a thread knows is a node. The graph is searched only when two
+// threads really use the same memory. Only a launch that stays on one core has flags.
+#pragma once
+
+#include "global/knowledge.h"
+#include "tables.h"
+
+namespace ptx {
+
+// What came before the write of a flag, in the writer's block. Times are that block's.
+struct Release {
+  u32 time;
+  u32 thread;
+  u32 block_met;  // Any thread's accesses until then are ordered before the writer.
+  u32 warp_met;
+  u32 block_fence;   // Accesses until then can be seen in the block,
+  u32 device_fence;  // and until then, in the whole grid.
+  Node node;
+};
+
+class Handoffs {
+ public:
+  // A release continues the flag's chain, so its reader learns of all the earlier ones too.
+  struct Flag {
+    Node latest;
+    u32 chain;
+    // The latest release, if it may have opened a lock that was taken with no fence after it.
+    struct {
+      u64 block;
+      u32 index;
+      u64 open_value;
+      bool lacks_block_fence;
+      bool lacks_device_fence;
+    } unlocking;
+  };
+
+  Flag* find(const void* flag) const { return flags_.find(reinterpret_cast<u64>(flag)); }
+  // `known` is what the writer has learnt. Null if the graph is full.
+  Flag* release(Grid& grid, const void* flag, u64 block, Release release, Node known);
+  // Takes back what the flag's last unlocking could not promise.
+  void discredit_unlocking(Flag& flag);
+  Node join(Grid& grid, Node a, Node b);
+
+  // Whether the access comes before `known`, for a thread of the same block or of another.
+  bool precedes(Grid& grid, u64 block, u32 thread, u32 time, Node known, bool is_same_block);
+  // From then on nothing is added, and whatever may have been handed over counts as ordered.
+  bool is_full() const { return nodes_.size() >= kMostNodes; }
+
+ private:
+  static constexpr u32 kMostNodes = 1 << 21;
+
+  struct Links {
+    Node first;
+    Node second;
+    u32 chain;   // Zero for a join.
+    u32 search;  // The last that reached it.
+  };
+
+  struct Chain {
+    u32 search;
+    Node reached;  // Its latest node that the search has come to.
+  };
+
+  Node add(Grid& grid, Links links);
+  bool is_on_one_chain(Node a, Node b) const {
+    return nodes_[a].chain && nodes_[a].chain == nodes_[b].chain;
+  }
+  void start_search(Grid& grid, Node root, Node oldest);
+  void reach(Grid& grid, Node node);
+  bool is_reached(Node node) const;
+
+  Growing<Links> nodes_;
+  Growing<Chain> chains_;
+  Map<Flag> flags_;
+  Map<Growing<Release>> releases_;  // For each block, by time.
+  // The search goes breadth first, and is continued by the next question about the same node.
+  u32 search_ = 0;
+  Node root_ = 0;
+  Node oldest_ = 0;
+  Growing<Node> queue_;
+  u32 next_in_queue_ = 0;
+};
+
+}  // namespace ptx
