@@ -13,6 +13,9 @@ TEMPLATE = """
 .global .u64 itself = generic(itself);
 .global .u64 handlers[1] = {malloc};
 .const .align 4 .b8 table[8] = {1, 2};
+.func idle() { ret; }
+.func waits() { bar.sync 0; }
+.func exits() { exit; }
 .visible .entry k(.param .u64 out) DIRECTIVES
 {
     .reg .pred %p<2>; .reg .b16 %h<2>; .reg .b32 %r<4>; .reg .b64 %rd<4>; .reg .v2 .f32 pair;
@@ -121,17 +124,41 @@ def test_names_end_with_their_block():
 
 
 @pytest.mark.parametrize(
-    ("body", "interact"),
+    ("body", "form"),
     [
-        ("ld.shared.u32 %r0, [tile];", "false"),
-        ("atom.global.add.u32 %r0, [%rd0], 1;", "false"),
-        ("atom.global.add.u32 %r0, [%rd0], 1; setp.eq.u32 %p0, %r0, 0;", "true"),
-        ("ld.acquire.gpu.u32 %r0, [%rd0];", "true"),
-        ("bar.sync 0;", "true"),
+        ("ld.shared.u32 %r0, [tile];", "Independent"),
+        ("atom.global.add.u32 %r0, [%rd0], 1;", "Independent"),
+        ("atom.global.add.u32 %r0, [%rd0], 1; setp.eq.u32 %p0, %r0, 0;", "Loops"),
+        ("ld.acquire.gpu.u32 %r0, [%rd0];", "Loops"),
+        ("bar.sync 0; shfl.sync.down.b32 %r0, %r1, 1, 31, -1; call idle;", "Loops"),
+        ("bar.sync 0; call waits;", "Fibers"),
+        ("bar.sync 0; call exits;", "Fibers"),
+        ("mbarrier.test_wait.shared.b64 %p0, [tile], %rd0;", "Fibers"),
     ],
 )
-def test_only_threads_that_can_wait_become_fibers(body, interact):
-    assert f"program{{entry, {interact}," in source_for(body)
+def test_only_threads_that_pause_inside_something_become_fibers(body, form):
+    assert f"program{{Form::k{form}," in source_for(body)
+
+
+@pytest.mark.parametrize(
+    ("body", "kept"),
+    [
+        ("mov.b32 %r0, 1; bar.sync 0; mov.b32 %r0, 2; mov.b32 %r1, %r0;", []),
+        ("mov.b32 %r0, 1; bar.sync 0; @%p0 mov.b32 %r0, 2; mov.b32 %r1, %r0;", ["u32", "pred"]),
+        ("mov.b64 %rd0, depot; bar.sync 0; ld.local.u32 %r0, [%rd0];", ["u64"]),
+        ("top: mov.b16 %h1, %h0; bar.sync 0; bra top;", ["u16"]),
+        ("shfl.sync.down.b32 %r0, %r1, 1, 31, -1; mov.b32 %r2, %r0;", []),
+        ("st.volatile.global.u32 [%rd0], %r0;", ["u64", "u32"]),
+    ],
+)
+def test_a_thread_keeps_only_what_it_needs_after_a_pause(body, kept):
+    (fields,) = re.findall(r"struct Kept \{(.*)\}", source_for(body))
+    assert fields.split()[::2] == kept
+
+
+def test_a_flushed_value_is_not_flushed_again():
+    source = source_for(".reg .f32 a, b, c; mul.ftz.f32 b, a, a; add.ftz.f32 c, a, b;")
+    assert "ftz(ftz(r0) + r1)" in source
 
 
 @pytest.mark.parametrize(("files", "blamed"), [([1, 2, 3, 4], 2), ([1, 4], 1), ([3, 4], 3)])

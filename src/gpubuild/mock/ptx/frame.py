@@ -9,7 +9,7 @@ from functools import cached_property
 
 from gpubuild.mock.ptx import cpp
 from gpubuild.mock.ptx.errors import Malformed, Unsupported
-from gpubuild.mock.ptx.ir.operations import Flushed, Hole, Operation, Transfer
+from gpubuild.mock.ptx.ir.operations import Flushed, Hole, Operation, Pause, Transfer
 from gpubuild.mock.ptx.ir.routine import Local, Routine
 from gpubuild.mock.ptx.program import Program
 from gpubuild.mock.ptx.scalars import F32, F64, PRED, U64, Scalar
@@ -163,9 +163,14 @@ class Frame:
         symbol = self._look_up(name)
         return symbol if isinstance(symbol, Register) else None
 
-    def waiting_site(self) -> int:
-        """A site at which other threads may run."""
+    def pause(self, why: str, site: int) -> str:
+        """C++ that lets other threads run. The handler must have declared no variable before it."""
         self.program.threads_interact = self.operation.waits = True
+        return self.hole(Pause(why, site)) + " "
+
+    def waiting_site(self) -> int:
+        """For a call in the course of which other threads may run."""
+        self.program.threads_interact = self.operation.waits = self.operation.needs_stack = True
         return self.site()
 
     def label(self, operand: Operand) -> str:

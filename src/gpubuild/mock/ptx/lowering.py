@@ -6,7 +6,7 @@ from dataclasses import replace
 from gpubuild.mock.ptx import cpp, instructions  # noqa: F401 - importing them fills the table
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.frame import Frame
-from gpubuild.mock.ptx.ir.routine import Routine
+from gpubuild.mock.ptx.ir.routine import Local, Routine
 from gpubuild.mock.ptx.program import Program
 from gpubuild.mock.ptx.scalars import PRED
 from gpubuild.mock.ptx.syntax import (
@@ -30,7 +30,9 @@ def lower(program: Program, function: Function, name: str) -> Routine:
     routine = Routine(name, function)
     frame = Frame(program, routine)
     _lower_block(frame, function.body)
-    if routine.local_bytes or not function.is_kernel:
+    carries = any("cc" in operation.modifiers for operation in routine.operations)
+    routine.locals.append(Local("carry", "bool carry", "carry = false;", lasts=carries))
+    if not function.is_kernel:
         routine.frame_site = program.site(frame.origin)
     return routine
 

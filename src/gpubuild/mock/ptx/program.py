@@ -87,7 +87,9 @@ class Program:
         number = len(self._parameters.rows) + 1
         address = number * _PARAMETER_STRIDE
         offset = self._parameters.add(f"argument {number}", size, address)
-        return Variable("param", size, f"{address}u", f"(parameters + {offset})", writable=False)
+        return Variable(
+            "param", size, f"{address}u", f"(grid.parameters + {offset})", writable=False
+        )
 
     def shared_variable(self, declaration: Declaration) -> Variable:
         region = len(self._shared.rows)

@@ -6,6 +6,7 @@ from gpubuild.mock.ptx import emitter
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.ir.routine import Routine
 from gpubuild.mock.ptx.lowering import lower
+from gpubuild.mock.ptx.passes import splitting
 from gpubuild.mock.ptx.passes.flags import mark_flag_reads
 from gpubuild.mock.ptx.passes.flushes import spare_flushes
 from gpubuild.mock.ptx.passes.hoisting import excuse_hoisted_loads
@@ -38,13 +39,15 @@ def translate(module: Module, kernel_name: str) -> str:
     routines = [_routine(program, kernel, "kernel")]
     for callee in program.callees:  # It grows as they are translated.
         routines.append(_routine(program, callee, program.callee(callee)))
+    if splitting.can_split(routines[0], routines[1:]):
+        splitting.split(routines[0])
     accesses = sum(site.access[:1] not in ((), ("Space::kShared",)) for site in program.sites)
     return "\n".join(
         [
             *(["#define PTX_ACCESS PTX_OUTLINE"] if accesses > _MOST_ACCESSES_TO_INLINE else []),
             '#include "kernel.h"',
             "namespace ptx { namespace {",
-            *(f"{emitter.prototype(routine)};" for routine in routines),
+            *(emitter.declaration(routine) for routine in routines),
             *(line for routine in routines for line in emitter.definition(routine)),
             *program.tables(),
             _describe_program(program, routines),
@@ -74,10 +77,14 @@ def _describe_program(program: Program, routines: list[Routine]) -> str:
     if program.callees:
         stack_bytes += _RECURSION_STACK_BYTES
         local_bytes += _RECURSION_LOCAL_BYTES
-    run = "kernel(t);" if program.threads_interact else "run_each_thread<kernel>(t);"
+    if routines[0].kept is not None:
+        form = "Form::kLoops, nullptr, run_each_lane<Kept, kernel>, sizeof(Kept)"
+    elif program.threads_interact:
+        form = "Form::kFibers, kernel, nullptr, 0"
+    else:
+        form = "Form::kIndependent, run_each_thread<kernel>, nullptr, 0"
     return (
-        f"void entry(Thread& t) {{ {run} }}\n"
-        f"constexpr Program program{{entry, {str(program.threads_interact).lower()}, "
+        f"constexpr Program program{{{form}, "
         f"{align(stack_bytes, 64)}, {local_bytes}, sites, parameters, shared, variables, "
         f"steps, {program.shadow_registers}, written_pointers}};"
     )

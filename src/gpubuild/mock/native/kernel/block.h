@@ -1,127 +1,95 @@
-// Runs the threads of one block as fibers, and switches only where a thread has to wait.
+// Decides which threads of one block run next. It deals in groups of lanes of one warp, so that a
+// warp whose lanes stay together costs about as much as one thread.
 #pragma once
 
 #include "sync.h"
 
 namespace ptx {
 
-struct Lane;
-struct Warp;
-
-// Something that lanes of a warp do together. It happens when all the live members ask for it.
-struct Collective {
-  // Sets the outcome of each lane that is present, and wakes it, now or later.
-  void (*complete)(Block& block, Warp& warp, u32 present, const Collective& collective);
-  u32 variant;
-  u32 members;
-
-  bool operator==(const Collective& other) const {
-    return complete == other.complete && variant == other.variant && members == other.members;
-  }
-};
-
-enum class State : u8 { kReady, kConverging, kInWarp, kAtBarrier, kExited };
-
-struct Lane : Thread {
-  Fiber fiber;
-  State state;
-  u32 site;  // Where it waits.
-  Collective collective;
-  u64 value;    // What it brings to the collective.
-  u32 operand;  // A shuffle's source lane, or a barrier's thread count.
-  Outcome outcome;
-};
+constexpr u32 kAllLanes = ~0u;
 
 struct Warp {
   Lane* lanes;
   u32 live;
-  u32 waiting;  // The lanes in a collective that is not yet complete.
+  u32 waiting;       // The lanes in a collective that is not yet complete.
+  u32 converging;    // Those at an activemask.
+  u32 turns_waited;  // By those.
 };
 
 struct Barrier {
   u32 expected_threads;
   u32 arrived_warps;
-  u32 waiting;  // A bit for each warp that has arrived and not gone on.
+  u32 waiting;   // A bit for each warp that has arrived and not gone on.
+  u32 tallying;  // Those of them that may want to know the outcome.
   u32 voters;
   u32 ayes;
   const Lane* first;  // The first to wait at an aligned instruction for the whole block.
 };
 
-// Concludes the strict checks of the current block.
-void finish_checks(Grid& grid);
-
 class Block {
  public:
-  Block(Grid& grid, Lane* lanes, u32 count) : grid_(grid), lanes_(lanes), count_(count) {}
+  // `kept` has room for `Program::kept_bytes` of each lane.
+  Block(Grid& grid, Lane* lanes, u32 count, u8* kept)
+      : grid_(grid), lanes_(lanes), count_(count), kept_(kept) {}
 
-  // Runs the block at `grid.ctaid`, until it ends, the kernel stops, or it gives way.
+  // Puts every thread at the start of the kernel.
+  void start();
+  // Runs the threads until they end or the block gives way to another. It must be called on a
+  // fiber, which `stop` abandons.
   void run();
-  void resume();
   bool has_ended() const { return live_warps_ == 0; }
   Grid& grid() const { return grid_; }
 
-  Warp& warp_of(const Thread& thread) { return warps_[thread.warp]; }
-  PTX_INLINE Outcome join(Lane& lane, u32 site, Collective collective);
-  void wake(Warp& warp, u32 lanes);
+  // For the completion of a collective, of lanes of that warp.
+  void wake(u32 lanes) { woken_ |= lanes; }
   void arrive(Warp& warp, u32 present, u32 barrier, bool wait);
+
   void rejoin(const Thread& thread, u32 site, u32 visits, bool waited);
-  void yield(Lane& lane, u32 site);
-  [[noreturn]] void exit(Lane& lane);
+  void suspend(Lane& lane, Pause pause);
 
  private:
-  static void start(void* lane);
-  void try_to_complete(Warp& warp, const Collective& collective);
-  void try_to_release(Barrier& barrier);
-  PTX_INLINE void suspend(Lane& lane);
-  void check_convergence(const Warp& warp, u32 present, u32 barrier);
+  struct Group {
+    u32 warp;
+    u32 lanes;
+  };
+
+  static void start_fiber(void* lane);
+  PTX_INLINE void enqueue(u32 warp, u32 lanes) { ready_[back_++ % kMaxThreads] = {warp, lanes}; }
+  PTX_INLINE void take_turn(Group group);
+  bool run_fibers(Warp& warp, u32 lanes);
+  void handle_pauses(Warp& warp, u32 lanes, bool alike);
+  void exit(Warp& warp, u32 lanes);
+  void complete_collectives(Warp& warp, u32 lanes);
+  void complete_active_mask(Warp& warp);
+  PTX_INLINE void reach_syncthreads(Warp& warp);
+  PTX_INLINE void count_arrival(const Lane& first, u32 barrier, u32 threads);
+  PTX_INLINE void try_to_release(Barrier& barrier);
+  void release(Barrier& barrier);
+  void check_convergence(const Warp& warp, u32 present, u32 barrier, u32 threads);
   void order_by_barrier(u32 barrier);
   [[noreturn]] void report_deadlock() const;
 
   Grid& grid_;
   Lane* const lanes_;
   const u32 count_;
+  u8* const kept_;
   Warp warps_[kMaxThreads / kWarpSize];
   Barrier barriers_[kBarriers];
   u32 live_warps_;
   u64 serial_;
   u32 syncthreads_passed_;
-  u32 last_syncthreads_;  // Its site.
-  // The lanes that are ready, as a ring.
-  Lane* ready_[kMaxThreads];
+  u32 last_syncthreads_;      // Its site.
+  Group ready_[kMaxThreads];  // A ring.
   u32 front_;
   u32 back_;
+  u32 woken_;  // The lanes of the current warp that can go on at once.
   u32 wakes_;
+  // While fibers run, those that have yet to pause, and where the last of them goes then.
+  u32 running_;
+  Fiber scheduler_;
 };
 
-PTX_INLINE void Block::suspend(Lane& lane) {
-  if (front_ == back_) {
-    if (live_warps_ != 0) report_deadlock();
-    gpubuild_switch_fiber(nullptr, &lane.fiber, &grid_.host);
-  }
-  Lane* next = ready_[front_++ % kMaxThreads];
-  // A block's stacks do not all fit in the nearest cache, so fetch one whose turn is coming.
-  constexpr u32 kLookAhead = 2;
-  if (back_ - front_ > kLookAhead) {
-    const u8* stack =
-        static_cast<u8*>(ready_[(front_ + kLookAhead) % kMaxThreads]->fiber.stack_pointer);
-    for (u32 line = 0; line < 3; ++line) __builtin_prefetch(stack + 64 * line);
-  }
-  if (next != &lane) gpubuild_switch_fiber(next, &lane.fiber, &next->fiber);
-}
-
-PTX_INLINE Outcome Block::join(Lane& lane, u32 site, Collective collective) {
-  if (!(collective.members >> lane.lane & 1)) {
-    stop(lane, site, MOCK_TRAP, "lane %u is not in the mask 0x%08x of its own warp operation",
-         lane.lane, collective.members);
-  }
-  Warp& warp = warp_of(lane);
-  lane.state = State::kInWarp;
-  lane.site = site;
-  lane.collective = collective;
-  warp.waiting |= 1u << lane.lane;
-  if (!(collective.members & warp.live & ~warp.waiting)) try_to_complete(warp, lane.collective);
-  suspend(lane);
-  return lane.outcome;
-}
+// Pauses a fiber until its warp has done `collective`.
+void take_part(Thread& thread, u32 site, Collective collective, u64 value);
 
 }  // namespace ptx

@@ -139,21 +139,19 @@ template <void (*kCompute)(const Warp&)>
 void complete(Block& block, Warp& warp, u32 present, const Collective& collective) {
   if (present != collective.members) {
     const Lane& lane = warp.lanes[__builtin_ctz(present)];
-    stop(lane, lane.site, MOCK_TRAP,
+    stop(lane, lane.site(), MOCK_TRAP,
          "a tensor-core instruction needs all 32 lanes of the warp, and lanes 0x%08x have exited "
          "or are not in the block",
          ~present);
   }
   kCompute(warp);
-  block.wake(warp, present);
+  block.wake(present);
 }
 
 // The site is the variant, because all lanes must be at the very same instruction.
 template <void (*kCompute)(const Warp&), class Operands>
 void with_whole_warp(Thread& thread, u32 site, const Operands& operands) {
-  Lane& lane = static_cast<Lane&>(thread);
-  lane.value = reinterpret_cast<u64>(&operands);
-  thread.grid->block->join(lane, site, {complete<kCompute>, site, ~0u});
+  take_part(thread, site, {complete<kCompute>, site, kAllLanes}, reinterpret_cast<u64>(&operands));
 }
 
 struct Factors {

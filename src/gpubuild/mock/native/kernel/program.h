@@ -6,6 +6,7 @@
 
 namespace ptx {
 
+struct Lane;
 struct Thread;
 
 enum class Space : u8 { kGeneric, kGlobal, kConst, kShared, kLocal, kParam };
@@ -113,9 +114,18 @@ struct Variable {
   List<Relocation> relocations;
 };
 
+// How the threads of a block run.
+enum class Form : u8 {
+  kIndependent,  // Each runs to its end before the next one starts.
+  kLoops,        // See lanes.h.
+  kFibers,
+};
+
 struct Program {
-  void (*entry)(Thread&);  // Runs one thread if they interact, or else a whole block.
-  bool threads_interact;   // If not, each thread runs to its end before the next one starts.
+  Form form;
+  void (*entry)(Thread&);  // Runs a whole block of independent threads, or one fiber.
+  bool (*run_lanes)(Lane* lanes, void* kept, u32 which);
+  u32 kept_bytes;  // What a thread of a loop keeps while it pauses.
   u32 stack_bytes;
   u32 local_bytes;
   List<Site> sites;

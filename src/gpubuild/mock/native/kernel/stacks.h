@@ -1,4 +1,5 @@
-// The stack and the local memory of each thread of a launch. Only the pages in use cost anything.
+// The stacks, the local memory and the kept registers of a block's threads. Only the pages in use
+// cost anything.
 #pragma once
 
 #include "thread.h"
@@ -12,13 +13,17 @@ class Stacks {
   ~Stacks();
 
   bool ok() const { return mapping_ != nullptr; }
+  // Of the stack that the block has for itself. Only threads that are fibers have their own.
+  u8* top() const;
+  u8* kept() const { return top(); }
   void assign(Thread& thread, u32 index) const;
 
  private:
   struct Mapping;
 
   static Mapping* spare_;
-  const u64 stack_bytes_;
+  const Program& program_;
+  const u64 kept_bytes_;
   const u64 stride_;
   Mapping* mapping_;
 };

@@ -41,14 +41,14 @@ def branch_by_index(use: Use) -> str:
 
 @handles("ret uni?", operand_count=0)
 def return_(use: Use) -> str:
-    return "return;"
+    return "goto end;"
 
 
 @handles("exit", operand_count=0)
 def exit_(use: Use) -> str:
     if use.frame.function.is_kernel:
-        return "return;"
-    use.frame.program.threads_interact = True  # Only a fiber can end from inside a call.
+        return "goto end;"
+    use.frame.program.threads_interact = use.frame.operation.needs_stack = True
     return "exit_thread(t);"
 
 

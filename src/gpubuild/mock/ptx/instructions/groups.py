@@ -1,6 +1,7 @@
 """What libraries use to organize groups of threads."""
 
 from gpubuild.mock.ptx.frame import Frame
+from gpubuild.mock.ptx.instructions import sync
 from gpubuild.mock.ptx.scalars import PRED, U32, Scalar
 from gpubuild.mock.ptx.syntax import Declaration, Name
 from gpubuild.mock.ptx.table import Use, handles, two_results
@@ -23,9 +24,9 @@ def reserved_shared_address(frame: Frame, scalar: Scalar) -> str:
 def elect(use: Use) -> str:
     frame, (destination, members) = use.frame, use.expect(2)
     leader, is_leader = two_results(destination)
-    present = f"vote(t, {frame.waiting_site()}, Vote::ballot, true, {frame.read(members, U32)})"
     return (
-        f"const u32 lane = __builtin_ctz({present}); "
+        sync.ask(frame, "vote", "Vote::ballot", "true", frame.read(members, U32))
+        + f"const u32 lane = __builtin_ctz({sync.VALUE}); "
         + frame.write(leader, U32, "lane")
         + frame.write(is_leader, PRED, "lane == t.lane")
     )

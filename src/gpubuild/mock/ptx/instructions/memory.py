@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gpubuild.mock.ptx import cpp
 from gpubuild.mock.ptx.errors import Unsupported
+from gpubuild.mock.ptx.instructions.sync import poll
 from gpubuild.mock.ptx.scalars import U64
 from gpubuild.mock.ptx.symbols import Register
 from gpubuild.mock.ptx.syntax import Address, Integer, Name, Operand
@@ -90,7 +91,7 @@ def atomic(pattern: str, change: str, sources: int = 1) -> None:
             results = (Name("_"),) * width
         # Only a thread that looks at the result can be waiting for it to change.
         polls = any(frame.is_used(result) for result in results)
-        code = [f"poll(t, {frame.waiting_site()});"] if polls else []
+        code = [poll(frame, frame.site())] if polls else []
         items = [item for operand in operands for item in elements(operand, width)]
         code.append(_locate(use, address, "Atomic", items, acquires=polls))
         for index in range(width):
@@ -127,10 +128,10 @@ atomic(f"add noftz {VECTOR} T=f16|f16x2|bf16|bf16x2", "apply<Add, kNearest>(old,
     operand_count=0,
 )
 def fence(use: Use) -> str:
-    site = use.frame.waiting_site()
+    site = use.frame.site()
     _note_order(use, site, default="sc" if use["opcode"] == "membar" else "acq_rel")
     return (
-        f"poll(t, {site}); __atomic_thread_fence(__ATOMIC_ACQ_REL); "
+        f"{poll(use.frame, site)}__atomic_thread_fence(__ATOMIC_ACQ_REL); "
         f"if (grid.races) note_fence(t, {site});"
     )
 
@@ -247,9 +248,9 @@ def _give_way(use: Use, access: str) -> str:
     """Let other threads run at an access through which they may be communicating."""
     if use["order"] == "volatile":
         # Every time, which keeps a warp in step, as reductions over volatile memory assume.
-        return f"yield(t, {use.frame.waiting_site()}); "
+        return use.frame.pause("kYield", use.frame.site())
     if access == "Read" and (
         use["order"] in ("relaxed", "acquire") or use["cache"] in ("cg", "cv")
     ):
-        return f"poll(t, {use.frame.waiting_site()}); "
+        return poll(use.frame, use.frame.site())
     return ""

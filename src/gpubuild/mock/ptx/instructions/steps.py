@@ -19,9 +19,9 @@ from gpubuild.mock.ptx.table import Use, translate_instruction
 
 
 def run(frame: Frame, opcode: str, *operands: Operand) -> str:
-    return (
-        f"{{ {translate_instruction(frame, Instruction(opcode, operands, None, frame.origin))} }}"
-    )
+    code = translate_instruction(frame, Instruction(opcode, operands, None, frame.origin))
+    frame.operation.needs_stack |= frame.operation.waits
+    return f"{{ {code} }}"
 
 
 def load(frame: Frame, form: str, scalar: Scalar, address: str, targets: Sequence[str]) -> str:

@@ -28,7 +28,15 @@ class Flushed:
     register: Register
 
 
-Hole = Flushed
+@dataclass(frozen=True)
+class Pause:
+    """Where a thread lets others run. `why` is a `Why` of native/kernel/lanes.h."""
+
+    why: str
+    site: int
+
+
+Hole = Flushed | Pause
 """A part of an operation whose C++ depends on what the passes find."""
 
 
@@ -48,6 +56,8 @@ class Operation:
     has_sites: bool = False
     waits: bool = False
     """Whether other threads may run during it."""
+    needs_stack: bool = False
+    """Whether its thread can pause or end where the kernel's function cannot simply return."""
     transfer: Transfer | None = None
     code: Sequence[str | Hole] = ()
     """What its row of the table makes of it."""
@@ -64,6 +74,10 @@ class Operation:
         """Its sources, its guard, and the address of what it transfers."""
         address = self.transfer.address if self.transfer else None
         return {register for register in (*self.reads, self.guard, address) if register}
+
+    @property
+    def pauses(self) -> list[Pause]:
+        return [part for part in self.code if isinstance(part, Pause)]
 
     @property
     def has_floats(self) -> bool:

@@ -19,6 +19,8 @@ class Local:
     start: str
     """The statement that gives it its first value."""
     bytes: int = 8
+    lasts: bool = True
+    """Whether its value can matter after a pause."""
 
 
 @dataclass
@@ -35,9 +37,13 @@ class Routine:
     """Of PTX's local memory."""
     local_alignment: int = 16
     frame_site: int | None = None
-    """To blame if local memory or the stack runs out. None if it cannot."""
+    """To blame if a device function runs out of local memory or of stack."""
     prologue: list[str] = field(default_factory=list)
     never_subnormal: set[Register] = field(default_factory=set)
+    kept: list[Register] | None = None
+    """The registers that last from one part of a split kernel to the next. None if not split."""
+    kept_unset: list[Register] = field(default_factory=list)
+    """Those of them that may be read before they are written."""
 
     @cached_property
     def graph(self) -> Graph:

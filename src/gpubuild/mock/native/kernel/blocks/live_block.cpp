@@ -19,31 +19,21 @@ Grid grid_for(Launch& launch) {
   return grid;
 }
 
-// Still on a fiber, which gives a stack of known size and lets `stop` leave from any depth.
-void run_thread_by_thread(void* argument) {
-  Thread& thread = *static_cast<Thread*>(argument);
-  Grid& grid = *thread.grid;
-  grid.program->entry(thread);
-  finish_checks(grid);
-  Fiber finished;
-  gpubuild_switch_fiber(nullptr, &finished, &grid.host);
-}
-
 }  // namespace
 
 LiveBlock::LiveBlock(Launch& launch, u32 core)
     : grid_(grid_for(launch)),
-      fibers_(launch.program.threads_interact ? launch.threads : 1),
-      stacks_(launch.program, fibers_),
-      lanes_(fibers_),
+      lane_count_(launch.program.form == Form::kIndependent ? 1 : launch.threads),
+      stacks_(launch.program, lane_count_),
+      lanes_(lane_count_),
       spans_(2 * launch.program.sites.count),
       histories_(launch.program.sites.count),
       shared_(2 * launch.shared_bytes),
       races_(grid_, launch.threads),
       global_(grid_, races_.order(), core),
-      unwritten_(grid_, fibers_),
+      unwritten_(grid_, lane_count_),
       watchdog_(grid_),
-      block_(grid_, lanes_.get(), fibers_) {}
+      block_(grid_, lanes_.get(), lane_count_, stacks_.ok() ? stacks_.kept() : nullptr) {}
 
 bool LiveBlock::prepare() {
   if (!stacks_.ok() || !lanes_.get() || !spans_.get() || !histories_.get() || !shared_.get()) {
@@ -57,13 +47,13 @@ bool LiveBlock::prepare() {
   grid_.unwritten = &unwritten_;
   grid_.watchdog = &watchdog_;
   grid_.stop = &stop_;
-  if (grid_.program->threads_interact) grid_.block = &block_;
+  if (grid_.program->form != Form::kIndependent) grid_.block = &block_;
   if (grid_.launch->strict) {
     grid_.races = &races_;
     grid_.shared_marks = grid_.shared + grid_.shared_bytes;
   }
   u32 tid[3] = {};
-  for (u32 index = 0; index < fibers_; ++index, advance(tid, grid_.ntid)) {
+  for (u32 index = 0; index < lane_count_; ++index, advance(tid, grid_.ntid)) {
     Thread& thread = lanes_[index];
     thread.grid = &grid_;
     thread.spans = grid_.spans;
@@ -104,17 +94,36 @@ void LiveBlock::start(u64 index, u64 place) {
   }
   watchdog_.restart();
   global_.start_block(index);
-  if (grid_.block) return block_.run();
-  Thread& thread = lanes_[0];
-  const Fiber fiber =
-      make_fiber(thread.stack_bottom + grid_.program->stack_bytes, run_thread_by_thread);
-  gpubuild_switch_fiber(&thread, &grid_.host, &fiber);
+  if (grid_.block) block_.start();
+  take_turn();
 }
 
 void LiveBlock::resume() {
   watchdog_.restart();
   global_.polls().start_turn();
-  block_.resume();
+  take_turn();
+}
+
+// On a fiber, which gives a stack of known size and lets `stop` leave from any depth.
+void LiveBlock::take_turn() {
+  const Fiber fiber = make_fiber(
+      stacks_.top(), [](void* argument) { static_cast<LiveBlock*>(argument)->run_threads(); });
+  gpubuild_switch_fiber(this, &grid_.host, &fiber);
+}
+
+void LiveBlock::run_threads() {
+  grid_.block ? block_.run() : grid_.program->entry(lanes_[0]);
+  if (has_ended()) {
+    global_.finish_block();
+    if (grid_.races) {
+      races_.finish_block();
+      unwritten_.finish_block();
+    }
+  } else {
+    global_.pause();
+  }
+  Fiber finished;
+  gpubuild_switch_fiber(nullptr, &finished, &grid_.host);
 }
 
 }  // namespace ptx

@@ -30,9 +30,11 @@ class LiveBlock {
  private:
   LiveBlock(Launch& launch, u32 core);
   bool prepare();
+  void take_turn();
+  void run_threads();
 
   Grid grid_;
-  const u32 fibers_;
+  const u32 lane_count_;  // Independent threads share one.
   const Stacks stacks_;
   const Array<Lane> lanes_;
   const Array<Span> spans_;
