@@ -24,6 +24,22 @@ def per_thread_variants(header: str) -> dict[str, str]:
     return {f"{name}_{kind.lower()}": name for kind, name in _PER_THREAD_RENAMING.findall(header)}
 
 
+def per_thread_wrappers(header: str) -> str:
+    """Each calls the ordinary function, while the null stream stands for the thread's own."""
+    code = re.sub(r"/\*.*?\*/", "", header, flags=re.DOTALL)
+    lines = ['#include "runtime/per_thread.h"\n']
+    for variant, name in per_thread_variants(header).items():
+        if declaration := re.search(rf"\bCUDARTAPI\s+{name}\s*\(([^;]*)\);", code):
+            indices = range(declaration[1].count(",") + 1)
+            parameters = ", ".join(f"Parameter<{name}, {i}> p{i}" for i in indices)
+            lines.append(
+                f'extern "C" cudaError_t {variant}({parameters}) {{\n'
+                "  const mock::PerThreadDefaultStream per_thread;\n"
+                f"  return {name}({', '.join(f'p{i}' for i in indices)});\n}}\n"
+            )
+    return "".join(lines)
+
+
 def nvml_functions(pynvml_source: str) -> set[str]:
     return set(_NVML_LOOKUP.findall(pynvml_source))
 

@@ -12,7 +12,15 @@ from gpubuild.guest.mock import variables
 
 FAULT_KINDS = (
     *("out-of-bounds", "misaligned", "use-after-free", "host-pointer", "host-access"),
-    *("unwritten-read", "race", "divergent-barrier", "deadlock", "endless-loop", "trap"),
+    *(
+        "unwritten-read",
+        "race",
+        "stream-race",
+        "divergent-barrier",
+        "deadlock",
+        "endless-loop",
+        "trap",
+    ),
     *("bad-launch", "no-image", "bad-call", "wrong-device", "default-stream", "leak"),
 )
 

@@ -46,6 +46,8 @@ _DRIVER_HEADERS = ("cuda.h", "cudaEGL.h", "cudaGL.h", "cudaProfiler.h", "cudaVDP
 _CUBLAS_HEADERS = ("cublas_api.h", "cublasLt.h", "cublasXt.h")
 _CUDA_PARTS = ("core", "driver", "runtime", "nvml", "cufile", "cublas")
 _MOST_COMPILERS = 4
+_FROM_LIBC = ("free", "fread", "fwrite", "read*", "write*", "pread*", "pwrite*", "recv*", "send*")
+"""What the core replaces: see scrubbing.cpp and system_calls.cpp."""
 
 
 def ensure_compiled(compiler: Compiler, torch: Torch, cache_dir: Path) -> tuple[Path, Path]:
@@ -89,7 +91,6 @@ def _compile_cuda(compiler: Compiler, pynvml: Path, cache_dir: Path, folder: Pat
     runtime_functions = codegen.declared_functions(runtime_headers)
     driver_functions = codegen.declared_functions(driver_headers)
     runtime_soname = f"libcudart.so.{compiler.toolkit.version.partition('.')[0]}"
-    aliases = codegen.per_thread_variants(runtime_headers).items()
     generated = {
         "cards.inc": codegen.cards(PROFILES),
         "driver_errors.inc": codegen.error_names(
@@ -101,7 +102,12 @@ def _compile_cuda(compiler: Compiler, pynvml: Path, cache_dir: Path, folder: Pat
         "driver_stubs.cpp": codegen.stubs(
             {*driver_functions, *codegen.per_thread_variants(driver_headers)}
         ),
-        "runtime_stubs.cpp": codegen.stubs(runtime_functions),
+        "runtime_stubs.cpp": codegen.stubs(
+            {*runtime_functions, *codegen.per_thread_variants(runtime_headers)}
+        ),
+        "runtime_per_thread.cpp": codegen.per_thread_wrappers(
+            compiler.read_header("cuda_runtime_api.h")
+        ),
         "nvml_stubs.cpp": codegen.stubs(codegen.nvml_functions(pynvml.read_text(errors="replace"))),
         "cufile_stubs.cpp": codegen.stubs(
             codegen.cufile_functions(compiler.read_headers(["cufile.h"]))
@@ -109,12 +115,9 @@ def _compile_cuda(compiler: Compiler, pynvml: Path, cache_dir: Path, folder: Pat
         "cublas_stubs.cpp": codegen.stubs(
             codegen.cublas_functions(compiler.read_headers(_CUBLAS_HEADERS))
         ),
-        # All streams are alike here, so the per-thread entry points are the ordinary ones.
-        "runtime.aliases": "".join(
-            f"--defsym={alias}={name}\n" for alias, name in aliases if name in runtime_functions
-        ),
         # Nothing else is exported: a preloaded library's symbols replace those of all others.
-        "core.map": '{ global: gpubuild_*; cu*; nccl*; free; extern "C++" { mock::*; }; '
+        "core.map": f"{{ global: gpubuild_*; cu*; nccl*; {'; '.join(_FROM_LIBC)}; "
+        'extern "C++" { mock::*; }; '
         "local: *; };",
         "driver.map": "{ global: cu*; local: *; };",
         "cublas.map": "{ global: cublas*; local: *; };",
@@ -132,7 +135,7 @@ def _compile_cuda(compiler: Compiler, pynvml: Path, cache_dir: Path, folder: Pat
         (CUBLAS, "cublas", CUBLAS, [CORE]),
         (CUFILE, "cufile", "libcufile.so.0", [CORE]),
         (NVML, "nvml", "libnvidia-ml.so.1", [CORE]),
-        (RUNTIME, "runtime", runtime_soname, ["-Wl,@runtime.aliases", DRIVER, CORE]),
+        (RUNTIME, "runtime", runtime_soname, [DRIVER, CORE]),
     ]:
         linking = f"-Wl,-soname={soname},--version-script={part}.map,-z,defs"
         compiler.run(folder / file, ["-shared", *objects[part], linking, *inputs, "-ldl"], folder)

@@ -55,7 +55,7 @@ FAULTS = {
 }
 
 CAUSES = {
-    "missing_runtime_function": "CUDA graphs (cudaGraphCreate)",
+    "missing_runtime_function": "textures (cudaCreateTextureObject)",
     "missing_driver_function": "the mock has no cuMemAddressReserve",
     "missing_nvml_function": "the mock has no nvmlDeviceGetTemperature",
 }

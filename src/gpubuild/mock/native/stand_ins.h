@@ -13,7 +13,7 @@ struct MockPlace {
   const char* program;   // Which instance of the kernel, in words, or empty.
 };
 
-enum MockUse { MOCK_USE_READ = 1, MOCK_USE_WRITE = 2 };
+enum { MOCK_USE_READ = 1, MOCK_USE_WRITE = 2 };
 
 // Checks an access of `bytes` bytes at each address whose mask is set, and turns the addresses into
 // the host's. Returns 0 after a fault that stops the kernel. A suppressed one clears its mask.

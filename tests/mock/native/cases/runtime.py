@@ -29,6 +29,7 @@ def test_ok_kernel_on_a_stream():
 def test_ok_memory_that_both_sides_touch(allocate):
     out = floats(2, getattr(cudart, allocate))
     fill(out, 2, 3)
+    cudart.cudaDeviceSynchronize()
     assert ctypes.cast(out, ctypes.POINTER(ctypes.c_float))[:2] == [3, 3]
 
 
@@ -327,6 +328,7 @@ def test_ok_pools():
     assert kernels.share_pool(pool, 1) == cudart.cudaMemPoolDestroy(pool) == 0
     default = handle_from(cudart.cudaDeviceGetDefaultMemPool, 0)
     assert handle_from(cudart.cudaDeviceGetMemPool, 0).value == default.value
+    cudart.cudaDeviceSynchronize()
     cudart.cudaSetDevice(1)
     fill(second, 1, 6)
     assert read(second, 1) == [6]
@@ -401,7 +403,7 @@ def test_ok_with_that_fixture(shared_buffer):
 
 
 def test_missing_runtime_function():
-    cudart.cudaGraphCreate(None, 0)
+    cudart.cudaCreateTextureObject(None, None, None, None)
 
 
 def test_missing_driver_function():

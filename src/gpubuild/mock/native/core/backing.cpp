@@ -1,6 +1,7 @@
 #include "core/backing.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -13,7 +14,6 @@ namespace mock {
 namespace {
 
 constexpr char kFreshByte = '\xff';
-constexpr size_t kBackingAlignment = 512;
 constexpr size_t kLazyFromBytes = 1 << 20;
 // Large enough that a whole card stays far below the kernel's limit of 65,530 mappings.
 constexpr size_t kPatternBytes = 16 << 20;
@@ -74,7 +74,8 @@ std::shared_ptr<char> NewBacking(size_t bytes) {
   if (bytes >= kLazyFromBytes) return LazyBacking(bytes);
   // Spare bytes keep the address just past the end out of any other block, and malloc's records.
   void* block = nullptr;
-  if (posix_memalign(&block, kBackingAlignment, bytes + 16) != 0) return nullptr;
+  const size_t page = getpagesize();
+  if (posix_memalign(&block, page, RoundUp(bytes + 16, page)) != 0) return nullptr;
   memset(block, kFreshByte, bytes);
   return Owning(block, free);
 }

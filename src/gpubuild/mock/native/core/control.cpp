@@ -4,6 +4,7 @@
 #include "core/devices.h"
 #include "core/errors.h"
 #include "core/findings.h"
+#include "core/history/history.h"
 #include "core/host_access.h"
 #include "core/leaks.h"
 #include "core/memory.h"
@@ -58,6 +59,7 @@ void gpubuild_mock_trace_copy(const void* to, const void* from, size_t bytes, cu
 
 void gpubuild_mock_recover(void) {
   mock::ForgetErrors();
+  mock::ForgetAllHistory();
   mock::ProtectDeviceMemoryAgain();
 }
 
@@ -66,6 +68,7 @@ int gpubuild_mock_may_have_leaked(int all) {
 }
 
 void gpubuild_mock_report_leaks(int all) {
+  mock::LowerAllGuards();  // The search passes over pages that cannot be written.
   mock::ReportLeaks(all ? mock::LeakScope::kAll : mock::LeakScope::kRecent);
 }
 

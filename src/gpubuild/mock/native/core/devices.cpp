@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "core/settings.h"
 #include "core/support.h"
@@ -119,6 +120,8 @@ cudaError_t SetCurrentDevice(int device) {
   current_device = device;
   return UseCurrentDevice();
 }
+
+int ExchangeCurrentDevice(int device) { return std::exchange(current_device, device); }
 
 cudaError_t UseCurrentDevice() {
   if (cudaError_t error = CheckDevice(current_device)) return error;

@@ -56,6 +56,8 @@ Gpu& GpuAt(int device);
 
 int CurrentDevice();
 cudaError_t SetCurrentDevice(int device);
+// Neither checks the device nor gives it a context.
+int ExchangeCurrentDevice(int device);
 // Like CheckDevice, for work on the current device, which also gives it a context.
 cudaError_t UseCurrentDevice();
 // Whether any of these has been called: counting the devices is enough.

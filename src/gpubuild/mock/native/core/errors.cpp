@@ -43,8 +43,8 @@ constexpr struct {
   const char* name_part;
   const char* feature;
 } kFeatures[] = {
-    {"Graph", "CUDA graphs"},
-    {"Capture", "CUDA graphs"},
+    {"Graphics", "graphics interoperation"},
+    {"Conditional", "conditional nodes in CUDA graphs"},
     {"cuModule", "kernels loaded at run time, such as Triton's"},
     {"Library", "kernels loaded at run time, such as Triton's"},
     {"Ipc", "device memory shared between processes"},
@@ -76,9 +76,13 @@ cudaError_t Fail(cudaError_t error, const Finding& cause) {
   const Finding finding = WithProvocationNamed(cause);
   Report(finding);
   ++failure_count;
+  return Explain(error, Describe(finding));
+}
+
+cudaError_t Explain(cudaError_t error, const std::string& cause) {
   auto& explanations = Immortal<Explanations>();
   Lock lock(explanations.mutex);
-  explanations.by_error[error] = Describe(finding);
+  explanations.by_error[error] = cause;
   return error;
 }
 

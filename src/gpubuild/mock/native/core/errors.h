@@ -17,6 +17,8 @@ namespace mock {
 
 // Reports the finding, keeps it to explain `error` later, and returns `error`.
 cudaError_t Fail(cudaError_t error, const Finding& finding);
+// For an error that is no fault, and that CUDA's own text does not explain.
+cudaError_t Explain(cudaError_t error, const std::string& cause);
 cudaError_t Unsupported(const std::string& cause);
 // For a cause that goes on without the mock seeing it: see RepeatLastingCause.
 cudaError_t UnsupportedFromNowOn(const std::string& cause);

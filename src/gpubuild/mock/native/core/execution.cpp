@@ -1,13 +1,17 @@
 #include "core/execution.h"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "core/activity.h"
 #include "core/devices.h"
 #include "core/errors.h"
+#include "core/history/history.h"
+#include "core/launch_limits.h"
 #include "core/project.h"
 #include "core/provocation.h"
+#include "core/queue/tasks.h"
 #include "core/settings.h"
 #include "core/support.h"
 #include "core/suppressions.h"
@@ -19,6 +23,10 @@ struct RunningKernel {
   const Kernel& kernel;
   int device;
   uint64_t other_devices;  // A bit for each whose memory it may touch.
+  Footprint& footprint;
+  bool may_wait;
+  Task& task = *RunningTask();
+  const Origin origin = Origin::OfThisThread();  // Callbacks come from other threads too.
   // Keeps spans valid if another thread frees the memory.
   std::set<std::shared_ptr<Allocation>> touched = {};
   // Set if memory was refused for a reason that is the mock's, and already reported.
@@ -77,13 +85,16 @@ Fault FaultOf(const RunningKernel& running, MockStatus status, const MockStop& s
 
 int FindSpan(void* context, uint64_t address, MockSpan* span) {
   auto& running = *static_cast<RunningKernel*>(context);
+  const AsIfAt origin(running.origin);
   auto allocation = AllocationAt(address);
   if (!CanReach(allocation.get(), address, 1, running.device, running.other_devices)) return 0;
   if (cudaError_t error = CheckValueIsKnown(*allocation, 0, allocation->bytes)) {
     running.refusal = error;
     return 0;
   }
-  running.touched.insert(allocation);
+  if (running.touched.insert(allocation).second) {
+    OpenForOperation(*allocation, allocation->begin, allocation->bytes);
+  }
   *span = {allocation->begin, allocation->end(),
            AddressOf(allocation->backing.get()) - allocation->begin,
            allocation->written ? allocation->written->marks() : nullptr};
@@ -92,6 +103,7 @@ int FindSpan(void* context, uint64_t address, MockSpan* span) {
 
 uint64_t FindModuleVariable(void* context, const char* name, uint64_t bytes, const void* initial) {
   auto& running = *static_cast<RunningKernel*>(context);
+  const AsIfAt origin(running.origin);
   auto variable =
       InitializedVariable(*running.kernel.module, name, bytes, static_cast<const char*>(initial));
   if (!variable) running.refusal = cudaErrorMemoryAllocation;
@@ -100,6 +112,7 @@ uint64_t FindModuleVariable(void* context, const char* name, uint64_t bytes, con
 
 int GoesOnAfter(void* context, MockStatus status, const MockStop* stop) {
   auto& running = *static_cast<RunningKernel*>(context);
+  const AsIfAt origin(running.origin);
   if (running.refusal) return 0;
   const auto [error, finding] = FaultOf(running, status, *stop);
   if (finding.kind == Kind::kWrongDevice &&
@@ -112,11 +125,53 @@ int GoesOnAfter(void* context, MockStatus status, const MockStop* stop) {
   return 1;
 }
 
+Use UseOf(MockAccess access) {
+  if (access == MOCK_READ) return Use::kRead;
+  if (access == MOCK_WRITE) return Use::kWrite;
+  return access == MOCK_STRONG_READ ? Use::kPoll : Use::kAtomic;
+}
+
+// The first of `count` bits, from `at` on, that has this value. `count` if there is none.
+uint64_t FindBit(const uint64_t* bitmap, uint64_t at, uint64_t count, bool value) {
+  for (; at < count; at = (at | 63) + 1) {
+    if (const uint64_t bits = (value ? bitmap[at / 64] : ~bitmap[at / 64]) >> at % 64) {
+      return std::min(count, at + std::countr_zero(bits));
+    }
+  }
+  return count;
+}
+
+void NoteUse(void* context, const MockUse* use) {
+  auto& running = *static_cast<RunningKernel*>(context);
+  const Label* label = LabelOf(
+      {running.kernel.mangled_name, use->file ? Format("%s:%u", use->file, use->line) : ""});
+  running.footprint.tells_host |= use->access == MOCK_STRONG_WRITE && !IsDeviceAddress(use->begin);
+  const auto add = [&](uint64_t offset, uint64_t bytes) {
+    running.footprint.Add(UseOf(use->access), label, use->begin + offset, bytes);
+  };
+  if (!use->bitmap) return add(0, use->end - use->begin);
+  const uint64_t count = (use->end - use->begin + use->unit - 1) / use->unit;
+  for (uint64_t at = 0; (at = FindBit(use->bitmap, at, count, true)) < count;) {
+    const uint64_t end = FindBit(use->bitmap, at, count, false);
+    add(at * use->unit, (end - at) * use->unit);
+    at = end;
+  }
+}
+
+MockWait WaitForOthers(void* context, double seconds) {
+  auto& running = *static_cast<RunningKernel*>(context);
+  if (!running.may_wait) return MOCK_NOBODY_ELSE;
+  const unsigned timeout = GetSettings().timeout_seconds;
+  if (timeout && seconds >= timeout) return MOCK_GIVE_UP;
+  Yield(running.task);
+  return MOCK_OTHERS_GO_ON;
+}
+
 // A kernel that touches only its own buffers has nothing of torch's to be ordered with.
-void CheckStreamIsTorchs(const RunningKernel& running, cudaStream_t stream) {
+void ReportBypassOfTorchsStream(const RunningKernel& running) {
   const auto is_tensor = [](const auto& memory) { return memory->kind == MemoryKind::kTensor; };
   if (std::none_of(running.touched.begin(), running.touched.end(), is_tensor)) return;
-  if (!BypassesTorchStream(stream, running.device) || !IsTheProjects(running.kernel)) return;
+  if (!IsTheProjects(running.kernel)) return;
   Report({Kind::kDefaultStream,
           "it uses tensors on the default stream, while torch works on another: launch it on "
           "at::cuda::getCurrentCUDAStream()",
@@ -129,10 +184,17 @@ bool IsTheProjects(const Kernel& kernel) {
   return IsProjectLibrary(PathOfLibraryAt(kernel.module->fatbin_wrapper));
 }
 
-cudaError_t Execute(const Kernel& kernel, const MockKernel& code, const LaunchShape& shape,
-                    void** arguments) {
+void Execute(const Execution& execution, Footprint& footprint) {
+  const auto& [host_function, code, shape, arguments, bypasses_torchs_stream] = execution;
+  // Since the launch, an earlier kernel may have failed, or the library may have been unloaded.
+  if (CheckCanWork()) return;
+  Kernel* kernel;
+  if (cudaError_t error = FindKernel(host_function, &kernel)) return SetDeviceError(error);
   const Gpu& gpu = GpuAt(CurrentDevice());
-  RunningKernel running{kernel, CurrentDevice(), gpu.peers};
+  RunningKernel running{*kernel, CurrentDevice(), gpu.peers, footprint, code.may_wait != 0};
+  const int resident_blocks =
+      ResidentBlocks(gpu.card, shape.block.x * shape.block.y * shape.block.z,
+                     code.static_shared_bytes + shape.dynamic_shared_bytes);
   const MockLaunch launch{
       .grid = {shape.grid.x, shape.grid.y, shape.grid.z},
       .block = {shape.block.x, shape.block.y, shape.block.z},
@@ -148,17 +210,18 @@ cudaError_t Execute(const Kernel& kernel, const MockKernel& code, const LaunchSh
       .goes_on_after = GoesOnAfter,
       .seed = 0,
       .cores = 1,
-      .resident_blocks = 0,
-      .note_use = nullptr,
-      .wait_for_others = nullptr,
+      .resident_blocks = static_cast<uint32_t>(resident_blocks * gpu.card.multiprocessors),
+      .note_use = NoteUse,
+      .wait_for_others = WaitForOthers,
   };
   MockStop stop{};
   CountActivity();
   const MockStatus status = code.run(&launch, &stop);
-  CheckStreamIsTorchs(running, shape.stream);
-  if (status == MOCK_OK || running.refusal) return running.refusal;
+  if (bypasses_torchs_stream) ReportBypassOfTorchsStream(running);
+  if (running.refusal) return SetDeviceError(running.refusal);
+  if (status == MOCK_OK) return;
   const auto [error, finding] = FaultOf(running, status, stop);
-  return Fail(error, finding);
+  SetDeviceError(Fail(error, finding));
 }
 
 }  // namespace mock

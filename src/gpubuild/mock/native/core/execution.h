@@ -7,9 +7,16 @@
 
 namespace mock {
 
-// Returns the error that the kernel leaves on the current device.
-cudaError_t Execute(const Kernel& kernel, const MockKernel& code, const LaunchShape& shape,
-                    void** arguments);
+struct Execution {
+  const void* host_function;
+  const MockKernel& code;
+  LaunchShape shape;
+  void** arguments;
+  bool bypasses_torchs_stream;
+};
+
+// Within an operation. A fault becomes the device's error.
+void Execute(const Execution& execution, Footprint& footprint);
 
 bool IsTheProjects(const Kernel& kernel);
 

@@ -72,6 +72,8 @@ const char* NameOf(Kind kind) {
       return "endless-loop";
     case Kind::kRace:
       return "race";
+    case Kind::kStreamRace:
+      return "stream-race";
     case Kind::kDivergentBarrier:
       return "divergent-barrier";
     case Kind::kUnwrittenRead:

@@ -22,6 +22,7 @@ enum class Kind {
   kDeadlock,
   kEndlessLoop,
   kRace,
+  kStreamRace,
   kDivergentBarrier,
   kUnwrittenRead,
   kNoImage,

@@ -10,6 +10,7 @@
 
 #include "core/backing.h"
 #include "core/errors.h"
+#include "core/history/history.h"
 #include "core/memory.h"
 #include "core/support.h"
 
@@ -59,6 +60,7 @@ bool LendPagesAt(uint64_t address) {
 
 void OnSegmentationFault(int signal, siginfo_t* info, void*) {
   const uint64_t address = AddressOf(info->si_addr);
+  if (info->si_code == SEGV_ACCERR && HandleGuardedAccess(address)) return;
   const bool is_ours =
       IsDeviceAddress(address) || IsManagedAddress(address) || IsInBlasHandle(address);
   if (info->si_code == SEGV_MAPERR && is_ours && LendPagesAt(address)) return;
@@ -71,12 +73,17 @@ void OnSegmentationFault(int signal, siginfo_t* info, void*) {
 
 void WatchForHostAccess() {
   static std::once_flag once;
-  std::call_once(once, [] {
-    struct sigaction action = {};
-    action.sa_sigaction = OnSegmentationFault;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-    sigaction(SIGSEGV, &action, &previous_action);
-  });
+  std::call_once(once, KeepSignalHandlerFirst);
+}
+
+void KeepSignalHandlerFirst() {
+  static std::once_flag once;
+  struct sigaction action = {}, replaced;
+  action.sa_sigaction = OnSegmentationFault;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  sigaction(SIGSEGV, &action, &replaced);
+  // A later one would hand a real crash back to this one, over and over.
+  std::call_once(once, [&] { previous_action = replaced; });
 }
 
 void ProtectDeviceMemoryAgain() {

@@ -6,6 +6,7 @@
 #include "core/launch_limits.h"
 #include "core/modules.h"
 #include "core/provocation.h"
+#include "core/queue/capture.h"
 #include "core/streams.h"
 #include "core/support.h"
 #include "core/trace.h"
@@ -14,9 +15,21 @@
 namespace mock {
 namespace {
 
-// One kernel runs at a time, which is what makes its atomics atomic.
-struct KernelLock {
+struct SharedLimitsLock {
   Mutex mutex;
+};
+
+struct Arguments {
+  Arguments(const MockKernel& code, void** given) {
+    values.reserve(code.parameter_count);
+    for (uint32_t i = 0; i < code.parameter_count; ++i) {
+      const char* value = static_cast<const char*>(given[i]);
+      pointers.push_back(values.emplace_back(value, value + code.parameter_bytes[i]).data());
+    }
+  }
+
+  std::vector<std::vector<char>> values;
+  std::vector<void*> pointers;
 };
 
 const Card& CurrentCard() { return GpuAt(CurrentDevice()).card; }
@@ -28,8 +41,11 @@ size_t StaticSharedBytes(Kernel& kernel) {
 }
 
 size_t DynamicSharedLimit(Kernel& kernel) {
-  auto found = kernel.dynamic_shared_limit_by_device.find(CurrentDevice());
-  if (found != kernel.dynamic_shared_limit_by_device.end()) return found->second;
+  {
+    Lock lock(Immortal<SharedLimitsLock>().mutex);
+    auto found = kernel.dynamic_shared_limit_by_device.find(CurrentDevice());
+    if (found != kernel.dynamic_shared_limit_by_device.end()) return found->second;
+  }
   const size_t available = CurrentCard().shared_per_block;
   return available - std::min(available, StaticSharedBytes(kernel));
 }
@@ -74,10 +90,20 @@ cudaError_t CheckLaunch(Kernel& kernel, const LaunchShape& shape) {
 
 cudaError_t Launch(const void* host_function, const LaunchShape& shape, void** arguments) {
   if (cudaError_t error = CheckCanWork()) return error;
-  Lock lock(Immortal<KernelLock>().mutex);
   Kernel* kernel;
   if (cudaError_t error = FindKernel(host_function, &kernel)) return error;
   TraceLaunch(*kernel, shape, CurrentDevice());
+  Operation operation{};
+  if (cudaError_t error = KernelOperation(host_function, shape, arguments, &operation))
+    return error;
+  CheckDoesNotEscapeCapture(shape.stream, kernel->mangled_name, /*is_kernel=*/true);
+  return Submit(shape.stream, std::move(operation));
+}
+
+cudaError_t KernelOperation(const void* host_function, const LaunchShape& shape, void** arguments,
+                            Operation* operation) {
+  Kernel* kernel;
+  if (cudaError_t error = FindKernel(host_function, &kernel)) return error;
   if (cudaError_t error = CheckLaunch(*kernel, shape)) return error;
   const Translation& translation = Translate(*kernel, CurrentCard().arch());
   if (!translation.code) {
@@ -87,13 +113,24 @@ cudaError_t Launch(const void* host_function, const LaunchShape& shape, void** a
     if (error != cudaErrorNoKernelImageForDevice) SetDeviceError(error);
     return error;
   }
-  if (cudaError_t error = Execute(*kernel, *translation.code, shape, arguments))
-    SetDeviceError(error);
+  const MockKernel& code = *translation.code;
+  if (code.parameter_count && !arguments) return cudaErrorInvalidValue;
+  const auto owned = std::make_shared<Arguments>(code, arguments);
+  const Execution execution{host_function, code, shape, owned->pointers.data(),
+                            !shape.is_node && BypassesTorchStream(shape.stream, CurrentDevice())};
+  *operation = {LabelOf({kernel->mangled_name}),
+                [execution, owned](Footprint& footprint) { Execute(execution, footprint); }};
+  operation->may_wait = code.may_wait;
+  operation->node.kernel = {const_cast<void*>(host_function),
+                            shape.grid,
+                            shape.block,
+                            static_cast<unsigned>(shape.dynamic_shared_bytes),
+                            execution.arguments,
+                            nullptr};
   return cudaSuccess;
 }
 
 cudaError_t GetKernelAttributes(const void* host_function, cudaFuncAttributes* attributes) {
-  Lock lock(Immortal<KernelLock>().mutex);
   Kernel* kernel;
   if (cudaError_t error = FindKernel(host_function, &kernel)) return error;
   if (!attributes) return cudaErrorInvalidValue;
@@ -114,12 +151,12 @@ cudaError_t GetKernelAttributes(const void* host_function, cudaFuncAttributes* a
 }
 
 cudaError_t SetDynamicSharedLimit(const void* host_function, int bytes) {
-  Lock lock(Immortal<KernelLock>().mutex);
   Kernel* kernel;
   if (cudaError_t error = FindKernel(host_function, &kernel)) return error;
   if (bytes < 0) return cudaErrorInvalidValue;
   std::string problem = CheckSharedMemory(CurrentCard(), StaticSharedBytes(*kernel), bytes, bytes);
   if (!problem.empty()) return Refuse(*kernel, cudaErrorInvalidValue, Kind::kBadLaunch, problem);
+  Lock lock(Immortal<SharedLimitsLock>().mutex);
   kernel->dynamic_shared_limit_by_device[CurrentDevice()] = bytes;
   return cudaSuccess;
 }

@@ -11,6 +11,7 @@
 #include "core/backing.h"
 #include "core/devices.h"
 #include "core/errors.h"
+#include "core/history/history.h"
 #include "core/host_access.h"
 #include "core/provocation.h"
 #include "core/settings.h"
@@ -146,12 +147,22 @@ bool Release(const void* pointer, std::initializer_list<MemoryKind> kinds) {
   if (!std::count(kinds.begin(), kinds.end(), allocation.kind)) return false;
   if (allocation.kind == MemoryKind::kDevice)
     GpuAt(allocation.device).used_bytes -= allocation.bytes;
+  ForgetHistory(allocation.begin, allocation.bytes);
   if (allocation.pool) allocation.pool->used_bytes -= allocation.bytes;
   if (IsNeverReused(allocation.begin)) space.freed.push_front({allocation.begin, allocation.bytes});
   if (space.freed.size() > kFreesRemembered) space.freed.pop_back();
   TraceFree(pointer);
   space.live.erase(found);
   return true;
+}
+
+void Readmit(const std::shared_ptr<Allocation>& allocation) {
+  auto& space = Immortal<AddressSpace>();
+  Lock lock(space.mutex);
+  if (!space.live.emplace(allocation->begin, allocation).second) return;
+  GpuAt(allocation->device).used_bytes += allocation->bytes;
+  if (allocation->pool) allocation->pool->used_bytes += allocation->bytes;
+  allocation->written = WrittenBytes::For(allocation->bytes);
 }
 
 std::shared_ptr<Allocation> AllocationAt(uint64_t address) {

@@ -69,6 +69,8 @@ std::shared_ptr<Allocation> Allocate(MemoryKind kind, size_t bytes, int device);
 cudaError_t RegisterHostMemory(void* pointer, size_t bytes);
 // Releases the allocation that starts at `pointer` if it is of one of these kinds.
 bool Release(const void* pointer, std::initializer_list<MemoryKind> kinds);
+// Brings it back at its old address, as each launch of a graph does for the graph's memory.
+void Readmit(const std::shared_ptr<Allocation>& allocation);
 
 std::shared_ptr<Allocation> AllocationAt(uint64_t address);
 // Where the mock itself keeps the allocation's address.

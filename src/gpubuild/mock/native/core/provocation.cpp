@@ -10,24 +10,35 @@
 namespace mock {
 namespace {
 
-constexpr int kNoDevice = -1;
+// Never destroyed, because CUDA calls arrive after a thread's destructors have run.
+Provocation& OfThisThread() {
+  alignas(Provocation) thread_local char storage[sizeof(Provocation)];
+  thread_local Provocation* provocation = new (storage) Provocation;
+  return *provocation;
+}
 
-thread_local int provoked_device = kNoDevice;
-thread_local bool guard_is_missing = false;
 std::atomic<StreamSource> source_of_torch_stream{nullptr};
 
 }  // namespace
 
-void SetGuardIsProvoked(bool provoked) {
-  provoked_device = provoked ? CurrentDevice() : kNoDevice;
-  guard_is_missing = false;
+Provocation CurrentProvocation() { return OfThisThread(); }
+
+Provocation ExchangeProvocation(const Provocation& provocation) {
+  return std::exchange(OfThisThread(), provocation);
 }
 
-bool NoteMissingGuard() { return !std::exchange(guard_is_missing, true); }
+void SetGuardIsProvoked(bool provoked) {
+  OfThisThread() = {provoked ? CurrentDevice() : -1, std::make_shared<std::atomic<bool>>(false)};
+}
 
-bool GuardIsProvoked() { return provoked_device != kNoDevice; }
+bool NoteMissingGuard() {
+  const auto& is_missing = OfThisThread().guard_is_missing;
+  return !is_missing || !is_missing->exchange(true);
+}
 
-bool IsOnProvokedDevice() { return GuardIsProvoked() && provoked_device == CurrentDevice(); }
+bool GuardIsProvoked() { return OfThisThread().device >= 0; }
+
+bool IsOnProvokedDevice() { return OfThisThread().device == CurrentDevice(); }
 
 bool GoesOnWithoutGuard(Finding finding, bool in_project) {
   if (GuardIsProvoked()) {

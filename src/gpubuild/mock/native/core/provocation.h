@@ -3,9 +3,21 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
+#include <memory>
+
 #include "core/findings.h"
 
 namespace mock {
+
+// A thread's part in one. An operation takes it along to the thread that runs it.
+struct Provocation {
+  int device = -1;
+  std::shared_ptr<std::atomic<bool>> guard_is_missing = nullptr;
+};
+
+Provocation CurrentProvocation();
+Provocation ExchangeProvocation(const Provocation& provocation);
 
 // Marks this thread as inside a call whose tensors were left on another device than the current.
 void SetGuardIsProvoked(bool provoked);

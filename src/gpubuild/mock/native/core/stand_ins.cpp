@@ -4,8 +4,10 @@
 
 #include "core/devices.h"
 #include "core/findings.h"
+#include "core/history/history.h"
 #include "core/memory.h"
 #include "core/project.h"
+#include "core/queue/operation.h"
 #include "core/support.h"
 #include "core/suppressions.h"
 
@@ -30,7 +32,10 @@ class Accesses {
 
   // Null after a fault.
   char* Reach(uint64_t address) {
-    if (!last_ || !last_->holds(address, 1)) last_ = AllocationAt(address);
+    if (!last_ || !last_->holds(address, 1)) {
+      last_ = AllocationAt(address);
+      if (last_ && footprint_) OpenForOperation(*last_, last_->begin, last_->bytes);
+    }
     if (!CanReach(last_.get(), address, bytes_, device_, peers_)) {
       if (!reported_) {
         const Finding cause = ExplainBadAddress(address, device_, peers_);
@@ -49,6 +54,7 @@ class Accesses {
       if (uses_ & MOCK_USE_READ && std::find(marks + offset, end, 0) != end) NoteUnwritten();
       if (uses_ & MOCK_USE_WRITE) last_->written->Mark(offset, bytes_);
     }
+    if (footprint_) footprint_->Add(use_, label_, address, bytes_);
     return last_->on_host(address);
   }
 
@@ -75,6 +81,11 @@ class Accesses {
   const int uses_;
   const int device_ = CurrentDevice();
   const uint64_t peers_ = GpuAt(device_).peers;
+  Footprint* const footprint_ = RunningFootprint();
+  const Label* const label_ = LabelOf({place_.kernel, place_.location});
+  const Use use_ = uses_ == MOCK_USE_READ    ? Use::kRead
+                   : uses_ == MOCK_USE_WRITE ? Use::kWrite
+                                             : Use::kAtomic;
   std::shared_ptr<Allocation> last_;
   bool reported_ = false;
   bool stopped_ = false;

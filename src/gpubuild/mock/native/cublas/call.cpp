@@ -9,6 +9,7 @@
 #include "core/devices.h"
 #include "core/errors.h"
 #include "core/provocation.h"
+#include "core/queue/capture.h"
 #include "core/streams.h"
 #include "core/support.h"
 #include "core/suppressions.h"
@@ -70,6 +71,10 @@ Status Call::Begin(Handle handle) {
   mock::CountActivity();
   const int device = mock::CurrentDevice();
   peers_ = mock::GpuAt(device).peers;
+  const bool bypasses = mock::BypassesTorchStream(context_.stream, device);
+  const bool in_project = (bypasses || mock::GuardIsProvoked()) && !mock::ProjectCallers().empty();
+  is_provoked_in_project_ = in_project;
+  bypasses_torchs_stream_ = in_project && bypasses;
   if (context_.device == device && stream.device == device) return kSuccess;
   const bool handle_is_elsewhere = context_.device != device;
   return GoOnWithoutGuard(
@@ -98,27 +103,57 @@ Status Call::CheckAtLeast(const char* name, int64_t value, int64_t least) const 
   return Invalid(Format("%s is %" PRId64 ", but must be at least %" PRId64, name, value, least));
 }
 
-Status Call::ReadScalar(const char* name, const void* pointer, cudaDataType type, double* value) {
-  char* host = static_cast<char*>(const_cast<void*>(pointer));
-  RETURN_IF_FAILED(context_.pointer_mode == kScalarsOnHost
-                       ? CheckHostScalar(name, pointer)
-                       : Reach(name, pointer, BytesOf(type), BytesOf(type), &host));
-  *value = Load(type, host);
+Status Call::TakeScalar(Scalar* scalar) const {
+  if (context_.pointer_mode == kScalarsOnDevice) return kSuccess;
+  RETURN_IF_FAILED(CheckHostScalar(scalar->name, scalar->pointer));
+  scalar->value = Load(scalar->type, static_cast<const char*>(scalar->pointer));
   return kSuccess;
 }
 
-Status Call::WriteScalar(const char* name, void* pointer, cudaDataType type, double value) {
+Status Call::CheckResult(const Scalar& result) const {
+  if (context_.pointer_mode == kScalarsOnDevice) return kSuccess;
+  return CheckHostScalar(result.name, result.pointer);
+}
+
+Status Call::Submit(std::function<Status(Call&)> work) {
+  label_ = mock::LabelOfCall(function_);
+  mock::CheckDoesNotEscapeCapture(context_.stream, function_, /*is_kernel=*/true);
+  const auto status = std::make_shared<std::atomic<Status>>(kSuccess);
+  const auto run = [submitted = *this, work, status](mock::Footprint& footprint) {
+    Call call = submitted;
+    call.footprint_ = &footprint;
+    *status = work(call);
+  };
+  return mock::Submit(context_.stream, {label_, run}) ? kExecutionFailed : status->load();
+}
+
+Status Call::SubmitForResult(std::function<Status(Call&)> work) {
+  RETURN_IF_FAILED(Submit(std::move(work)));
+  if (context_.pointer_mode == kScalarsOnDevice) return kSuccess;
+  return mock::WaitWithinCall(context_.stream) ? kExecutionFailed : kSuccess;
+}
+
+Status Call::ReadScalar(const Scalar& scalar, double* value) {
+  Values values = {scalar.value};
   if (context_.pointer_mode == kScalarsOnDevice) {
-    return Write(Matrix::Vector(name, pointer, type, 1, 1), {value});
+    RETURN_IF_FAILED(Read(Matrix::Vector(scalar.name, scalar.pointer, scalar.type, 1, 1), &values));
   }
-  RETURN_IF_FAILED(CheckHostScalar(name, pointer));
-  Store(type, value, static_cast<char*>(pointer));
+  *value = values[0];
+  return kSuccess;
+}
+
+Status Call::WriteScalar(const Scalar& scalar, double value) {
+  if (context_.pointer_mode == kScalarsOnDevice) {
+    return Write(Matrix::Vector(scalar.name, scalar.pointer, scalar.type, 1, 1), {value});
+  }
+  Store(scalar.type, value, static_cast<char*>(const_cast<void*>(scalar.pointer)));
   return kSuccess;
 }
 
 Status Call::ReadPointer(const char* name, const void* const* entry, const void** pointer) {
   char* host;
   RETURN_IF_FAILED(Reach(name, entry, sizeof *entry, sizeof *entry, &host));
+  footprint_->Claim(mock::Use::kRead, label_, entry, sizeof *entry);
   memcpy(pointer, host, sizeof *pointer);
   return kSuccess;
 }
@@ -126,6 +161,7 @@ Status Call::ReadPointer(const char* name, const void* const* entry, const void*
 Status Call::Read(const Matrix& matrix, Values* values) {
   char* first;
   RETURN_IF_FAILED(Reach(matrix, &first));
+  Claim(mock::Use::kRead, matrix);
   values->resize(matrix.rows * matrix.columns);
   double* to = values->data();
   ForEachElement(matrix, first,
@@ -141,10 +177,20 @@ Status Call::CheckFits(const Matrix& matrix) {
 Status Call::Write(const Matrix& matrix, const Values& values) {
   char* first;
   RETURN_IF_FAILED(Reach(matrix, &first));
+  Claim(mock::Use::kWrite, matrix);
   ForEachElement(matrix, first,
                  [&](size_t i, char* element) { Store(matrix.type, values[i], element); });
   if (!IsEmpty(matrix)) NoteWritten(matrix);
   return kSuccess;
+}
+
+void Call::Claim(mock::Use use, const Matrix& matrix) {
+  if (IsEmpty(matrix)) return;
+  const uint64_t bytes = BytesOf(matrix.type);
+  const mock::Dimension dimensions[] = {
+      {static_cast<uint64_t>(matrix.rows), std::abs(matrix.row_step) * bytes},
+      {static_cast<uint64_t>(matrix.columns), std::abs(matrix.column_step) * bytes}};
+  footprint_->Claim(use, label_, matrix.start, bytes, dimensions);
 }
 
 Status Call::Reach(const Matrix& matrix, char** first) {
@@ -195,8 +241,8 @@ Status Call::Fault(cudaError_t error, Kind kind, const std::string& message) con
 }
 
 Status Call::GoOnWithoutGuard(const std::string& message) {
-  const bool in_project = !mock::ProjectCallers().empty();
-  if (!mock::GoesOnWithoutGuard({Kind::kWrongDevice, message, function_}, in_project)) {
+  if (!mock::GoesOnWithoutGuard({Kind::kWrongDevice, message, function_},
+                                is_provoked_in_project_)) {
     return Fault(cudaErrorIllegalAddress, Kind::kWrongDevice, message);
   }
   peers_ = mock::kAllDevices;
@@ -204,10 +250,7 @@ Status Call::GoOnWithoutGuard(const std::string& message) {
 }
 
 void Call::CheckStreamIsTorchs() {
-  if (std::exchange(stream_was_checked_, true)) return;
-  if (!mock::BypassesTorchStream(context_.stream, mock::CurrentDevice()) ||
-      mock::ProjectCallers().empty())
-    return;
+  if (!std::exchange(bypasses_torchs_stream_, false)) return;
   mock::Report({Kind::kDefaultStream,
                 "it uses tensors on the default stream, while torch works on another: give "
                 "at::cuda::getCurrentCUDAStream() to cublasSetStream",

@@ -4,10 +4,12 @@
 #include <library_types.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "core/history/footprint.h"
 #include "core/memory.h"
 #include "cublas/handles.h"
 
@@ -39,6 +41,14 @@ struct Matrix {
 // A matrix's elements, row after row.
 using Values = std::vector<double>;
 
+// alpha or beta. One on the host is read at the call, and one on the device when the work runs.
+struct Scalar {
+  const char* name;
+  const void* pointer;
+  cudaDataType type;
+  double value = 0;
+};
+
 class Call {
  public:
   explicit Call(const char* function) : function_(function) {}
@@ -52,9 +62,17 @@ class Call {
   Status CheckAtLeast(const char* name, int64_t value, int64_t least) const;
 
   // These are on the side that the handle's pointer mode names.
-  Status ReadScalar(const char* name, const void* pointer, cudaDataType type, double* value);
-  Status WriteScalar(const char* name, void* pointer, cudaDataType type, double value);
+  Status TakeScalar(Scalar* scalar) const;
+  Status CheckResult(const Scalar& result) const;
 
+  // Puts `work` on the handle's stream. Returns its status if it has run by then.
+  Status Submit(std::function<Status(Call&)> work);
+  // Waits for the stream if a result goes to the host.
+  Status SubmitForResult(std::function<Status(Call&)> work);
+
+  // The rest are for the work.
+  Status ReadScalar(const Scalar& scalar, double* value);
+  Status WriteScalar(const Scalar& scalar, double value);
   Status ReadPointer(const char* name, const void* const* entry, const void** pointer);
   Status Read(const Matrix& matrix, Values* values);
   // For before the values are computed: wrong sizes could ask for more room than the host has.
@@ -64,6 +82,7 @@ class Call {
  private:
   Status Reach(const char* name, const void* pointer, size_t bytes, size_t alignment, char** host);
   Status Reach(const Matrix& matrix, char** first);
+  void Claim(mock::Use use, const Matrix& matrix);
   Status CheckHostScalar(const char* name, const void* pointer) const;
   Status Fault(cudaError_t error, mock::Kind kind, const std::string& message) const;
   Status GoOnWithoutGuard(const std::string& message);
@@ -72,7 +91,11 @@ class Call {
   const char* const function_;
   Context context_{};
   uint64_t peers_ = 0;
-  bool stream_was_checked_ = false;
+  // What only the calling thread can tell.
+  bool is_provoked_in_project_ = false;
+  bool bypasses_torchs_stream_ = false;
+  const mock::Label* label_ = nullptr;
+  mock::Footprint* footprint_ = nullptr;
 };
 
 }  // namespace blas

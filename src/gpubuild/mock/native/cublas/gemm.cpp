@@ -108,15 +108,7 @@ Status FindMatrix(Call& call, const Gemm& gemm, const char* name, const Operand&
   return kSuccess;
 }
 
-Status RunGemm(const char* function, Handle handle, const Gemm& gemm) {
-  Call call(function);
-  RETURN_IF_FAILED(call.Begin(handle));
-  RETURN_IF_FAILED(CheckSizes(call, gemm));
-  if (gemm.m == 0 || gemm.n == 0 || gemm.batch == 0) return kSuccess;
-  RETURN_IF_FAILED(CheckTypes(call, gemm));
-  double alpha, beta;
-  RETURN_IF_FAILED(call.ReadScalar("alpha", gemm.alpha, *ScaleTypeOf(gemm), &alpha));
-  RETURN_IF_FAILED(call.ReadScalar("beta", gemm.beta, *ScaleTypeOf(gemm), &beta));
+Status MultiplyBatch(Call& call, const Gemm& gemm, double alpha, double beta) {
   for (int i = 0; i < gemm.batch; ++i) {
     Matrix a{}, b{}, c;
     if (alpha != 0 && gemm.k > 0) {
@@ -129,6 +121,18 @@ Status RunGemm(const char* function, Handle handle, const Gemm& gemm) {
     RETURN_IF_FAILED(MultiplyAndAdd(call, alpha, a, b, beta, c));
   }
   return kSuccess;
+}
+
+Status RunGemm(const char* function, Handle handle, const Gemm& gemm) {
+  Call call(function);
+  RETURN_IF_FAILED(call.Begin(handle));
+  RETURN_IF_FAILED(CheckSizes(call, gemm));
+  if (gemm.m == 0 || gemm.n == 0 || gemm.batch == 0) return kSuccess;
+  RETURN_IF_FAILED(CheckTypes(call, gemm));
+  return SubmitScaled(call, gemm.alpha, gemm.beta, *ScaleTypeOf(gemm),
+                      [=](Call& running, double alpha, double beta) {
+                        return MultiplyBatch(running, gemm, alpha, beta);
+                      });
 }
 
 }  // namespace

@@ -36,4 +36,17 @@ Status MultiplyAndAdd(Call& call, double alpha, const Matrix& a, const Matrix& b
   return call.Write(c, result);
 }
 
+Status SubmitScaled(Call& call, const void* alpha_pointer, const void* beta_pointer,
+                    cudaDataType type, std::function<Status(Call&, double, double)> work) {
+  Scalar alpha{"alpha", alpha_pointer, type}, beta{"beta", beta_pointer, type};
+  RETURN_IF_FAILED(call.TakeScalar(&alpha));
+  RETURN_IF_FAILED(call.TakeScalar(&beta));
+  return call.Submit([=](Call& running) -> Status {
+    double alpha_value, beta_value;
+    RETURN_IF_FAILED(running.ReadScalar(alpha, &alpha_value));
+    RETURN_IF_FAILED(running.ReadScalar(beta, &beta_value));
+    return work(running, alpha_value, beta_value);
+  });
+}
+
 }  // namespace blas

@@ -15,11 +15,11 @@ Status RunGemv(Call call, Handle handle, Operation operation, const void* alpha_
   RETURN_IF_FAILED(call.CheckAtLeast("lda", stored.column_step, std::max<int64_t>(1, stored.rows)));
   if (x.column_step == 0 || y.column_step == 0) return call.Invalid("incx or incy is 0");
   if (stored.rows == 0 || stored.columns == 0) return kSuccess;
-  double alpha, beta;
-  RETURN_IF_FAILED(call.ReadScalar("alpha", alpha_pointer, y.type, &alpha));
-  RETURN_IF_FAILED(call.ReadScalar("beta", beta_pointer, y.type, &beta));
-  return MultiplyAndAdd(call, alpha, operation ? stored.Transposed() : stored, x.Transposed(), beta,
-                        y.Transposed());
+  const Matrix a = operation ? stored.Transposed() : stored;
+  return SubmitScaled(
+      call, alpha_pointer, beta_pointer, y.type, [=](Call& running, double alpha, double beta) {
+        return MultiplyAndAdd(running, alpha, a, x.Transposed(), beta, y.Transposed());
+      });
 }
 
 Status RunAxpy(Call call, Handle handle, const void* alpha_pointer, const Matrix& x,
@@ -27,24 +27,32 @@ Status RunAxpy(Call call, Handle handle, const void* alpha_pointer, const Matrix
   RETURN_IF_FAILED(call.Begin(handle));
   if (x.columns <= 0) return kSuccess;
   if (y.column_step == 0 && y.columns > 1) return call.Unsupported("an incy of 0");
-  double alpha;
-  RETURN_IF_FAILED(call.ReadScalar("alpha", alpha_pointer, y.type, &alpha));
-  if (alpha == 0) return kSuccess;
-  Values terms, sums;
-  RETURN_IF_FAILED(call.Read(x, &terms));
-  RETURN_IF_FAILED(call.Read(y, &sums));
-  for (size_t i = 0; i < sums.size(); ++i) sums[i] += alpha * terms[i];
-  return call.Write(y, sums);
+  Scalar factor{"alpha", alpha_pointer, y.type};
+  RETURN_IF_FAILED(call.TakeScalar(&factor));
+  return call.Submit([=](Call& running) -> Status {
+    double alpha;
+    RETURN_IF_FAILED(running.ReadScalar(factor, &alpha));
+    if (alpha == 0) return kSuccess;
+    Values terms, sums;
+    RETURN_IF_FAILED(running.Read(x, &terms));
+    RETURN_IF_FAILED(running.Read(y, &sums));
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += alpha * terms[i];
+    return running.Write(y, sums);
+  });
 }
 
-Status RunDot(Call call, Handle handle, const Matrix& x, const Matrix& y, void* result) {
+Status RunDot(Call call, Handle handle, const Matrix& x, const Matrix& y, void* result_pointer) {
+  const Scalar result{"result", result_pointer, x.type};
   RETURN_IF_FAILED(call.Begin(handle));
-  Values left, right;
-  if (x.columns > 0) {
-    RETURN_IF_FAILED(call.Read(x, &left));
-    RETURN_IF_FAILED(call.Read(y, &right));
-  }
-  return call.WriteScalar("result", result, x.type, Dot(left.data(), right.data(), left.size()));
+  RETURN_IF_FAILED(call.CheckResult(result));
+  return call.SubmitForResult([=](Call& running) -> Status {
+    Values left, right;
+    if (x.columns > 0) {
+      RETURN_IF_FAILED(running.Read(x, &left));
+      RETURN_IF_FAILED(running.Read(y, &right));
+    }
+    return running.WriteScalar(result, Dot(left.data(), right.data(), left.size()));
+  });
 }
 
 }  // namespace

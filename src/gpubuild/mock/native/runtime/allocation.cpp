@@ -1,8 +1,11 @@
 #include "runtime/allocation.h"
 
 #include "core/devices.h"
+#include "core/graphs/graph_memory.h"
+#include "core/history/history.h"
 #include "core/leaks.h"
 #include "core/memory.h"
+#include "core/queue/capture.h"
 #include "core/streams.h"
 #include "core/support.h"
 #include "core/trace.h"
@@ -15,6 +18,7 @@ cudaError_t mock::AllocateInto(void** pointer, MemoryKind kind, size_t bytes, co
   RETURN_IF_ERROR(UseCurrentDevice());
   RETURN_IF_ERROR(CheckCanWork());
   RETURN_IF_ERROR(Give(pointer, nullptr));
+  if (!pool) RETURN_IF_ERROR(CheckSafeInCapture("memory is allocated"));
   if (bytes == 0) return cudaSuccess;
   auto allocation = Allocate(kind, bytes, pool ? pool->device : CurrentDevice());
   if (!allocation) return Remember(cudaErrorMemoryAllocation);
@@ -40,9 +44,26 @@ cudaError_t AllocateRows(void** pointer, size_t* pitch, cudaExtent extent, const
   return AllocateInto(pointer, MemoryKind::kDevice, bytes, caller);
 }
 
+// Freeing waits for the devices that can use the memory, unless it is from a pool.
+void WaitBeforeFree(const char* function, const Allocation& memory) {
+  if (memory.pool) {
+    Footprint footprint;
+    footprint.Add(Use::kWrite, LabelOfCall(function), memory.begin, memory.bytes);
+    return CheckHostAccess(footprint);
+  }
+  for (int device = 0; device < DeviceCount(); ++device) {
+    if (CanReach(&memory, memory.begin, 1, device, GpuAt(device).peers)) WaitForDevice(device);
+  }
+}
+
 cudaError_t FreeAs(const char* function, void* pointer, std::initializer_list<MemoryKind> kinds) {
-  if (!pointer || Release(pointer, kinds)) return cudaSuccess;
+  if (!pointer) return cudaSuccess;
   auto allocation = AllocationAt(AddressOf(pointer));
+  if (allocation && allocation->kind != MemoryKind::kTensor && kinds.size()) {
+    RETURN_IF_ERROR(CheckSafeInCapture("memory is freed"));
+    WaitBeforeFree(function, *allocation);
+  }
+  if (Release(pointer, kinds)) return cudaSuccess;
   Finding cause = ExplainBadAddress(AddressOf(pointer), allocation ? allocation->device : 0);
   Kind kind = cause.kind == Kind::kUseAfterFree ? cause.kind : Kind::kBadCall;
   return Remember(Fail(cudaErrorInvalidValue,
@@ -101,7 +122,12 @@ cudaError_t cudaFree(void* pointer) {
 
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   RETURN_IF_ERROR(CheckStream(stream));
-  return FreeAs(__func__, pointer, {MemoryKind::kDevice});
+  const auto memory = AllocationAt(AddressOf(pointer));
+  const bool can_be_freed =
+      memory ? memory->pointer() == pointer && memory->kind == MemoryKind::kDevice
+             : IsGraphMemory(pointer);
+  if (!can_be_freed) return FreeAs(__func__, pointer, {});
+  return Remember(SubmitFree(stream, LabelOfCall(__func__), pointer));
 }
 
 cudaError_t cudaFreeHost(void* pointer) { return FreeAs(__func__, pointer, {MemoryKind::kPinned}); }
@@ -117,6 +143,7 @@ cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned flags) {
 }
 
 cudaError_t cudaHostUnregister(void* pointer) {
+  if (const auto memory = AllocationAt(AddressOf(pointer))) WaitBeforeFree(__func__, *memory);
   const bool released = Release(pointer, {MemoryKind::kRegistered});
   return Remember(released ? cudaSuccess : cudaErrorHostMemoryNotRegistered);
 }

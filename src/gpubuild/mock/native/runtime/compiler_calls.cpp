@@ -4,6 +4,7 @@
 
 #include "core/launch.h"
 #include "core/modules.h"
+#include "core/streams.h"
 #include "runtime/entry.h"
 
 using namespace mock;
@@ -83,6 +84,7 @@ cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void*
 
 cudaError_t __cudaLaunchKernel_ptsz(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments,
                                     size_t shared_bytes, cudaStream_t stream) {
+  const PerThreadDefaultStream per_thread;
   return cudaLaunchKernel(kernel, grid, block, arguments, shared_bytes, stream);
 }
 }

@@ -1,235 +1,184 @@
-#include <algorithm>
-#include <cstring>
+// The calls that copy and fill. Which of them make the host wait is as in the runtime's manual,
+// under "API synchronization behavior".
+#include <optional>
 
-#include "core/attributes.h"
 #include "core/devices.h"
 #include "core/memory.h"
 #include "core/modules.h"
-#include "core/streams.h"
-#include "core/support.h"
+#include "core/queue/capture.h"
 #include "core/trace.h"
 #include "runtime/entry.h"
+#include "runtime/transfers.h"
 
 using namespace mock;
 
 namespace {
 
-// Rows of bytes, in slices.
-struct Layout {
-  // From the first byte to past the last. It saturates, so that a huge size stays out of bounds.
-  size_t Span(cudaExtent extent) const {
-    size_t rows, slices, total;
-    const bool overflows = __builtin_mul_overflow(extent.height - 1, pitch, &rows) ||
-                           __builtin_mul_overflow(extent.depth - 1, slice_pitch, &slices) ||
-                           __builtin_add_overflow(rows, slices, &total) ||
-                           __builtin_add_overflow(total, extent.width, &total);
-    return overflows ? SIZE_MAX : total;
-  }
+// An entry point. One that takes no stream is synchronous.
+struct Caller {
+  const char* function;
+  std::optional<cudaStream_t> given_stream = std::nullopt;
 
-  size_t OffsetOf(size_t row, size_t slice) const { return row * pitch + slice * slice_pitch; }
-
-  bool operator==(const Layout&) const = default;
-
-  char* start;
-  size_t pitch;
-  size_t slice_pitch;
+  cudaStream_t stream() const { return given_stream.value_or(nullptr); }
 };
 
-Layout RowsAt(const void* start, size_t pitch) {
-  return {static_cast<char*>(const_cast<void*>(start)), pitch, 0};
+enum class Residence { kDevice, kManaged, kPinned, kPageable };
+
+Residence ResidenceOf(const void* pointer) {
+  if (IsDeviceAddress(AddressOf(pointer))) return Residence::kDevice;
+  const auto memory = AllocationAt(AddressOf(pointer));
+  if (!memory) return Residence::kPageable;
+  return memory->kind == MemoryKind::kManaged ? Residence::kManaged : Residence::kPinned;
 }
 
-Layout BoxAt(cudaPitchedPtr whole, cudaPos corner) {
-  Layout layout{static_cast<char*>(whole.ptr), whole.pitch, whole.pitch * whole.ysize};
-  layout.start += corner.x + layout.OffsetOf(corner.y, corner.z);
-  return layout;
+bool IsHostMemory(Residence residence) {
+  return residence == Residence::kPinned || residence == Residence::kPageable;
 }
 
-bool IsEmpty(cudaExtent extent) { return !extent.width || !extent.height || !extent.depth; }
-
-// The rows of each box ascend, so one pass over both finds any byte that they share.
-bool Overlap(const Layout& one, const Layout& other, cudaExtent extent) {
-  const auto start_of = [&](const Layout& box, size_t row) {
-    return AddressOf(box.start) + box.OffsetOf(row % extent.height, row / extent.height);
-  };
-  const size_t rows = extent.height * extent.depth;
-  for (size_t i = 0, j = 0; i < rows && j < rows;) {
-    const uint64_t first = start_of(one, i), second = start_of(other, j);
-    if (std::max(first, second) - std::min(first, second) < extent.width) return true;
-    ++(first < second ? i : j);
-  }
-  return false;
+cudaError_t SubmitFor(const Caller& caller, Operation operation, bool is_awaited) {
+  CheckDoesNotEscapeCapture(caller.stream(), operation.label->name, /*is_kernel=*/false);
+  RETURN_IF_ERROR(Submit(caller.stream(), std::move(operation)));
+  return Remember(is_awaited ? WaitWithinCall(caller.stream()) : cudaSuccess);
 }
 
-cudaError_t CheckSymbolDirection(cudaMemcpyKind kind, cudaMemcpyKind with_host) {
-  if (kind == with_host || kind == cudaMemcpyDeviceToDevice || kind == cudaMemcpyDefault) {
-    return cudaSuccess;
-  }
-  return BadCall(cudaErrorInvalidMemcpyDirection,
-                 Format("cudaMemcpyKind %d takes a symbol for host memory", kind));
-}
-
-cudaError_t ResolveBox(const Layout& layout, cudaExtent extent, Side side, Access access,
-                       const char* user, char** host) {
-  const bool one_row = extent.height == 1 && extent.depth == 1;
-  if (extent.width > layout.pitch) {
-    return BadCall(
-        cudaErrorInvalidPitchValue,
-        Format("%s has rows of %zu bytes, but a pitch of %zu", user, extent.width, layout.pitch));
-  }
-  if (extent.depth > 1 && extent.height > layout.slice_pitch / layout.pitch) {
-    return BadCall(cudaErrorInvalidValue,
-                   Format("%s has %zu rows in a slice, but a ysize of %zu", user, extent.height,
-                          layout.slice_pitch / layout.pitch));
-  }
-  // What lies between the rows is kept, so it has to be known, as if it were read.
-  return Resolve(layout.start, layout.Span(extent), side, one_row ? access : Access::kRead, user,
-                 host);
-}
-
-Side SourceOf(cudaMemcpyKind kind) {
-  if (kind == cudaMemcpyDefault) return Side::kEither;
-  return kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice ? Side::kDevice
-                                                                            : Side::kHost;
-}
-
-Side DestinationOf(cudaMemcpyKind kind) {
-  if (kind == cudaMemcpyDefault) return Side::kEither;
-  return kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice ? Side::kDevice
-                                                                            : Side::kHost;
-}
-
-cudaError_t CopyBox(const Layout& to, const Layout& from, cudaExtent extent, cudaMemcpyKind kind,
-                    cudaStream_t stream) {
-  RETURN_IF_ERROR(CheckStream(stream));
+cudaError_t RunCopy(const Caller& caller, const cudaMemcpy3DParms& copy) {
+  RETURN_IF_ERROR(CheckStream(caller.stream()));
   RETURN_IF_ERROR(TakeDeviceError());
-  if (static_cast<unsigned>(kind) > cudaMemcpyDefault) {
-    return BadCall(cudaErrorInvalidMemcpyDirection, Format("%d is no cudaMemcpyKind", kind));
+  Operation operation{};
+  RETURN_IF_ERROR(CopyOperation(LabelOfCall(caller.function), copy, &operation));
+  if (!operation.run) return cudaSuccess;
+  const Residence to = ResidenceOf(copy.dstPtr.ptr), from = ResidenceOf(copy.srcPtr.ptr);
+  bool is_awaited;
+  if (caller.given_stream) {
+    is_awaited = to == Residence::kPageable || (IsHostMemory(to) && IsHostMemory(from));
+    is_awaited &= !IsCapturing(caller.stream());
+  } else if (from == Residence::kPageable && to == Residence::kDevice) {
+    // This returns once the bytes are staged, which may be before they have arrived.
+    RETURN_IF_ERROR(WaitWithinCall(caller.stream()));
+    is_awaited = false;
+  } else {
+    is_awaited = to != Residence::kDevice || from != Residence::kDevice;
   }
-  if (IsEmpty(extent)) return cudaSuccess;
-  if (extent.height * extent.depth > 1 && std::max(to.pitch, from.pitch) > kMaxPitch) {
-    return BadCall(cudaErrorInvalidPitchValue,
-                   Format("a cudaMemcpy has a pitch of %zu, but the maximum is %zu",
-                          std::max(to.pitch, from.pitch), kMaxPitch));
-  }
-  char* source;
-  char* destination;
-  RETURN_IF_ERROR(ResolveBox(from, extent, SourceOf(kind), Access::kRead,
-                             "the source of a cudaMemcpy", &source));
-  RETURN_IF_ERROR(ResolveBox(to, extent, DestinationOf(kind), Access::kWrite,
-                             "the destination of a cudaMemcpy", &destination));
-  // CUDA returns no error for this. A copy onto itself has the same result in any order.
-  if (to != from && Overlap(to, from, extent)) {
-    Report({Kind::kBadCall, "the source and the destination of a cudaMemcpy overlap"});
-  }
-  for (size_t slice = 0; slice < extent.depth; ++slice) {
-    for (size_t row = 0; row < extent.height; ++row) {
-      const size_t read_at = from.OffsetOf(row, slice), write_at = to.OffsetOf(row, slice);
-      memmove(destination + write_at, source + read_at, extent.width);
-      NoteCopy(to.start + write_at, from.start + read_at, extent.width);
-    }
-  }
-  TraceCopy(to.start, from.start, extent.width * extent.height * extent.depth, stream);
-  return cudaSuccess;
+  RETURN_IF_ERROR(SubmitFor(caller, std::move(operation), is_awaited));
+  TraceCopy(copy.dstPtr.ptr, copy.srcPtr.ptr,
+            copy.extent.width * copy.extent.height * copy.extent.depth, caller.stream());
+  return Remember(is_awaited ? TakeDeviceError() : cudaSuccess);
 }
 
-template <typename Parameters>
-cudaError_t CopyVolume(const Parameters* copy, cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t CopyBytes(const Caller& caller, void* to, const void* from, size_t bytes,
+                      cudaMemcpyKind kind) {
+  return RunCopy(caller, CopyOfRows(to, bytes, from, bytes, bytes, 1, kind));
+}
+
+cudaError_t CopyVolume(const Caller& caller, const cudaMemcpy3DParms* copy) {
+  return copy ? RunCopy(caller, *copy) : Remember(cudaErrorInvalidValue);
+}
+
+cudaError_t CopyVolume(const Caller& caller, const cudaMemcpy3DPeerParms* copy) {
   if (!copy) return Remember(cudaErrorInvalidValue);
-  if (copy->srcArray || copy->dstArray) return Remember(Unsupported("CUDA arrays"));
-  return CopyBox(BoxAt(copy->dstPtr, copy->dstPos), BoxAt(copy->srcPtr, copy->srcPos), copy->extent,
-                 kind, stream);
+  return RunCopy(caller, {copy->srcArray, copy->srcPos, copy->srcPtr, copy->dstArray, copy->dstPos,
+                          copy->dstPtr, copy->extent, cudaMemcpyDeviceToDevice});
 }
 
-cudaError_t FillBox(const Layout& to, int value, cudaExtent extent, cudaStream_t stream) {
-  RETURN_IF_ERROR(CheckStream(stream));
+cudaError_t CopyToSymbol(const Caller& caller, const void* symbol, const void* from, size_t bytes,
+                         size_t offset, cudaMemcpyKind kind) {
+  char* to;
+  RETURN_IF_ERROR(FindInSymbol(symbol, offset, kind, cudaMemcpyHostToDevice, &to));
+  return CopyBytes(caller, to, from, bytes, kind);
+}
+
+cudaError_t CopyFromSymbol(const Caller& caller, void* to, const void* symbol, size_t bytes,
+                           size_t offset, cudaMemcpyKind kind) {
+  char* from;
+  RETURN_IF_ERROR(FindInSymbol(symbol, offset, kind, cudaMemcpyDeviceToHost, &from));
+  return CopyBytes(caller, to, from, bytes, kind);
+}
+
+// It comes after all the work of both devices, and before all that follows. Only the host's
+// knowledge can say that here.
+template <typename Copy>
+cudaError_t BetweenPeers(int to_device, int from_device, const Copy& copy) {
+  RETURN_IF_ERROR(CheckDevice(to_device));
+  RETURN_IF_ERROR(CheckDevice(from_device));
+  for (const int device : {to_device, from_device}) WaitForDevice(device);
+  RETURN_IF_ERROR(copy());
+  return Remember(WaitWithinCall(nullptr));
+}
+
+cudaError_t RunFill(const Caller& caller, cudaPitchedPtr to, int value, cudaExtent extent) {
+  RETURN_IF_ERROR(CheckStream(caller.stream()));
   RETURN_IF_ERROR(CheckCanWork());
-  if (IsEmpty(extent)) return cudaSuccess;
-  char* destination;
+  Operation operation{};
   RETURN_IF_ERROR(
-      ResolveBox(to, extent, Side::kDevice, Access::kWrite, "cudaMemset", &destination));
-  for (size_t slice = 0; slice < extent.depth; ++slice) {
-    for (size_t row = 0; row < extent.height; ++row) {
-      memset(destination + to.OffsetOf(row, slice), value, extent.width);
-      NoteWrite(to.start + to.OffsetOf(row, slice), extent.width);
-    }
-  }
-  return cudaSuccess;
+      FillOperation(LabelOfCall(caller.function), to, extent, value & 0xff, 1, &operation));
+  if (!operation.run) return cudaSuccess;
+  return SubmitFor(caller, std::move(operation),
+                   !caller.given_stream && ResidenceOf(to.ptr) != Residence::kDevice);
+}
+
+cudaError_t FillRows(const Caller& caller, void* to, size_t pitch, int value, size_t width,
+                     size_t height) {
+  // The pitch of a single row does not matter.
+  return RunFill(caller, {to, height == 1 ? width : pitch, width, height}, value,
+                 {width, height, 1});
 }
 
 }  // namespace
 
-cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* copy, cudaStream_t stream) {
-  return CopyVolume(copy, copy ? copy->kind : cudaMemcpyDefault, stream);
-}
+// clang-format off
+#define UNPACK(...) __VA_ARGS__
+#define IN_BOTH_FORMS(name, parameters, work) \
+  cudaError_t name(UNPACK parameters) { \
+    const Caller caller{__func__}; \
+    return work; \
+  } \
+  cudaError_t name##Async(UNPACK parameters, cudaStream_t stream) { \
+    const Caller caller{__func__, stream}; \
+    return work; \
+  }
 
-cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* copy) { return cudaMemcpy3DAsync(copy, nullptr); }
+IN_BOTH_FORMS(cudaMemcpy, (void* to, const void* from, size_t bytes, cudaMemcpyKind kind),
+              CopyBytes(caller, to, from, bytes, kind))
+IN_BOTH_FORMS(cudaMemcpy2D, (void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                             size_t width, size_t height, cudaMemcpyKind kind),
+              RunCopy(caller, CopyOfRows(to, to_pitch, from, from_pitch, width, height, kind)))
+IN_BOTH_FORMS(cudaMemcpy3D, (const cudaMemcpy3DParms* copy), CopyVolume(caller, copy))
+IN_BOTH_FORMS(cudaMemcpyToSymbol, (const void* symbol, const void* from, size_t bytes, size_t offset,
+                                   cudaMemcpyKind kind),
+              CopyToSymbol(caller, symbol, from, bytes, offset, kind))
+IN_BOTH_FORMS(cudaMemcpyFromSymbol, (void* to, const void* symbol, size_t bytes, size_t offset,
+                                     cudaMemcpyKind kind),
+              CopyFromSymbol(caller, to, symbol, bytes, offset, kind))
+IN_BOTH_FORMS(cudaMemset, (void* to, int value, size_t bytes),
+              FillRows(caller, to, bytes, value, bytes, 1))
+IN_BOTH_FORMS(cudaMemset2D, (void* to, size_t pitch, int value, size_t width, size_t height),
+              FillRows(caller, to, pitch, value, width, height))
+IN_BOTH_FORMS(cudaMemset3D, (cudaPitchedPtr to, int value, cudaExtent extent),
+              RunFill(caller, to, value, extent))
+// clang-format on
 
 cudaError_t cudaMemcpy3DPeerAsync(const cudaMemcpy3DPeerParms* copy, cudaStream_t stream) {
-  return CopyVolume(copy, cudaMemcpyDeviceToDevice, stream);
+  return CopyVolume({__func__, stream}, copy);
 }
 
 cudaError_t cudaMemcpy3DPeer(const cudaMemcpy3DPeerParms* copy) {
-  return cudaMemcpy3DPeerAsync(copy, nullptr);
-}
-
-cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
-                              size_t width, size_t height, cudaMemcpyKind kind,
-                              cudaStream_t stream) {
-  return CopyBox(RowsAt(to, to_pitch), RowsAt(from, from_pitch), {width, height, 1}, kind, stream);
-}
-
-cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
-                         size_t width, size_t height, cudaMemcpyKind kind) {
-  return cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind, nullptr);
-}
-
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
-                            cudaStream_t stream) {
-  return cudaMemcpy2DAsync(to, bytes, from, bytes, bytes, 1, kind, stream);
-}
-
-cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-  return cudaMemcpyAsync(to, from, bytes, kind, nullptr);
+  if (!copy) return Remember(cudaErrorInvalidValue);
+  return BetweenPeers(copy->dstDevice, copy->srcDevice,
+                      [&] { return CopyVolume({"cudaMemcpy3DPeer"}, copy); });
 }
 
 cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device,
                                 size_t bytes, cudaStream_t stream) {
   RETURN_IF_ERROR(CheckDevice(to_device));
   RETURN_IF_ERROR(CheckDevice(from_device));
-  return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream);
+  return CopyBytes({__func__, stream}, to, from, bytes, cudaMemcpyDeviceToDevice);
 }
 
 cudaError_t cudaMemcpyPeer(void* to, int to_device, const void* from, int from_device,
                            size_t bytes) {
-  return cudaMemcpyPeerAsync(to, to_device, from, from_device, bytes, nullptr);
-}
-
-cudaError_t cudaMemset3DAsync(cudaPitchedPtr to, int value, cudaExtent extent,
-                              cudaStream_t stream) {
-  return FillBox(BoxAt(to, {}), value, extent, stream);
-}
-
-cudaError_t cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent) {
-  return cudaMemset3DAsync(to, value, extent, nullptr);
-}
-
-cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height,
-                              cudaStream_t stream) {
-  // The pitch of a single row does not matter.
-  return FillBox(RowsAt(to, height == 1 ? width : pitch), value, {width, height, 1}, stream);
-}
-
-cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t width, size_t height) {
-  return cudaMemset2DAsync(to, pitch, value, width, height, nullptr);
-}
-
-cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
-  return cudaMemset2DAsync(to, bytes, value, bytes, 1, stream);
-}
-
-cudaError_t cudaMemset(void* to, int value, size_t bytes) {
-  return cudaMemsetAsync(to, value, bytes, nullptr);
+  return BetweenPeers(to_device, from_device, [&] {
+    return CopyBytes({"cudaMemcpyPeer"}, to, from, bytes, cudaMemcpyDeviceToDevice);
+  });
 }
 
 cudaError_t cudaGetSymbolAddress(void** pointer, const void* symbol) {
@@ -242,30 +191,4 @@ cudaError_t cudaGetSymbolSize(size_t* bytes, const void* symbol) {
   std::shared_ptr<Allocation> variable;
   RETURN_IF_ERROR(FindVariable(symbol, &variable));
   return Give(bytes, variable->bytes);
-}
-
-cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
-                                    size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
-  void* variable;
-  RETURN_IF_ERROR(cudaGetSymbolAddress(&variable, symbol));
-  RETURN_IF_ERROR(CheckSymbolDirection(kind, cudaMemcpyHostToDevice));
-  return cudaMemcpyAsync(static_cast<char*>(variable) + offset, from, bytes, kind, stream);
-}
-
-cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t bytes, size_t offset,
-                               cudaMemcpyKind kind) {
-  return cudaMemcpyToSymbolAsync(symbol, from, bytes, offset, kind, nullptr);
-}
-
-cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,
-                                      cudaMemcpyKind kind, cudaStream_t stream) {
-  void* variable;
-  RETURN_IF_ERROR(cudaGetSymbolAddress(&variable, symbol));
-  RETURN_IF_ERROR(CheckSymbolDirection(kind, cudaMemcpyDeviceToHost));
-  return cudaMemcpyAsync(to, static_cast<char*>(variable) + offset, bytes, kind, stream);
-}
-
-cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, size_t offset,
-                                 cudaMemcpyKind kind) {
-  return cudaMemcpyFromSymbolAsync(to, symbol, bytes, offset, kind, nullptr);
 }

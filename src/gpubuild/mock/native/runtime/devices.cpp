@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/attributes.h"
+#include "core/queue/capture.h"
 #include "core/support.h"
 #include "runtime/entry.h"
 
@@ -55,6 +56,8 @@ cudaError_t cudaSetDevice(int device) { return Remember(SetCurrentDevice(device)
 
 cudaError_t cudaDeviceSynchronize() {
   RETURN_IF_ERROR(UseCurrentDevice());
+  RETURN_IF_ERROR(CheckDeviceIsNotCapturing(CurrentDevice(), "the host waits for the device"));
+  WaitForDevice(CurrentDevice());
   return Remember(TakeDeviceError());
 }
 

@@ -1,7 +1,9 @@
 // Stream-ordered allocation.
 #include <map>
+#include <utility>
 
 #include "core/devices.h"
+#include "core/graphs/graph_memory.h"
 #include "core/streams.h"
 #include "core/support.h"
 #include "runtime/allocation.h"
@@ -67,13 +69,17 @@ cudaError_t WithPool(cudaMemPool_t handle, const Use& use) {
   });
 }
 
-cudaError_t AllocateFrom(cudaMemPool_t handle, void** pointer, size_t bytes, const void* caller) {
-  return WithPool(handle, [&](PoolEntry& entry) {
+cudaError_t AllocateFrom(cudaMemPool_t handle, void** pointer, size_t bytes, cudaStream_t stream,
+                         const void* caller) {
+  RETURN_IF_ERROR(WithPool(handle, [&](PoolEntry& entry) {
     if (entry.most_bytes && bytes > entry.most_bytes - entry.pool->used_bytes) {
       return cudaErrorMemoryAllocation;
     }
     return AllocateInto(pointer, MemoryKind::kDevice, bytes, caller, entry.pool);
-  });
+  }));
+  const cudaError_t error = SubmitAllocation(stream, LabelOfCall("cudaMallocAsync"), *pointer);
+  if (error) Release(std::exchange(*pointer, nullptr), {MemoryKind::kDevice});
+  return Remember(error);
 }
 
 cudaError_t CheckIsDevice(const cudaMemLocation& location) {
@@ -96,13 +102,13 @@ cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t stream) {
   cudaMemPool_t pool;
   RETURN_IF_ERROR(FindStream(stream, &owner));
   RETURN_IF_ERROR(cudaDeviceGetMemPool(&pool, owner.device));
-  return AllocateFrom(pool, pointer, bytes, __builtin_return_address(0));
+  return AllocateFrom(pool, pointer, bytes, stream, __builtin_return_address(0));
 }
 
 cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t bytes, cudaMemPool_t pool,
                                     cudaStream_t stream) {
   RETURN_IF_ERROR(CheckStream(stream));
-  return AllocateFrom(pool, pointer, bytes, __builtin_return_address(0));
+  return AllocateFrom(pool, pointer, bytes, stream, __builtin_return_address(0));
 }
 
 cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t* pool, int device) {

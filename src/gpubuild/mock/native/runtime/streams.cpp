@@ -3,6 +3,10 @@
 #include <algorithm>
 
 #include "core/devices.h"
+#include "core/queue/capture.h"
+#include "core/queue/events.h"
+#include "core/queue/host_functions.h"
+#include "core/queue/lock.h"
 #include "core/support.h"
 #include "runtime/entry.h"
 
@@ -13,17 +17,20 @@ namespace {
 constexpr int kLeastPriority = 0;
 constexpr int kGreatestPriority = -5;
 
-thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+// That work is not done yet is an answer, and is not kept as the thread's last error.
+cudaError_t Answer(cudaError_t result) {
+  return result == cudaErrorNotReady ? result : Remember(result);
+}
 
-// The stream's earlier work is done, so the callback is due at once.
-template <typename Call>
-cudaError_t CallBack(cudaStream_t stream, const Call& call) {
-  RETURN_IF_ERROR(CheckStream(stream));
-  RETURN_IF_ERROR(CheckCanWork());
-  SetInStreamCallback(true);
-  call();
-  SetInStreamCallback(false);
-  return cudaSuccess;
+bool IsTorchsAllocator(const void* caller) {
+  static auto& known = *new std::map<const void*, bool>;  // Telling an address's library is slow.
+  {
+    QueueLock lock;
+    if (known.count(caller)) return known[caller];
+  }
+  const std::string library = LibraryAt(caller);
+  QueueLock lock;
+  return known[caller] = library.starts_with("libc10_cuda") || library.starts_with("libtorch_cuda");
 }
 
 }  // namespace
@@ -70,56 +77,42 @@ cudaError_t cudaStreamGetDevice(cudaStream_t handle, int* device) {
 }
 
 cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
-  RETURN_IF_ERROR(CheckStream(stream));
-  return Give(id, AddressOf(stream));
+  return Remember(GetStreamId(stream, id));
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  RETURN_IF_ERROR(CheckStream(stream));
+  RETURN_IF_ERROR(WaitForStream(stream));
   return Remember(TakeDeviceError());
 }
 
-cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  const cudaError_t result = QueryStream(stream);
+  return Answer(result ? result : TakeDeviceError());
+}
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
   RETURN_IF_ERROR(CheckFlags(__func__, flags, cudaEventWaitExternal));
-  RETURN_IF_ERROR(CheckStream(stream));
-  return cudaEventQuery(event);
+  return Remember(WaitInStream(stream, event, flags));
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  if (!function) return Remember(cudaErrorInvalidValue);
-  return CallBack(stream, [&] { function(data); });
+  RETURN_IF_ERROR(function ? CheckCanWork() : cudaErrorInvalidValue);
+  CheckDoesNotEscapeCapture(stream, __func__, /*is_kernel=*/false);
+  return Remember(Submit(stream, HostOperation(LabelOfCall(__func__), function, data)));
 }
 
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
                                   unsigned flags) {
-  if (!callback || flags) return Remember(cudaErrorInvalidValue);
-  return CallBack(stream, [&] { callback(stream, cudaSuccess, data); });
+  RETURN_IF_ERROR(callback && !flags ? CheckCanWork() : cudaErrorInvalidValue);
+  RETURN_IF_ERROR(CheckIsNotCapturing(stream, "cudaStreamAddCallback is given"));
+  const auto call = [=](cudaError_t status) { callback(stream, status, data); };
+  return Remember(Submit(stream, HostOperation(LabelOfCall(__func__), call)));
 }
 
 // A stream's attributes are hints, which cannot change a result.
 cudaError_t cudaStreamSetAttribute(cudaStream_t stream, cudaStreamAttrID,
                                    const cudaStreamAttrValue*) {
   return Remember(CheckStream(stream));
-}
-
-// A capture cannot begin, so no stream is ever in one.
-cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-  RETURN_IF_ERROR(CheckStream(stream));
-  return Give(status, cudaStreamCaptureStatusNone);
-}
-
-cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
-                                     unsigned long long*, cudaGraph_t*, const cudaGraphNode_t**,
-                                     const cudaGraphEdgeData**, size_t*) {
-  return cudaStreamIsCapturing(stream, status);
-}
-
-cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
-  if (!mode) return Remember(cudaErrorInvalidValue);
-  std::swap(*mode, capture_mode);
-  return cudaSuccess;
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
@@ -144,17 +137,16 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 
 cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
   RETURN_IF_ERROR(CheckFlags(__func__, flags, cudaEventRecordExternal));
-  return cudaEventRecord(event, stream);
+  return Remember(RecordEvent(event, stream, flags));
 }
 
 // This leaves the device's error pending: torch's allocators ask where they cannot throw.
-cudaError_t cudaEventQuery(cudaEvent_t handle) {
-  Event event;
-  return Remember(FindEvent(handle, &event));
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return Answer(QueryEvent(event, IsTorchsAllocator(__builtin_return_address(0))));
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  RETURN_IF_ERROR(cudaEventQuery(event));
+  RETURN_IF_ERROR(WaitForEvent(event));
   // torch's allocator has taken the event out of its list by now, and would trip over the gap
   // later.
   if (PeekLastError() && LibraryAt(__builtin_return_address(0)).starts_with("libc10_cuda"))
@@ -162,16 +154,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return Remember(TakeDeviceError());
 }
 
-cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start_handle,
-                                 cudaEvent_t end_handle) {
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   RETURN_IF_ERROR(CheckCanWork());
-  Event start, end;
-  RETURN_IF_ERROR(FindEvent(start_handle, &start));
-  RETURN_IF_ERROR(FindEvent(end_handle, &end));
-  if (!start.recorded_at || !end.recorded_at || start.device != end.device ||
-      ((start.flags | end.flags) & cudaEventDisableTiming)) {
-    return Remember(cudaErrorInvalidResourceHandle);
-  }
-  std::chrono::duration<float, std::milli> elapsed = *end.recorded_at - *start.recorded_at;
-  return Give(milliseconds, elapsed.count());
+  return Answer(TimeBetween(start, end, milliseconds));
 }

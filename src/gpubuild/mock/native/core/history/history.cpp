@@ -1,0 +1,313 @@
+#include "core/history/history.h"
+
+#include <pthread.h>
+
+#include <set>
+#include <thread>
+#include <unordered_map>
+#include <utility>
+
+#include "core/history/race.h"
+#include "core/history/region.h"
+#include "core/memory.h"
+#include "core/support.h"
+
+namespace mock {
+namespace {
+
+// Nothing that takes another lock is called under this one, so races are reported after it.
+struct History {
+  Region* Find(uint64_t number) {
+    const auto found = regions.find(number);
+    return found == regions.end() ? nullptr : &found->second;
+  }
+
+  void EraseIfEmpty(uint64_t number) {
+    Region& region = regions[number];
+    if (!region.records.empty() || (region.guard && !region.guard->is_empty())) return;
+    regions.erase(number);
+    guarded.erase(number);
+    to_guard.erase(number);
+  }
+
+  // Regions that nothing uses any more are not otherwise looked at.
+  void SweepIfGrown() {
+    if (regions.size() < 2 * size_after_sweep + 1024) return;
+    std::vector<uint64_t> numbers;
+    for (auto& [number, region] : regions) {
+      region.DropWhatHostKnows();
+      numbers.push_back(number);
+    }
+    for (const uint64_t number : numbers) EraseIfEmpty(number);
+    size_after_sweep = regions.size();
+  }
+
+  Mutex mutex;
+  size_t size_after_sweep = 0;
+  std::unordered_map<uint64_t, Region> regions;
+  std::set<uint64_t> guarded;
+  std::set<uint64_t> to_guard;
+  // While any runs, a fault could be its own, so it counts for nothing and no guard is raised.
+  int running_operations = 0;
+};
+
+// Registered first, so that this lock is the last to be taken.
+__attribute__((constructor(101))) void KeepHistoryAcrossForks() {
+  pthread_atfork([] { Immortal<History>().mutex.lock(); },
+                 [] { Immortal<History>().mutex.unlock(); },
+                 [] {
+                   new (&Immortal<History>().mutex) Mutex;
+                   LowerAllGuards();
+                 });
+}
+
+bool Changes(Use use) { return use == Use::kWrite || use == Use::kAtomic; }
+
+bool Conflict(Use a, Use b) {
+  if (a == Use::kPoll || b == Use::kPoll) return false;
+  return a == Use::kWrite || b == Use::kWrite || a != b;
+}
+
+// Whether an access with `use` could be how a kernel looks at a flag that `setting` sets.
+bool Observes(Use use, bool may_wait, bool has_waited, Use setting) {
+  if (use == Use::kPoll) return Changes(setting);
+  return use == Use::kAtomic &&
+         (setting == Use::kAtomic ? may_wait : has_waited && Changes(setting));
+}
+
+// Calls `visit(key, record, address)` for each record that is not before `clock`, that shares the
+// byte at `address` with a part of the footprint, and for which `matters(use, record)`.
+template <typename Matters, typename Visit>
+void ForEachUnordered(History& history, Footprint& footprint, const Clock& clock,
+                      const Matters& matters, const Visit& visit) {
+  for (const auto& [key, bytes] : footprint.parts()) {
+    const Region* region = history.Find(key.region);
+    if (!region) continue;
+    for (const Record& record : region->records) {
+      if (!matters(key.use, record) || record.comes_before(clock)) continue;
+      if (const auto offset = record.bytes.FindShared(bytes)) {
+        visit(key, record, key.region * kRegionBytes + *offset);
+      }
+    }
+  }
+}
+
+std::vector<Race> FindRaces(History& history, Footprint& footprint, const Clock& clock,
+                            const std::shared_ptr<Actor>& actor) {
+  std::vector<Race> races;
+  ForEachUnordered(
+      history, footprint, clock,
+      [](Use use, const Record& record) { return Conflict(use, record.use); },
+      [&](const Footprint::Key& key, const Record& record, uint64_t address) {
+        races.push_back({{record.stamp->actor, record.use, record.label},
+                         {actor, key.use, key.label},
+                         address,
+                         record.advice});
+      });
+  return races;
+}
+
+// A flag orders more than the two operations: it also holds for all that follows the one that saw
+// it. The clocks of that work may be fixed already, so the order goes by way of the host.
+void FollowFlags(History& history, Footprint& footprint, const Clock& clock, bool may_wait) {
+  std::vector<std::shared_ptr<const Stamp>> seen;
+  ForEachUnordered(
+      history, footprint, clock,
+      [&](Use use, const Record& record) {
+        return Observes(use, may_wait, footprint.has_waited, record.use) ||
+               (record.has_waited && Observes(record.use, true, true, use));
+      },
+      [&](const Footprint::Key& key, const Record& record, uint64_t address) {
+        // The look ahead of a compare-and-swap is no wait for the write that clears its target.
+        const bool is_peek = key.use == Use::kPoll && record.use == Use::kWrite &&
+                             !footprint.has_waited && footprint.Has(Use::kAtomic, address);
+        if (!is_peek) seen.push_back(record.stamp);
+      });
+  for (const auto& stamp : seen) NoteHostWaitedFor(stamp->clock);
+}
+
+void RaiseGuards(History& history) {
+  for (const uint64_t number : std::exchange(history.to_guard, {})) {
+    Region& region = history.regions[number];
+    region.DropWhatHostKnows();
+    region.guard->Set(region.LevelsNeeded());
+    if (!region.guard->is_open()) history.guarded.insert(number);
+  }
+}
+
+// Registered memory shares its first and last pages with whatever lies beside it.
+Range GuardablePart(const Allocation& memory) {
+  const uint64_t page = PageGuard::PageBytes();
+  if (memory.kind != MemoryKind::kRegistered) return {memory.begin, memory.end()};
+  return {RoundUp(memory.begin, page), memory.end() / page * page};
+}
+
+}  // namespace
+
+void BeginAccesses() {
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  ++history.running_operations;
+}
+
+void EndAccesses(const std::shared_ptr<const Stamp>& stamp, bool may_wait, Footprint& footprint) {
+  auto& history = Immortal<History>();
+  std::vector<Race> races;
+  {
+    Lock lock(history.mutex);
+    FollowFlags(history, footprint, stamp->clock, may_wait);
+    races = FindRaces(history, footprint, stamp->clock, stamp->actor);
+    for (auto& [key, bytes] : footprint.parts()) {
+      Region& region = history.regions[key.region];
+      region.Add({stamp, key.use, key.label, std::move(bytes), footprint.has_waited});
+      region.DropWhatHostKnows();
+    }
+    if (footprint.tells_host) NoteHostWaitedFor(stamp->clock);
+    if (--history.running_operations == 0) RaiseGuards(history);
+    history.SweepIfGrown();
+  }
+  for (const Race& race : races) ReportRace(race);
+}
+
+void OpenForOperation(const Allocation& memory, uint64_t address, uint64_t bytes) {
+  if (!memory.host_can_touch()) return;
+  const Range part = GuardablePart(memory);
+  const uint64_t first = std::max(address, part.begin), last = std::min(address + bytes, part.end);
+  if (first >= last) return;
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  ForEachRegion(first, last - first, [&](uint64_t number, uint32_t begin, uint32_t end) {
+    auto& guard = history.regions[number].guard;
+    if (!guard) guard = std::make_unique<PageGuard>(number);
+    guard->Adopt(begin, end);
+    guard->Lower(begin, end);
+    history.to_guard.insert(number);
+  });
+}
+
+void NoteHostWaitedFor(const Clock& clock) {
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  if (!clock.MakeKnownToHost()) return;
+  std::erase_if(history.guarded, [&](uint64_t number) {
+    Region& region = history.regions[number];
+    region.DropWhatHostKnows();
+    region.guard->LowerTo(region.LevelsNeeded());
+    return region.guard->is_open();
+  });
+}
+
+void CheckHostAccess(Footprint& footprint) {
+  auto& history = Immortal<History>();
+  std::vector<Race> races;
+  {
+    Lock lock(history.mutex);
+    races = FindRaces(history, footprint, {}, nullptr);
+  }
+  for (const Race& race : races) ReportRace(race);
+}
+
+bool HistoryIsBefore(const Clock& clock, uint64_t address, uint64_t bytes) {
+  Footprint footprint;
+  footprint.Add(Use::kWrite, nullptr, address, bytes);
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  return FindRaces(history, footprint, clock, nullptr).empty();
+}
+
+void MoveHistory(uint64_t to, uint64_t from, uint64_t bytes, const char* advice) {
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  std::vector<std::pair<uint64_t, Record>> moved;
+  ForEachRegion(from, bytes, [&](uint64_t number, uint32_t begin, uint32_t end) {
+    Region* region = history.Find(number);
+    if (!region) return;
+    region->DropWhatHostKnows();
+    const uint64_t shift = number * kRegionBytes + to - from;
+    for (const Record& record : region->records) {
+      if (!record.bytes.FindIn(begin, end)) continue;
+      Footprint shifted;
+      record.bytes.ForEachRun(begin, end, [&](uint32_t first, uint32_t last) {
+        shifted.Add(record.use, record.label, first + shift, last - first);
+      });
+      for (auto& [key, set] : shifted.parts()) {
+        moved.emplace_back(key.region, Record{record.stamp, key.use, key.label, std::move(set),
+                                              record.has_waited, advice ? advice : record.advice});
+      }
+    }
+    region->Remove(begin, end);
+    history.EraseIfEmpty(number);
+  });
+  for (auto& [number, record] : moved) history.regions[number].Add(std::move(record));
+}
+
+void ForgetHistory(uint64_t address, uint64_t bytes) {
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  ForEachRegion(address, bytes, [&](uint64_t number, uint32_t begin, uint32_t end) {
+    Region* region = history.Find(number);
+    if (!region) return;
+    region->Remove(begin, end);
+    if (region->guard) region->guard->Abandon(begin, end);
+    history.EraseIfEmpty(number);
+  });
+}
+
+void ForgetAllHistory() {
+  ForgetReportedRaces();
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  LowerAllGuards();
+  for (auto& [number, region] : history.regions) region.records.clear();
+}
+
+// The signal does not tell a load from a store. So a closed page is first opened for loads, and
+// only a store comes back. The page stays that way until an operation uses its region again.
+bool HandleGuardedAccess(uint64_t address) {
+  auto& history = Immortal<History>();
+  Use use;
+  {
+    Lock lock(history.mutex);
+    const uint32_t offset = address % kRegionBytes;
+    Region* region = history.Find(address / kRegionBytes);
+    if (!region || !region->guard || !region->guard->has_adopted(offset)) return false;
+    const PageGuard::Level level = region->guard->level_at(offset);
+    if (level == PageGuard::kOpen) return region->guard->Reopen(offset);
+    if (history.running_operations) {
+      history.to_guard.insert(address / kRegionBytes);
+      return region->guard->Lower(0, kRegionBytes);
+    }
+    use = level == PageGuard::kClosed ? Use::kRead : Use::kWrite;
+    region->guard->Lower(offset, offset + 1,
+                         use == Use::kRead ? PageGuard::kNoStores : PageGuard::kOpen);
+    if (region->guard->level_at(offset) == level) return false;
+    if (HistoryIsBefore({}, address, 1)) return true;
+  }
+  Footprint footprint;
+  footprint.Add(use, LabelOfCall(kHostCode), address, 1);
+  // A report needs more stack than a signal's handler may have.
+  std::thread([&] { CheckHostAccess(footprint); }).join();
+  return true;
+}
+
+bool LowerGuards(uint64_t address, uint64_t bytes) {
+  if (!PageGuard::MayBeGuarded(address, bytes)) return false;
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  bool was_guarded = false;
+  ForEachRegion(address, bytes, [&](uint64_t number, uint32_t begin, uint32_t end) {
+    Region* region = history.Find(number);
+    if (region && region->guard) was_guarded |= region->guard->Lower(begin, end);
+  });
+  return was_guarded && !history.running_operations;
+}
+
+void LowerAllGuards() {
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  for (const uint64_t number : std::exchange(history.guarded, {})) {
+    history.regions[number].guard->Lower(0, kRegionBytes);
+  }
+}
+
+}  // namespace mock

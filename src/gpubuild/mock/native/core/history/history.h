@@ -1,0 +1,44 @@
+// What streams have done to memory that the host has not yet waited for, and the races in that.
+#pragma once
+
+#include <memory>
+
+#include "core/history/clock.h"
+#include "core/history/footprint.h"
+
+namespace mock {
+
+struct Allocation;
+
+// When an operation comes.
+struct Stamp {
+  std::shared_ptr<Actor> actor;
+  uint64_t tick;
+  Clock clock;
+};
+
+// The second reports the operation's races and remembers its accesses. `may_wait` says that it is
+// a kernel that could poll with its atomics.
+void BeginAccesses();
+void EndAccesses(const std::shared_ptr<const Stamp>& stamp, bool may_wait, Footprint& footprint);
+// Between those two, before the operation uses these bytes: the host may be locked out of them.
+void OpenForOperation(const Allocation& memory, uint64_t address, uint64_t bytes);
+
+// The host has waited for everything up to `clock`, so that comes before all that it does next.
+void NoteHostWaitedFor(const Clock& clock);
+void CheckHostAccess(Footprint& footprint);
+bool HistoryIsBefore(const Clock& clock, uint64_t address, uint64_t bytes);
+
+void MoveHistory(uint64_t to, uint64_t from, uint64_t bytes, const char* advice);
+void ForgetHistory(uint64_t address, uint64_t bytes);
+// So that no test is blamed for the one before it.
+void ForgetAllHistory();
+
+// The host's own loads and stores are caught by protecting the pages that streams are using.
+// For the handler of SIGSEGV. Returns whether the access can be tried again.
+bool HandleGuardedAccess(uint64_t address);
+// For what gets no signal, such as a system call. Returns whether any of the bytes were guarded.
+bool LowerGuards(uint64_t address, uint64_t bytes);
+void LowerAllGuards();
+
+}  // namespace mock

@@ -1,0 +1,43 @@
+// Events: places in a stream that the host and other streams can wait for.
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "core/queue/tasks.h"
+
+namespace mock {
+
+struct Capture;
+
+// Any use needs the queue's lock.
+struct Event {
+  using Time = std::optional<std::chrono::steady_clock::time_point>;
+
+  int device;
+  unsigned flags;
+  Point point = {};
+  std::shared_ptr<Time> time = nullptr;  // Set once it has been recorded.
+  uint64_t doubts_when_recorded = 0;
+  // If it was last recorded in a capture, it stands for these nodes.
+  std::shared_ptr<Capture> capture = nullptr;
+  std::vector<cudaGraphNode_t> nodes = {};
+};
+
+cudaEvent_t CreateEvent(unsigned flags);
+cudaError_t DestroyEvent(cudaEvent_t handle);
+cudaError_t FindEvent(cudaEvent_t handle, std::shared_ptr<Event>* event);
+
+// In a capture, an external event becomes a node, and any other an edge.
+cudaError_t RecordEvent(cudaEvent_t handle, cudaStream_t stream, bool is_external = false);
+cudaError_t WaitInStream(cudaStream_t stream, cudaEvent_t handle, bool is_external = false);
+// Needs the lock. Returns a task to drive, or null.
+std::shared_ptr<Task> RecordAt(Event& event, const std::shared_ptr<Actor>& actor, Point& point);
+
+cudaError_t WaitForEvent(cudaEvent_t handle);
+// A success tells the host that the work is done, and so hides any race with it. An allocator asks
+// on its own account, at times that the program cannot count on, so it is put off for a while.
+cudaError_t QueryEvent(cudaEvent_t handle, bool is_from_allocator);
+cudaError_t TimeBetween(cudaEvent_t start, cudaEvent_t end, float* milliseconds);
+
+}  // namespace mock

@@ -1,0 +1,40 @@
+#include "core/queue/operation.h"
+
+#include "core/devices.h"
+#include "core/queue/capture.h"
+#include "core/queue/lock.h"
+#include "core/queue/queue.h"
+
+namespace mock {
+
+Origin Origin::OfThisThread() { return {CurrentDevice(), CurrentProvocation()}; }
+
+AsIfAt::AsIfAt(const Origin& origin)
+    : own_{ExchangeCurrentDevice(origin.device), ExchangeProvocation(origin.provocation)} {}
+
+AsIfAt::~AsIfAt() {
+  ExchangeCurrentDevice(own_.device);
+  ExchangeProvocation(own_.provocation);
+}
+
+cudaError_t Submit(cudaStream_t stream, Operation operation) {
+  // What an operation submits is a part of it.
+  if (Footprint* footprint = RunningFootprint()) {
+    if (operation.run) operation.run(*footprint);
+    if (operation.afterwards) operation.afterwards();
+    return cudaSuccess;
+  }
+  const auto shared = std::make_shared<const Operation>(std::move(operation));
+  std::shared_ptr<Task> task;
+  {
+    QueueLock lock;
+    Queue* queue;
+    if (cudaError_t error = FindQueueForWork(stream, &queue)) return error;
+    if (queue->capture) return CaptureWork(*queue, {shared});
+    task = Enqueue(queue->actor, queue->Tail(), shared);
+  }
+  Drive(task);
+  return cudaSuccess;
+}
+
+}  // namespace mock

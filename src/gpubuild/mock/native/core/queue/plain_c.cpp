@@ -1,0 +1,102 @@
+#include "core/errors.h"
+#include "core/history/history.h"
+#include "core/queue/lock.h"
+#include "core/queue/queue.h"
+#include "core/support.h"
+#include "operations.h"
+
+namespace mock {
+namespace {
+
+struct OwnedBytes {
+  explicit OwnedBytes(const MockBytes& given)
+      : address(given.address),
+        bytes(given.bytes),
+        use(given.is_written ? Use::kWrite : Use::kRead) {
+    for (size_t i = 0; i < given.dimensions; ++i) {
+      dimensions.push_back(
+          {static_cast<uint64_t>(given.counts[i]), static_cast<uint64_t>(given.strides[i])});
+    }
+  }
+
+  void AddTo(Footprint& footprint, const Label* label) const {
+    footprint.Claim(use, label, address, bytes, dimensions);
+  }
+
+  const void* address;
+  size_t bytes;
+  Use use;
+  std::vector<Dimension> dimensions;
+};
+
+thread_local const Label* running_label = nullptr;
+
+const Label* LabelOfName(const char* name, const char* location) {
+  return LabelOf({name, location ? location : ""});
+}
+
+}  // namespace
+}  // namespace mock
+
+int gpubuild_mock_submit(cudaStream_t stream, const MockOperation* given) {
+  using namespace mock;
+  const std::shared_ptr<void> context(given->context, [release = given->release](void* context) {
+    if (release) OnceUnlocked([=] { release(context); });
+  });
+  Stream owner;
+  if (cudaError_t error = FindStream(stream, &owner)) return error;
+  const Label* label = LabelOfName(given->name, given->location);
+  const std::vector<OwnedBytes> touched(given->touched, given->touched + given->touched_count);
+  Operation operation{label, [=, run = given->run](Footprint& footprint) {
+                        for (const OwnedBytes& bytes : touched) bytes.AddTo(footprint, label);
+                        const Label* outer = std::exchange(running_label, label);
+                        if (run) run(context.get());
+                        running_label = outer;
+                      }};
+  operation.origin.device = owner.device;
+  return Submit(stream, std::move(operation));
+}
+
+MockStreamState gpubuild_mock_stream_state(cudaStream_t stream) {
+  using namespace mock;
+  QueueLock lock;
+  Queue* queue;
+  if (RunningTask() || FindQueue(stream, &queue)) return MOCK_STREAM_READY;
+  if (queue->capture) return MOCK_STREAM_CAPTURING;
+  return HasUnfinishedTasks() && queue->Tail().IsHeldUp() ? MOCK_STREAM_HELD_UP : MOCK_STREAM_READY;
+}
+
+void gpubuild_mock_touch(const MockBytes* bytes, const char* name) {
+  using namespace mock;
+  if (running_label) return OwnedBytes(*bytes).AddTo(*RunningFootprint(), running_label);
+  Footprint footprint;
+  OwnedBytes(*bytes).AddTo(footprint, LabelOfName(name ? name : kHostCode, nullptr));
+  CheckHostAccess(footprint);
+}
+
+void gpubuild_mock_name_calls(const char* name, const char* location) {
+  mock::OverrideCallLabels(name ? mock::LabelOfName(name, location) : nullptr);
+}
+
+int gpubuild_mock_has_unfinished_work(void) { return mock::HasUnfinishedTasks(); }
+
+int gpubuild_mock_is_ordered_after(cudaStream_t stream, const void* address, size_t bytes) {
+  using namespace mock;
+  QueueLock lock;
+  Queue* queue;
+  return !FindQueue(stream, &queue) &&
+         HistoryIsBefore(queue->Tail().clock, AddressOf(address), bytes);
+}
+
+void gpubuild_mock_merge_with_legacy_stream(cudaStream_t stream) {
+  mock::MergeWithLegacyStream(stream);
+}
+
+void gpubuild_mock_move_history(const void* to, const void* from, size_t bytes,
+                                const char* advice) {
+  mock::MoveHistory(mock::AddressOf(to), mock::AddressOf(from), bytes, advice);
+}
+
+void gpubuild_mock_forget_history(const void* address, size_t bytes) {
+  mock::ForgetHistory(mock::AddressOf(address), bytes);
+}

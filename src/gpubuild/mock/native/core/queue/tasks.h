@@ -1,0 +1,43 @@
+// Runs operations in an order that their streams allow.
+//
+// The thread that submits one also runs it, if it can. What is held up is left to other threads.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/history/clock.h"
+#include "core/queue/operation.h"
+
+namespace mock {
+
+struct Task;
+
+// A place in the order of all work: the end of a stream, or where an event was recorded. Any use
+// needs the queue's lock.
+struct Point {
+  void Join(const Point& other);
+  bool IsReached() const;
+  bool IsHeldUp() const;
+
+  Clock clock;
+  std::vector<std::shared_ptr<Task>> tasks;  // All that come before have finished once these have.
+};
+
+// Puts the operation after `point`, and moves that past it. It needs the lock.
+std::shared_ptr<Task> Enqueue(const std::shared_ptr<Actor>& actor, Point& point,
+                              std::shared_ptr<const Operation> operation);
+// Must follow, without the lock. Returns when the task has finished or is held up.
+void Drive(const std::shared_ptr<Task>& task);
+
+// Blocks the host, without the lock. A host function that keeps it for too long is reported.
+void WaitFor(const Point& point);
+bool HasUnfinishedTasks();
+
+// That of the operation which this thread is running.
+Task* RunningTask();
+// For a kernel that only polls memory. Lets the host and other streams go
+// on, and sleeps a little.
+void Yield(Task& task);
+
+}  // namespace mock

@@ -1,0 +1,488 @@
+// Programs with several streams. Each CASE is correct if `fixed`, and has one fault otherwise.
+// A CHECK that fails is the case's result.
+#include <cublas_v2.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <future>
+#include <string>
+#include <thread>
+#include <vector>
+
+__global__ void store(int* out, int value, int step = 1) {
+  out[threadIdx.x * step] = value;  // store
+}
+__global__ void add(int* to, const int* from) {
+  const int value = from[threadIdx.x];  // load
+  to[threadIdx.x] += value;
+}
+__global__ void count(int* total) { atomicAdd(total, 1); }
+__global__ void publish(int* data, volatile int* flag) {
+  *data = 7;
+  __threadfence_system();
+  *flag = 1;
+}
+__global__ void await(volatile int* flag, const int* data, int* out) {
+  while (!*flag) continue;  // await
+  __threadfence_system();
+  *out = *data;
+}
+
+extern "C" cudaError_t cudaMemsetAsync_ptsz(void*, int, size_t, cudaStream_t);
+extern "C" cudaError_t cudaStreamSynchronize_ptsz(cudaStream_t);
+
+namespace {
+
+constexpr int kCount = 32;
+constexpr size_t kBytes = kCount * sizeof(int);
+constexpr auto kAny = cudaMemcpyDefault;
+
+std::string failure;
+
+#define CHECK(condition)               \
+  if (!(condition) && failure.empty()) \
+  failure = "line " + std::to_string(__LINE__) + ": " #condition
+
+struct Setting {
+  Setting() {
+    cudaStreamCreateWithFlags(&one, cudaStreamNonBlocking);
+    cudaStreamCreateWithFlags(&two, cudaStreamNonBlocking);
+    cudaStreamCreate(&blocking);
+    cudaEventCreate(&event);
+    cudaMallocHost(&pinned, 3 * 4096);
+    cudaMallocManaged(&managed, kBytes);
+    memset(pinned, 0, 3 * 4096);
+    for (int** memory : {&x, &y})
+      cudaMalloc(memory, 2 * kBytes), cudaMemset(*memory, 0, 2 * kBytes);
+    cudaDeviceSynchronize();
+  }
+  ~Setting() {
+    cudaDeviceSynchronize();
+    cudaFree(x), cudaFree(y), cudaFree(managed), cudaFreeHost(pinned);
+  }
+
+  void Order(cudaStream_t first, cudaStream_t then) {
+    cudaEventRecord(event, first);
+    cudaStreamWaitEvent(then, event);
+  }
+  void Store(cudaStream_t stream, int* out, int value = 1) {
+    store<<<1, kCount, 0, stream>>>(out, value);
+  }
+  void Add(cudaStream_t stream, int* to, const int* from) {
+    add<<<1, kCount, 0, stream>>>(to, from);
+  }
+  int Fetch(const int* memory) {
+    int value = -1;
+    cudaDeviceSynchronize();
+    cudaMemcpy(&value, memory, sizeof value, kAny);
+    return value;
+  }
+  void Begin() { cudaStreamBeginCapture(one, cudaStreamCaptureModeGlobal); }
+  cudaGraphExec_t End(unsigned long long flags = 0) {
+    cudaGraphExec_t executable = nullptr;
+    CHECK(!cudaStreamEndCapture(one, &graph) && !cudaGraphInstantiate(&executable, graph, flags));
+    return executable;
+  }
+  // Holds the stream up until Open.
+  void Close(cudaStream_t stream) {
+    const auto wait = [](void* gate) {
+      static_cast<std::promise<void>*>(gate)->get_future().wait();
+    };
+    cudaLaunchHostFunc(stream, wait, gate);
+  }
+  void Open() { gate->set_value(); }
+
+  cudaStream_t one, two, blocking;
+  cudaEvent_t event;
+  cudaGraph_t graph;
+  int *x, *y, *pinned, *managed;
+  std::promise<void>* gate = new std::promise<void>;
+};
+
+size_t HeapInUse() { return mallinfo2().uordblks; }
+
+}  // namespace
+
+#define CASE(name)                          \
+  struct Case_##name : Setting {            \
+    void Run(bool fixed);                   \
+  };                                        \
+  extern "C" const char* name(bool fixed) { \
+    failure.clear();                        \
+    Case_##name().Run(fixed);               \
+    return failure.c_str();                 \
+  }                                         \
+  void Case_##name::Run(bool fixed)
+#define CORRECT(name) CASE(name)
+
+CASE(event_wait) {
+  Store(one, x);
+  if (fixed) Order(one, two);
+  Add(two, y, x);
+  CHECK(Fetch(y) == 1);
+}
+
+CASE(event_recorded_too_early) {
+  if (!fixed) cudaEventRecord(event, one);
+  Store(one, x);
+  if (fixed) cudaEventRecord(event, one);
+  cudaStreamWaitEvent(two, event);
+  Add(two, y, x);
+}
+
+CASE(write_after_read) {
+  Add(one, y, x);
+  if (fixed) CHECK(cudaStreamQuery(one) == cudaSuccess);
+  cudaMemsetAsync(x, 0, kBytes, two);  // fill
+}
+
+CASE(wait_for_the_wrong_stream) {
+  Store(one, x);
+  cudaStreamSynchronize(fixed ? one : two);
+  Store(two, x);
+}
+
+CASE(order_through_a_third_stream) {
+  Store(one, x);
+  Order(one, blocking);
+  Order(fixed ? blocking : two, two);
+  Store(two, x);
+}
+
+CASE(legacy_stream) {
+  Store(nullptr, x);
+  Add(fixed ? blocking : one, y, x);
+  Store(nullptr, y);
+}
+
+CASE(per_thread_streams) {
+  cudaMemsetAsync_ptsz(x, 0, kBytes, nullptr);
+  if (fixed) cudaStreamSynchronize_ptsz(nullptr);
+  std::thread([&] { Store(cudaStreamPerThread, x); }).join();
+}
+
+CASE(halves) {
+  Store(one, x);
+  Store(two, x + kCount - !fixed);
+}
+
+CASE(columns) {
+  store<<<1, kCount, 0, one>>>(x, 1, 2);
+  cudaMemset2DAsync(reinterpret_cast<char*>(x + 1) - !fixed, 8, 0, 4, kCount, two);
+}
+
+CASE(atomics) {
+  cudaMemsetAsync(x, 0, 4, one);
+  if (fixed) Order(one, two);
+  count<<<1, kCount, 0, one>>>(x);
+  count<<<1, kCount, 0, two>>>(x);
+  CHECK(Fetch(x) == 2 * kCount);
+}
+
+CASE(copy_within_the_device) {
+  cudaMemcpy(x, fixed ? pinned : y, kBytes, kAny);
+  Store(one, x);
+}
+
+CASE(copy_from_pageable_memory) {
+  int values[kCount] = {};
+  cudaMemcpy(x, values, kBytes, kAny);
+  Add(fixed ? blocking : one, y, x);
+}
+
+CASE(copy_to_pageable_memory) {
+  int values[kCount];
+  Store(one, x);
+  cudaMemcpyAsync(fixed ? values : pinned, x, kBytes, kAny, one);
+  Store(two, x);
+}
+
+CASE(free_that_waits) {
+  int* spare;
+  cudaMalloc(&spare, 4);
+  Store(one, x);
+  if (fixed) cudaFree(spare);
+  Store(two, x);
+  if (!fixed) cudaFree(spare);
+}
+
+CASE(free_in_a_stream) {
+  int* memory;
+  cudaMallocAsync(&memory, kBytes, one);
+  Order(one, two);
+  Store(two, memory);
+  if (fixed) Order(two, one);
+  cudaFreeAsync(memory, one);
+}
+
+CASE(allocation_in_a_stream) {
+  int* memory;
+  cudaMallocAsync(&memory, kBytes, one);
+  Store(fixed ? one : two, memory);
+  cudaDeviceSynchronize();
+  cudaFree(memory);
+}
+
+CASE(blas) {
+  cublasHandle_t handle;
+  const float alpha = 2;
+  cublasCreate(&handle);
+  cublasSetStream(handle, two);
+  store<<<1, kCount, 0, one>>>(x, 0, 2);
+  cublasSaxpy(handle, kCount, &alpha, reinterpret_cast<float*>(x) + fixed, 2,
+              reinterpret_cast<float*>(y), 1);
+  cublasDestroy(handle);
+}
+
+CASE(host_reads_a_download) {
+  Store(one, x, 5);
+  cudaMemcpyAsync(pinned, x, kBytes, kAny, one);
+  cudaEventRecord(event, one);
+  if (fixed) cudaEventSynchronize(event);
+  CHECK(pinned[3] == 5);  // host read
+}
+
+CASE(host_overwrites_an_upload) {
+  cudaMemcpyAsync(x, pinned, kBytes, kAny, one);
+  CHECK(*static_cast<volatile int*>(pinned) == 0);
+  pinned[kCount - !fixed] = 1;
+}
+
+CASE(host_reads_managed_memory) {
+  Store(one, managed, 5);
+  if (fixed) cudaDeviceSynchronize();
+  CHECK(managed[0] == 5);
+}
+
+CASE(host_reads_registered_memory) {
+  std::vector<int> values(4096);
+  cudaHostRegister(values.data() + 1, 4094 * sizeof(int), 0);
+  cudaMemsetAsync(values.data() + 1, 1, 4094 * sizeof(int), one);
+  CHECK(values[0] == 0 && values[4095] == 0 && values[fixed ? 0 : 2048] >= 0);
+  cudaHostUnregister(values.data() + 1);
+}
+
+CASE(system_call) {
+  const int zeros = open("/dev/zero", O_RDONLY);
+  cudaMemcpyAsync(pinned, x, kBytes, kAny, one);
+  CHECK(read(zeros, pinned + kCount - !fixed, 4096) == 4096);
+  close(zeros);
+}
+
+CASE(another_signal_handler) {
+  const auto before = signal(SIGSEGV, SIG_DFL);
+  cudaMemcpyAsync(pinned, x, kBytes, kAny, one);
+  CHECK(pinned[kCount - !fixed] == 0);
+  CHECK(before != SIG_ERR);
+}
+
+CASE(double_buffering) {
+  cudaEvent_t done[2];
+  for (auto& each : done) cudaEventCreate(&each);
+  for (int turn = 0; turn < 8; ++turn) {
+    int* buffer = pinned + turn % 2 * 1024;
+    if (fixed || turn < 6) cudaEventSynchronize(done[turn % 2]);
+    *buffer = turn;
+    cudaMemcpyAsync(x, buffer, kBytes, kAny, one);
+    cudaEventRecord(done[turn % 2], one);
+  }
+}
+
+CASE(held_up_stream) {
+  int values[kCount] = {3};
+  Close(one);
+  cudaMemcpyAsync(x, values, kBytes, kAny, one);
+  values[0] = 4;
+  if (fixed) Order(one, two);
+  Add(two, y, x);
+  CHECK(cudaStreamQuery(one) == cudaErrorNotReady);
+  CHECK(cudaStreamQuery(blocking) == cudaSuccess);
+  Open();
+  CHECK(Fetch(y) == (fixed ? 3 : 0));
+}
+
+CASE(callback_that_never_returns) {
+  Close(one);
+  if (fixed) Open();
+  CHECK(cudaStreamSynchronize(one) == (fixed ? cudaSuccess : cudaErrorLaunchTimeout));
+}
+
+CASE(kernel_waits_for_the_host) {
+  await<<<1, 1, 0, one>>>(pinned, pinned + 1, x);
+  Add(one, y, x);
+  CHECK(cudaStreamQuery(one) == cudaErrorNotReady);
+  pinned[1] = 7;
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (fixed) *static_cast<volatile int*>(pinned) = 1;
+  CHECK(Fetch(y) == (fixed ? 7 : -1));
+}
+
+CORRECT(kernel_waits_for_another_stream) {
+  if (fixed) publish<<<1, 1, 0, two>>>(x, x + 1);
+  await<<<1, 1, 0, one>>>(x + 1, x, y);
+  if (!fixed) publish<<<1, 1, 0, two>>>(x, x + 1);
+  CHECK(Fetch(y) == 7);
+}
+
+CORRECT(host_polls_a_flag) {
+  int* memory = fixed ? pinned : managed;
+  memory[0] = 0;
+  publish<<<1, 1, 0, one>>>(memory + 1, memory);
+  while (!*static_cast<volatile int*>(memory)) continue;
+  CHECK(memory[1] == 7);
+}
+
+CORRECT(callback_tells_the_host) {
+  cudaMemcpyAsync(pinned, x, kBytes, kAny, one);
+  const auto tell = [](void* gate) { static_cast<std::promise<void>*>(gate)->set_value(); };
+  cudaLaunchHostFunc(fixed ? one : (Order(one, two), two), tell, gate);
+  gate->get_future().wait();
+  CHECK(pinned[0] == 0);
+}
+
+CORRECT(threads_share_a_stream) {
+  std::vector<std::thread> threads;
+  for (int i = 0; i < 4; ++i) {
+    threads.emplace_back([&] {
+      for (int turn = 0; turn < 100; ++turn) count<<<1, 1, 0, fixed ? one : nullptr>>>(x);
+    });
+  }
+  for (auto& thread : threads) thread.join();
+  CHECK(Fetch(x) == 400);
+}
+
+CORRECT(long_run_takes_no_room) {
+  char* memory;
+  cudaMalloc(&memory, 1 << 20);
+  size_t before = 0;
+  for (int turn = 0; turn < 10'000; ++turn) {
+    if (turn == 1000) before = HeapInUse();
+    cudaMemsetAsync(memory + turn * 7919 % 50'000 * 2, 0, 1, one);
+    if (fixed) cudaEventRecord(event, one);
+  }
+  CHECK(HeapInUse() < before + 50'000);
+  cudaFree(memory);
+}
+
+CASE(branches_of_a_graph) {
+  Begin();
+  Order(one, two);
+  Store(one, x, 2);
+  if (fixed) Order(one, two);
+  Add(two, y, x);
+  Order(two, one);
+  const auto executable = End();
+  for (cudaStream_t stream : {one, two, blocking}) cudaGraphLaunch(executable, stream);
+  CHECK(Fetch(y) == 6 || !fixed);
+}
+
+CASE(graph_and_stream) {
+  Begin();
+  Store(one, x);
+  cudaGraphLaunch(End(), one);
+  Add(fixed ? one : two, y, x);
+}
+
+CASE(launch_that_escapes) {
+  Begin();
+  Store(fixed ? one : nullptr, x);
+  End();
+  CHECK(Fetch(x) == !fixed);
+}
+
+CASE(replay_on_freed_memory) {
+  int* memory;
+  cudaMalloc(&memory, kBytes);
+  Begin();
+  Store(one, memory);
+  const auto executable = End();
+  if (!fixed) cudaFree(memory);
+  cudaGraphLaunch(executable, one);
+  if (fixed) cudaFree(memory);
+}
+
+CASE(memory_of_a_graph) {
+  int* memory;
+  Begin();
+  cudaMallocAsync(&memory, kBytes, one);
+  Store(one, memory, 4);
+  Add(one, y, memory);
+  cudaFreeAsync(memory, one);
+  const auto executable = End();
+  for (int turn = 0; turn < 2; ++turn) cudaGraphLaunch(executable, one);
+  CHECK(Fetch(y) == 8);
+  if (!fixed) Store(one, memory);
+}
+
+CORRECT(memory_that_outlives_a_launch) {
+  int* memory;
+  Begin();
+  cudaMallocAsync(&memory, kBytes, one);
+  Store(one, memory, 4);
+  const auto executable = End(fixed ? cudaGraphInstantiateFlagAutoFreeOnLaunch : 0);
+  CHECK(cudaGraphLaunch(executable, one) == cudaSuccess);
+  CHECK(cudaGraphLaunch(executable, one) == (fixed ? cudaSuccess : cudaErrorInvalidValue));
+  cudaFreeAsync(memory, one);
+  CHECK(cudaGraphLaunch(executable, one) == cudaSuccess);
+  CHECK(Fetch(memory) == 4);
+  cudaFree(memory);
+  cudaGetLastError();
+}
+
+CORRECT(blas_in_a_graph) {
+  cublasHandle_t handle;
+  float alpha = 3, values[] = {2, 1};
+  float* memory = reinterpret_cast<float*>(x);
+  cublasCreate(&handle);
+  cublasSetStream(handle, one);
+  cudaMemcpyAsync(memory, values, sizeof values, kAny, one);
+  Begin();
+  cublasSaxpy(handle, 1, &alpha, memory, 1, memory + 1, 1);
+  alpha = 0;
+  const auto executable = End();
+  for (int turn = 0; turn <= fixed; ++turn) cudaGraphLaunch(executable, one);
+  cublasSdot(handle, 1, memory, 1, memory + 1, 1, &alpha);
+  CHECK(alpha == (fixed ? 26 : 14));
+  cublasDestroy(handle);
+}
+
+CORRECT(user_object) {
+  cudaUserObject_t object;
+  const auto destroy = [](void* gate) { static_cast<std::promise<void>*>(gate)->set_value(); };
+  auto destroyed = gate->get_future();
+  cudaUserObjectCreate(&object, gate, destroy, 1, cudaUserObjectNoDestructorSync);
+  cudaGraphCreate(&graph, 0);
+  cudaGraphRetainUserObject(graph, object, 1, fixed ? cudaGraphUserObjectMove : 0);
+  if (!fixed) cudaUserObjectRelease(object);
+  cudaGraphExec_t executable;
+  cudaGraphInstantiate(&executable, graph);
+  cudaGraphDestroy(graph);
+  cudaGraphLaunch(executable, one);
+  CHECK(destroyed.wait_for(std::chrono::seconds(0)) == std::future_status::timeout);
+  cudaGraphExecDestroy(executable);
+  CHECK(destroyed.wait_for(std::chrono::seconds(10)) == std::future_status::ready);
+}
+
+CORRECT(nodes_that_are_changed) {
+  cudaGraph_t child;
+  cudaGraphNode_t fill, inner, copy;
+  cudaGraphExec_t executable;
+  cudaMemsetParams words{x, 0, 0x01020304, 4, kCount, 1};
+  cudaGraphCreate(&child, 0);
+  cudaGraphCreate(&graph, 0);
+  cudaGraphAddMemsetNode(&fill, child, nullptr, 0, &words);
+  cudaGraphAddChildGraphNode(&inner, graph, nullptr, 0, child);
+  cudaGraphAddMemcpyNode1D(&copy, graph, &inner, 1, y, x, 4, kAny);
+  cudaGraphInstantiate(&executable, graph);
+  words.value = 9;
+  cudaGraphMemsetNodeSetParams(fill, &words);
+  if (fixed) CHECK(!cudaGraphExecChildGraphNodeSetParams(executable, inner, child));
+  CHECK(!cudaGraphExecMemcpyNodeSetParams1D(executable, copy, y + 1, x + 5, 4, kAny));
+  cudaGraphLaunch(executable, one);
+  CHECK(Fetch(y) == 0 && Fetch(y + 1) == (fixed ? 9 : 0x01020304));
+  CHECK(!cudaGraphDebugDotPrint(graph, "graph.dot", 0));
+}
