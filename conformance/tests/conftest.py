@@ -7,7 +7,7 @@ FLOATS = {torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32", to
 
 
 class Answers:
-    """Writes each test's outcome and what its kernels wrote, as a probe prints its answers."""
+    """Writes each test's outcome, properties and kernels' results, as a probe prints answers."""
 
     def __init__(self, path):
         self._path = path
@@ -30,6 +30,8 @@ class Answers:
     def pytest_runtest_logreport(self, report):
         if report.when == "call" or not report.passed:
             self._write(report.nodeid, "outcome", report.outcome)
+            for label, answer in report.user_properties:
+                self._write(report.nodeid, label, answer)
 
 
 def pytest_addoption(parser):
