@@ -1,5 +1,6 @@
 """The command that the runtime starts, and its cache."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 from gpubuild.machine.gpus.fatbin import read_fatbin
 from gpubuild.mock.ptx.images import ptx_for, ptx_text
+from gpubuild.mock.ptx.machine_code import Resources, resources_of
 from support.kernel_harness import load_kernel
 
 KERNEL = 'extern "C" __global__ void arch(int* out) { *out = __CUDA_ARCH__; }\n'
@@ -52,7 +54,7 @@ def child(compiler, tmp_path_factory):
 
 def library_of(finished):
     assert finished.returncode == 0, finished.stderr
-    return Path(finished.stdout.removesuffix("\n"))
+    return Path(finished.stdout.splitlines()[1])
 
 
 @pytest.mark.parametrize(("arch", "expected"), [(89, 800), (90, 900), (100, 900)])
@@ -60,6 +62,27 @@ def test_the_newest_usable_ptx_runs(child, two_targets, device, arch, expected):
     out = np.zeros(1, np.int32)
     device.launch(load_kernel(library_of(child(two_targets, arch=arch))), 1, 1, out)
     assert out[0] == expected
+
+
+@pytest.mark.parametrize("arch", [75, 90, 100])
+def test_registers_are_those_that_ptxas_reports(build, capfd, arch):
+    hungry = """
+        template <int N> __global__ void hungry(volatile float* x) {
+          float kept[N];
+          for (int i = 0; i < N; ++i) kept[i] = x[i];
+          for (int i = 0; i < N; ++i) x[i] = kept[N - 1 - i];
+        }
+        template __global__ void hungry<9>(volatile float*);
+        template __global__ void hungry<100>(volatile float*);
+    """
+    flags = f"-gencode=arch=compute_{arch},code=sm_{arch}", "-Xptxas=-v", "--compress-mode=size"
+    fatbin = build(*flags, text=hungry)
+    form = r"properties for (\w+)\s+(\d+) bytes stack.*?Used (\d+) registers"
+    reported = re.findall(form, capfd.readouterr().err, re.DOTALL)
+    assert len(reported) == 2
+    for kernel, local_bytes, registers in reported:
+        assert resources_of(kernel, arch, fatbin) == Resources(int(registers), int(local_bytes))
+        assert resources_of(kernel, 80, fatbin) == Resources(0, 0)
 
 
 def test_fatbin_inside_another_file(child, two_targets, tmp_path):

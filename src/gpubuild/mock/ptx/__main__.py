@@ -1,6 +1,7 @@
 """The child that the mock runtime starts at a kernel's first launch.
 
-Exit 0: stdout is the path of the kernel's library, or with --variable its initial value.
+Exit 0: stdout is a line with the kernel's registers and local bytes, and one with the path of its
+library. With --variable, it is the initial value.
 Exit 3: stdout is why the mock cannot do it.
 """
 
@@ -16,6 +17,7 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.mock.ptx.errors import Unsupported
 from gpubuild.mock.ptx.images import ptx_for
 from gpubuild.mock.ptx.kernel_cache import KernelLibraries
+from gpubuild.mock.ptx.machine_code import resources_of
 
 _NEEDS_A_REAL_GPU = 3
 
@@ -41,13 +43,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 0
         libraries = KernelLibraries(options.cache_dir, options.compiler)
         library = libraries.from_images(images, options.kernel)
+        resources = resources_of(options.kernel, options.arch, options.fatbin, options.offset)
     except Unsupported as reason:
         print(reason)
         return _NEEDS_A_REAL_GPU
     except GpubuildError as error:
         console.show_error(error)
         return 1
-    sys.stdout.buffer.write(os.fsencode(library) + b"\n")
+    answer = f"{resources.registers} {resources.local_bytes}\n{library}\n"
+    sys.stdout.buffer.write(os.fsencode(answer))
     return 0
 
 

@@ -9,6 +9,8 @@
 
 namespace mock {
 
+constexpr int kRegistersPerMultiprocessor = 64 << 10;
+
 // A profile from profiles.py.
 struct Card {
   const char* name;

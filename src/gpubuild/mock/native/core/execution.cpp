@@ -15,6 +15,7 @@
 #include "core/settings.h"
 #include "core/support.h"
 #include "core/suppressions.h"
+#include "core/translator.h"
 
 namespace mock {
 namespace {
@@ -194,7 +195,8 @@ void Execute(const Execution& execution, Footprint& footprint) {
   RunningKernel running{*kernel, CurrentDevice(), gpu.peers, footprint, code.may_wait != 0};
   const int resident_blocks =
       ResidentBlocks(gpu.card, shape.block.x * shape.block.y * shape.block.z,
-                     code.static_shared_bytes + shape.dynamic_shared_bytes);
+                     code.static_shared_bytes + shape.dynamic_shared_bytes,
+                     Translate(*kernel, gpu.card.arch()).resources.registers);
   const MockLaunch launch{
       .grid = {shape.grid.x, shape.grid.y, shape.grid.z},
       .block = {shape.block.x, shape.block.y, shape.block.z},

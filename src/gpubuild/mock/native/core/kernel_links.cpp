@@ -45,19 +45,21 @@ KernelLink::KernelLink(std::string_view fatbin, const std::string& kernel, int a
   file_ = folder_ + "/" + subject;
 }
 
-std::string KernelLink::Library() const {
+std::optional<Translated> KernelLink::Read() const {
   const std::string content = cache_.empty() ? "" : ContentOf(file_);
-  if (content.size() <= kDigestLength) return "";
-  const std::string library = cache_ + content.substr(kDigestLength);
-  if (content != ContentFor(library)) return "";
+  const size_t newline = content.find('\n', kDigestLength);
+  if (newline == std::string::npos) return std::nullopt;
+  const Translated translated{content.substr(kDigestLength, newline - kDigestLength),
+                              cache_ + content.substr(newline + 1)};
+  if (content != ContentFor(translated)) return std::nullopt;
   Touch(folder_);
-  Touch(FolderOf(library) + kUsedSuffix);
-  return library;
+  Touch(FolderOf(translated.library) + kUsedSuffix);
+  return translated;
 }
 
-void KernelLink::PointAt(const std::string& library) const {
-  if (cache_.empty() || !library.starts_with(cache_)) return;
-  const std::string content = ContentFor(library);
+void KernelLink::Write(const Translated& translated) const {
+  if (cache_.empty() || !translated.library.starts_with(cache_)) return;
+  const std::string content = ContentFor(translated);
   unlink(folder_.c_str());  // In case a file has taken its place.
   mkdir(FolderOf(folder_).c_str(), 0777);
   mkdir(folder_.c_str(), 0777);
@@ -67,9 +69,9 @@ void KernelLink::PointAt(const std::string& library) const {
 }
 
 // The path is from the cache's folder, which may be moved.
-std::string KernelLink::ContentFor(const std::string& library) const {
-  const std::string path = library.substr(cache_.size());
-  return DigestOf(identity_ + path + ContentOf(library)) + path;
+std::string KernelLink::ContentFor(const Translated& translated) const {
+  const std::string text = translated.resources + "\n" + translated.library.substr(cache_.size());
+  return DigestOf(identity_ + text + ContentOf(translated.library)) + text;
 }
 
 }  // namespace mock

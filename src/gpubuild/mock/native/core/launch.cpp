@@ -74,13 +74,19 @@ cudaError_t CheckLaunch(Kernel& kernel, const LaunchShape& shape) {
 
   problem = CheckSharedMemory(card, StaticSharedBytes(kernel), shape.dynamic_shared_bytes,
                               DynamicSharedLimit(kernel));
-  const MockKernel* code = Translate(kernel, card.arch()).code;
+  const Translation& translation = Translate(kernel, card.arch());
+  const MockKernel* code = translation.code;
   if (problem.empty() && code) problem = CheckLaunchBounds(*code, shape.block);
   if (!problem.empty()) return Refuse(kernel, cudaErrorInvalidValue, Kind::kBadLaunch, problem);
 
+  const int registers = translation.resources.registers;
+  problem = CheckRegisters(card, registers, shape.block);
+  if (!problem.empty())
+    return Refuse(kernel, cudaErrorLaunchOutOfResources, Kind::kBadLaunch, problem);
+
   if (shape.cooperative) {
     problem = CheckCoResidency(card, shape.grid, shape.block,
-                               StaticSharedBytes(kernel) + shape.dynamic_shared_bytes);
+                               StaticSharedBytes(kernel) + shape.dynamic_shared_bytes, registers);
   }
   if (problem.empty()) return cudaSuccess;
   return Refuse(kernel, cudaErrorCooperativeLaunchTooLarge, Kind::kBadLaunch, problem);
@@ -141,9 +147,13 @@ cudaError_t GetKernelAttributes(const void* host_function, cudaFuncAttributes* a
   *attributes = {};
   attributes->sharedSizeBytes = code.static_shared_bytes;
   attributes->maxDynamicSharedSizeBytes = DynamicSharedLimit(*kernel);
-  attributes->maxThreadsPerBlock = code.max_threads ? code.max_threads : card.threads_per_block;
-  // PTX does not say how many registers a kernel gets. This many never limit occupancy.
-  attributes->numRegs = 32;
+  // Without machine code the count is unknown. This many never limit a launch.
+  attributes->numRegs = translation.resources.registers ? translation.resources.registers : 32;
+  attributes->localSizeBytes = translation.resources.local_bytes;
+  attributes->maxThreadsPerBlock = MostThreads(card, attributes->numRegs);
+  if (code.max_threads)
+    attributes->maxThreadsPerBlock =
+        std::min<int>(attributes->maxThreadsPerBlock, code.max_threads);
   // CUB picks its block sizes by this, so it has to be that of the code which will run.
   attributes->ptxVersion = translation.ptx_arch;
   attributes->binaryVersion = card.arch();

@@ -22,6 +22,13 @@ std::string CheckAxes(const char* what, dim3 size, const unsigned (&maximum)[3],
   return "";
 }
 
+// A multiprocessor has four files of registers. A warp's lie in one, in units of 256.
+int ResidentWarps(const Card& card, int registers) {
+  const int warps = card.threads_per_multiprocessor / 32;
+  const int each = RoundUp(32 * registers, 256);
+  return each ? std::min(warps, kRegistersPerMultiprocessor / 4 / each * 4) : warps;
+}
+
 std::string CardsTooSmallFor(size_t shared_bytes) {
   std::string names;
   for (const Card& card : KnownCards()) {
@@ -43,6 +50,16 @@ std::string CheckGeometry(const Card& card, dim3 grid, dim3 block) {
                      block.y, block.z, threads, card.name, card.threads_per_block);
   }
   return problem;
+}
+
+std::string CheckRegisters(const Card& card, int registers, dim3 block) {
+  const int threads = block.x * block.y * block.z, most = MostThreads(card, registers);
+  if (threads <= most) return "";
+  return Format(
+      "each thread needs %d registers, so a block of %d needs %zu, but %s has %d: launch at most "
+      "%d threads, or give the kernel __launch_bounds__(%d)",
+      registers, threads, RoundUp(registers, 8) * RoundUp(threads, 128), card.name,
+      kRegistersPerMultiprocessor, most, threads);
 }
 
 std::string CheckLaunchBounds(const MockKernel& code, dim3 block) {
@@ -75,9 +92,10 @@ std::string CheckSharedMemory(const Card& card, size_t static_bytes, size_t dyna
   return request + limit + CardsTooSmallFor(total);
 }
 
-std::string CheckCoResidency(const Card& card, dim3 grid, dim3 block, size_t shared_bytes) {
+std::string CheckCoResidency(const Card& card, dim3 grid, dim3 block, size_t shared_bytes,
+                             int registers) {
   const uint64_t blocks = uint64_t{grid.x} * grid.y * grid.z;
-  const int each = ResidentBlocks(card, block.x * block.y * block.z, shared_bytes);
+  const int each = ResidentBlocks(card, block.x * block.y * block.z, shared_bytes, registers);
   if (blocks <= static_cast<uint64_t>(each * card.multiprocessors)) return "";
   return Format("a cooperative launch has %" PRIu64
                 " blocks, but only %d fit on %s at once "
@@ -85,11 +103,15 @@ std::string CheckCoResidency(const Card& card, dim3 grid, dim3 block, size_t sha
                 blocks, each * card.multiprocessors, card.name, each, card.multiprocessors);
 }
 
-int ResidentBlocks(const Card& card, int threads, size_t shared_bytes) {
+int MostThreads(const Card& card, int registers) {
+  return std::min(card.threads_per_block, 32 * ResidentWarps(card, registers));
+}
+
+int ResidentBlocks(const Card& card, int threads, size_t shared_bytes, int registers) {
   const size_t reserved = card.shared_per_multiprocessor - card.shared_per_block_optin;
   const size_t shared = RoundUp(shared_bytes + reserved, card.major < 8 ? 256 : 128);
   const int by_shared = card.shared_per_multiprocessor / std::max<size_t>(shared, 1);
-  const int by_threads = card.threads_per_multiprocessor / RoundUp(threads, 32);
+  const int by_threads = 32 * ResidentWarps(card, registers) / RoundUp(threads, 32);
   return std::min({by_shared, by_threads, card.blocks_per_multiprocessor});
 }
 

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <cstdio>
+
 #include "core/child.h"
 #include "core/errors.h"
 #include "core/fatbin.h"
@@ -55,9 +57,13 @@ Answer AskTranslator(const Module& module, const std::optional<Fatbin>& fatbin, 
   return {std::nullopt, finished.output};
 }
 
-const MockKernel* Load(const std::string& library) {
-  void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
-  return static_cast<const MockKernel*>(handle ? dlsym(handle, "gpubuild_kernel") : nullptr);
+// `code` is null if the library cannot be loaded.
+Translation Load(const Translated& translated, int ptx_arch) {
+  void* handle = dlopen(translated.library.c_str(), RTLD_NOW | RTLD_LOCAL);
+  const void* code = handle ? dlsym(handle, "gpubuild_kernel") : nullptr;
+  Resources resources;
+  sscanf(translated.resources.c_str(), "%d %d", &resources.registers, &resources.local_bytes);
+  return {static_cast<const MockKernel*>(code), {}, ptx_arch, resources};
 }
 
 Translation TranslateAfresh(const Kernel& kernel, int arch) {
@@ -66,17 +72,20 @@ Translation TranslateAfresh(const Kernel& kernel, int arch) {
   };
   const std::optional<Fatbin> fatbin = FatbinOf(kernel.module->fatbin_wrapper);
   const KernelLink link(fatbin ? fatbin->bytes : std::string_view(), kernel.mangled_name, arch);
-  if (const std::string library = fatbin ? link.Library() : ""; !library.empty()) {
-    if (const MockKernel* code = Load(library)) return {code, {}, fatbin->PtxArchFor(arch)};
+  if (const std::optional<Translated> known = fatbin ? link.Read() : std::nullopt) {
+    if (Translation found = Load(*known, fatbin->PtxArchFor(arch)); found.code) return found;
   }
 
   const Answer answer =
       AskTranslator(*kernel.module, fatbin, arch, "--kernel", kernel.mangled_name);
   if (answer.failure) return failure(answer.failure->kind, answer.failure->message);
-  const MockKernel* code = Load(answer.output);
-  if (!code) return failure(Kind::kInternal, Format("cannot load its translation: %s", dlerror()));
-  link.PointAt(answer.output);
-  return {code, {}, fatbin->PtxArchFor(arch)};
+  const size_t newline = answer.output.find('\n');
+  const Translated fresh{answer.output.substr(0, newline), answer.output.substr(newline + 1)};
+  const Translation made = Load(fresh, fatbin->PtxArchFor(arch));
+  if (!made.code)
+    return failure(Kind::kInternal, Format("cannot load its translation: %s", dlerror()));
+  link.Write(fresh);
+  return made;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/findings.h"
+#include "core/launch_limits.h"
 #include "core/modules.h"
 #include "kernel_abi.h"
 
@@ -11,6 +12,7 @@ struct Translation {
   const MockKernel* code;
   Finding failure;  // Why `code` is null.
   int ptx_arch = 0;
+  Resources resources = {};
 };
 
 // Translates once for each architecture, and reports nothing.

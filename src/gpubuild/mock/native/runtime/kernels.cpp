@@ -98,7 +98,8 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
   }
   const Card& card = GpuAt(CurrentDevice()).card;
   return Give(blocks,
-              ResidentBlocks(card, threads, attributes.sharedSizeBytes + dynamic_shared_bytes));
+              ResidentBlocks(card, threads, attributes.sharedSizeBytes + dynamic_shared_bytes,
+                             attributes.numRegs));
 }
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks,
