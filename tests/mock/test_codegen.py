@@ -31,6 +31,14 @@ def test_per_thread_variants_point_at_the_ordinary_symbol():
     }
 
 
+def test_a_per_thread_wrapper_passes_on_each_parameter():
+    header = HEADER.replace("(void *dst)", "(void *dst /* a, b */, cudaStream_t stream __dv(0))")
+    wrappers = codegen.per_thread_wrappers(header)
+    assert wrappers.count('extern "C"') == 1
+    assert "cudaMemcpyAsync_ptsz(" in wrappers
+    assert "return cudaMemcpyAsync(p0, p1);" in wrappers
+
+
 def test_error_names_come_from_the_enum_and_not_from_comments():
     assert codegen.error_names(HEADER, "cudaSuccess|cudaError").split() == [
         "ERROR_NAME(cudaSuccess)",

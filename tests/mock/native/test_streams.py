@@ -52,6 +52,8 @@ FAULTS = {
     "held_up_stream": race(DOWNLOAD, LOAD),
     "callback_that_never_returns": "deadlock: .* the function that cudaLaunchHostFunc .* put on",
     "kernel_waits_for_the_host": f"endless-loop: kernel await.* {at('await')}",
+    "host_polls_a_counter": race(HOST, "an atomic by count"),
+    "fault_in_a_capture": "bad-launch: kernel store",
     "branches_of_a_graph": "stream-race: .* on branch 2 of graph 0x",
     "graph_and_stream": race(LOAD, STORE),
     "launch_that_escapes": "default-stream: kernel store.* the graph will not replay it",
@@ -66,7 +68,7 @@ def run(toolkit, run_cases, tmp_path_factory):
     library = folder / "libstreams.so"
     command = [toolkit.nvcc, "-shared", "-Xcompiler=-fPIC", "-g", "-lineinfo", "-cudart=none"]
     command += ["-gencode=arch=compute_75,code=compute_75", "--cudadevrt=none"]
-    command += [f"-I{folder}" for folder in toolkit.include_dirs]
+    command += [f"-I{found}" for found in toolkit.include_dirs]
     for found in toolkit.library_dirs:
         command += [f"-L{found}", f"-Xlinker=-rpath,{found}"]
     command += [SOURCE, "-l:libcublas.so.13", "-l:libcudart.so.13", "-o", library]

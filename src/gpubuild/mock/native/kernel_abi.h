@@ -62,6 +62,8 @@ typedef struct {
   MockAccess access;
   const char* file;  // Null without -lineinfo. It lasts as long as the library.
   uint32_t line;
+  // Non-zero if the access, or any fence of the kernel, has the whole system for its scope.
+  uint32_t is_system_wide;
 } MockUse;
 
 typedef enum {

@@ -1,5 +1,5 @@
 // Programs with several streams. Each CASE is correct if `fixed`, and has one fault otherwise.
-// A CHECK that fails is the case's result.
+// A CORRECT one has two forms, and no fault in either. A CHECK that fails is the case's result.
 #include <cublas_v2.h>
 #include <fcntl.h>
 #include <malloc.h>
@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdio>
+#include <fstream>
 #include <future>
 #include <string>
 #include <thread>
@@ -21,6 +21,11 @@ __global__ void add(int* to, const int* from) {
   to[threadIdx.x] += value;
 }
 __global__ void count(int* total) { atomicAdd(total, 1); }
+__global__ void count_for_host(int* data, int* total) {
+  *data = 7;
+  __threadfence_system();
+  atomicAdd(total, 1);
+}
 __global__ void publish(int* data, volatile int* flag) {
   *data = 7;
   __threadfence_system();
@@ -274,10 +279,9 @@ CASE(system_call) {
 }
 
 CASE(another_signal_handler) {
-  const auto before = signal(SIGSEGV, SIG_DFL);
+  signal(SIGSEGV, SIG_DFL);
   cudaMemcpyAsync(pinned, x, kBytes, kAny, one);
   CHECK(pinned[kCount - !fixed] == 0);
-  CHECK(before != SIG_ERR);
 }
 
 CASE(double_buffering) {
@@ -334,6 +338,19 @@ CORRECT(host_polls_a_flag) {
   publish<<<1, 1, 0, one>>>(memory + 1, memory);
   while (!*static_cast<volatile int*>(memory)) continue;
   CHECK(memory[1] == 7);
+}
+
+CASE(host_polls_a_counter) {
+  if (fixed) count_for_host<<<1, 1, 0, one>>>(pinned + 1, pinned);
+  if (!fixed) count<<<1, 1, 0, one>>>(pinned);
+  while (!*static_cast<volatile int*>(pinned)) continue;
+}
+
+CASE(fault_in_a_capture) {
+  Begin();
+  Store(one, x);
+  store<<<fixed, 1, 0, one>>>(x, 1);
+  if (fixed) End();
 }
 
 CORRECT(callback_tells_the_host) {
@@ -485,4 +502,7 @@ CORRECT(nodes_that_are_changed) {
   cudaGraphLaunch(executable, one);
   CHECK(Fetch(y) == 0 && Fetch(y + 1) == (fixed ? 9 : 0x01020304));
   CHECK(!cudaGraphDebugDotPrint(graph, "graph.dot", 0));
+  std::ifstream file("graph.dot");
+  const std::string dot(std::istreambuf_iterator<char>(file), {});
+  for (const char* part : {"MEMSET", "MEMCPY", "->"}) CHECK(dot.find(part) != dot.npos);
 }

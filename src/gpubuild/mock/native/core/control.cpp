@@ -10,6 +10,7 @@
 #include "core/memory.h"
 #include "core/project.h"
 #include "core/provocation.h"
+#include "core/queue/capture.h"
 #include "core/suppressions.h"
 #include "core/trace.h"
 
@@ -60,6 +61,7 @@ void gpubuild_mock_trace_copy(const void* to, const void* from, size_t bytes, cu
 void gpubuild_mock_recover(void) {
   mock::ForgetErrors();
   mock::ForgetAllHistory();
+  mock::AbandonCaptures();
   mock::ProtectDeviceMemoryAgain();
 }
 

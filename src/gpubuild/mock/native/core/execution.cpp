@@ -146,7 +146,8 @@ void NoteUse(void* context, const MockUse* use) {
   auto& running = *static_cast<RunningKernel*>(context);
   const Label* label = LabelOf(
       {running.kernel.mangled_name, use->file ? Format("%s:%u", use->file, use->line) : ""});
-  running.footprint.tells_host |= use->access == MOCK_STRONG_WRITE && !IsDeviceAddress(use->begin);
+  const bool stores = use->access != MOCK_READ && use->access != MOCK_STRONG_READ;
+  running.footprint.tells_host |= stores && use->is_system_wide && !IsDeviceAddress(use->begin);
   const auto add = [&](uint64_t offset, uint64_t bytes) {
     running.footprint.Add(UseOf(use->access), label, use->begin + offset, bytes);
   };
@@ -165,7 +166,10 @@ MockWait WaitForOthers(void* context, double seconds) {
   const unsigned timeout = GetSettings().timeout_seconds;
   if (timeout && seconds >= timeout) return MOCK_GIVE_UP;
   Yield(running.task);
-  return MOCK_OTHERS_GO_ON;
+  const auto is_the_hosts = [](const auto& memory) { return memory->host_can_touch(); };
+  const bool host_could_end_it =
+      std::any_of(running.touched.begin(), running.touched.end(), is_the_hosts);
+  return host_could_end_it || MayMoreWorkRun() ? MOCK_OTHERS_GO_ON : MOCK_NOBODY_ELSE;
 }
 
 // A kernel that touches only its own buffers has nothing of torch's to be ordered with.

@@ -114,6 +114,11 @@ cudaStreamCaptureMode ExchangeCaptureMode(cudaStreamCaptureMode mode) {
   return std::exchange(mode_of_thread, mode);
 }
 
+void AbandonCaptures() {
+  QueueLock lock;
+  for (const auto& capture : std::vector(Immortal<Captures>().active)) Close(capture, false);
+}
+
 bool IsCapturing(cudaStream_t stream) {
   QueueLock lock;
   Queue* queue;

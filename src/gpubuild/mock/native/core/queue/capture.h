@@ -26,6 +26,8 @@ cudaError_t BeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode, cudaGr
                          const std::vector<cudaGraphNode_t>& after);
 cudaError_t EndCapture(cudaStream_t stream, cudaGraph_t* graph);
 cudaStreamCaptureMode ExchangeCaptureMode(cudaStreamCaptureMode mode);
+// So that a test which failed in a capture does not break the next.
+void AbandonCaptures();
 bool IsCapturing(cudaStream_t stream);
 
 // For a call such as cudaMalloc, which a capture's mode may forbid. `what` says what happens.

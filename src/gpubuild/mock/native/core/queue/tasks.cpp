@@ -45,6 +45,7 @@ struct Scheduler {
   std::deque<std::shared_ptr<Task>> ready;
   std::set<std::shared_ptr<Task>> running;
   size_t idle_workers = 0;
+  size_t waiting_hosts = 0;
   uint64_t submitted = 0;
   uint64_t finished = 0;
 };
@@ -259,7 +260,9 @@ void WaitFor(const Point& point) {
     auto last_progress = steady_clock::now();
     while (!point.IsReached()) {
       const uint64_t finished = scheduler.finished;
+      ++scheduler.waiting_hosts;
       lock.WaitForChange();
+      --scheduler.waiting_hosts;
       if (finished != scheduler.finished || !OnlyHostFunctionsAreBusy()) {
         last_progress = steady_clock::now();
       } else if (timeout.count() && steady_clock::now() - last_progress > timeout) {
@@ -288,6 +291,12 @@ void Yield(Task& task) {
     HoldUp(task);
   }
   lock.WaitForChange(500us);
+}
+
+bool MayMoreWorkRun() {
+  QueueLock lock;
+  const auto& scheduler = Immortal<Scheduler>();
+  return !scheduler.waiting_hosts || scheduler.running.size() > 1 || !scheduler.ready.empty();
 }
 
 }  // namespace mock

@@ -39,5 +39,7 @@ Task* RunningTask();
 // For a kernel that only polls memory. Lets the host and other streams go
 // on, and sleeps a little.
 void Yield(Task& task);
+// False if the host is waiting for the device, and no other operation is running.
+bool MayMoreWorkRun();
 
 }  // namespace mock

@@ -40,6 +40,13 @@ MockAccess kind_of(const Site& access) {
   return MOCK_ATOMIC;
 }
 
+bool fences_system(const Program& program) {
+  for (const Site& site : program.sites) {
+    if (site.scope == Scope::kSystem && site.bytes == 0) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Area::~Area() {
@@ -71,7 +78,10 @@ void Areas::attach(Grid& grid, const Site& site, const Site& access, u32 core, S
     area.is_watched_ = grid.races && access.space != Space::kConst && may_be_written(grid, span);
   }
   if (grid.races && access.access != Access::kRead) area.watch();
-  const MockUse use{span.begin, end, nullptr, access.bytes, kind_of(access), site.file, site.line};
+  const bool is_system_wide =
+      access.scope == Scope::kSystem || (span.host_offset == 0 && fences_system(*grid.program));
+  const MockUse use{span.begin,      end,       nullptr,   access.bytes,
+                    kind_of(access), site.file, site.line, is_system_wide};
   u64 key = 0;
   for (const u64 part : {span.begin, reinterpret_cast<u64>(use.file), u64(use.line), u64(use.unit),
                          u64(use.access), u64(core)}) {
