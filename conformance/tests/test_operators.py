@@ -16,69 +16,16 @@ def image(x):
     return x[None, None]
 
 
+OF_ONE = """abs neg ceil round exp sigmoid sign sum mean prod var amax argmax median nonzero unique
+    tril trace count_nonzero nansum aminmax"""
+OF_TWO = "add sub mul pow maximum matmul isin cdist kron searchsorted"
+WITH_A_1 = """cumsum cumprod cummax softmax log_softmax logsumexp logcumsumexp sort topk kthvalue
+    mode roll repeat_interleave remainder floor_divide"""
 # Each is given a 4 x 4 matrix.
 OPERATORS = {
-    **{
-        name: getattr(torch, name)
-        for name in [
-            "abs",
-            "neg",
-            "ceil",
-            "round",
-            "exp",
-            "sigmoid",
-            "sign",
-            "sum",
-            "mean",
-            "prod",
-            "var",
-            "amax",
-            "argmax",
-            "median",
-            "nonzero",
-            "unique",
-            "tril",
-            "trace",
-            "count_nonzero",
-            "nansum",
-            "aminmax",
-        ]
-    },
-    **{
-        name: lambda x, name=name: getattr(torch, name)(x, x)
-        for name in [
-            "add",
-            "sub",
-            "mul",
-            "pow",
-            "maximum",
-            "matmul",
-            "isin",
-            "cdist",
-            "kron",
-            "searchsorted",
-        ]
-    },
-    **{
-        name: lambda x, name=name: getattr(torch, name)(x, 1)
-        for name in [
-            "cumsum",
-            "cumprod",
-            "cummax",
-            "softmax",
-            "log_softmax",
-            "logsumexp",
-            "logcumsumexp",
-            "sort",
-            "topk",
-            "kthvalue",
-            "mode",
-            "roll",
-            "repeat_interleave",
-            "remainder",
-            "floor_divide",
-        ]
-    },
+    **{name: getattr(torch, name) for name in OF_ONE.split()},
+    **{name: lambda x, name=name: getattr(torch, name)(x, x) for name in OF_TWO.split()},
+    **{name: lambda x, name=name: getattr(torch, name)(x, 1) for name in WITH_A_1.split()},
     **{name: getattr(functional, name) for name in ("relu", "gelu", "silu", "normalize")},
     "bmm": lambda x: torch.bmm(x[None], x[None]),
     "addmm": lambda x: torch.addmm(x, x, x),

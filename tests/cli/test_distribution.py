@@ -13,6 +13,8 @@ import pytest
 from support.paths import TOP
 from support.repos import TOOLS
 
+SUITE = "src/gpubuild/sessions/conformance/suite"
+
 
 def output(*command, cwd=TOP):
     finished = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
@@ -22,7 +24,7 @@ def output(*command, cwd=TOP):
 
 def tracked(*paths):
     names = output("git", "ls-files", "-z", *paths).split("\0")
-    return [name for name in names if (TOP / name).is_file() or (TOP / name).is_symlink()]
+    return [name for name in names if (TOP / name).is_file()]
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +33,8 @@ def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("source")
     for name in tracked():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(TOP / name, folder / name, follow_symlinks=False)
+        shutil.copy(TOP / name, folder / name)
+    (folder / SUITE).symlink_to((TOP / SUITE).readlink())
     output(sys.executable, "-m", "build", "--no-isolation", cwd=folder)
     (made,) = folder.glob("dist/*.whl")
     return made
@@ -40,11 +43,8 @@ def wheel(tmp_path_factory):
 def test_the_wheel_holds_every_source_file(wheel):
     with zipfile.ZipFile(wheel) as archive:
         held = {f"src/{name}" for name in archive.namelist() if ".dist-info/" not in name}
-    link = "src/gpubuild/sessions/conformance/suite"
     suite = tracked("conformance/*.toml", "conformance/*/*", ":!conformance/recorded")
-    assert held == {*tracked("src"), *(link + n.removeprefix("conformance") for n in suite)} - {
-        link
-    }
+    assert held == {*tracked("src"), *(SUITE + n.removeprefix("conformance") for n in suite)}
 
 
 def test_it_builds_and_tests_when_installed_elsewhere(wheel, plain, tmp_path):

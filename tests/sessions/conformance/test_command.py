@@ -1,5 +1,4 @@
 import getpass
-import json
 import os
 import socket
 
@@ -47,9 +46,7 @@ def test_two_profiles_differ_where_their_cards_do(
     ]:
         assert row in table.read_text()
     assert "WarpSize" not in table.read_text()
-    assert (
-        json.loads(record.read_text())["answers"]["device/attributes: cudaDevAttrWarpSize"] == "32"
-    )
+    assert '"device/attributes: cudaDevAttrWarpSize": "32"' in record.read_text()
     for private in (uuid_of(0), socket.gethostname(), getpass.getuser(), " /", "`/", '"/', "Pci"):
         assert private not in table.read_text() + record.read_text()
 
