@@ -73,6 +73,8 @@ LiveBlock* Core::resume_next() {
 }
 
 void Core::note_end(LiveBlock& block) {
+  // Its runs could only go on in the block that takes its place.
+  if (waiting_) block.grid().global->let_go();
   block.next = idle_;
   idle_ = &block;
   if (&block == started_early_) started_early_ = nullptr;
@@ -88,7 +90,8 @@ void Core::note_wait(LiveBlock& block, bool is_first_turn) {
   last_waiting_ = &block;
   if (launch_.order.is_shuffled()) {
     launch_.order.stop_shuffling(batch_);
-    started_early_ = &block;
+    // With room for one more, such a grid would fit.
+    if (launch_.blocks > launch_.request.resident_blocks + u64(1)) started_early_ = &block;
   }
   quiet_turns_ = is_first_turn || block.grid().global->polls().saw_change() ? 0 : quiet_turns_ + 1;
   if (quiet_turns_ <= 1) quiet_since_ = cpu_at_last_change_ = -1;

@@ -104,8 +104,9 @@ bool Conflicts::follows_an_equal_write(const Witnesses& writes, u64 address, u32
     const Agreement* const agreement = agreements_.find(address & -bytes);
     if (!agreement) continue;
     return ordering_.precedes_all(agreement->since) || ordering_.uses_clocks() ||
-           (agreement->warps >> warp & 1 && (agreement->lanes >> thread % kWarpSize & 1 ||
-                                             ordering_.has_met_since(warp, agreement->since)));
+           (agreement->warps >> warp & 1 &&
+            (warp != agreement->last_warp || agreement->its_lanes >> thread % kWarpSize & 1 ||
+             ordering_.has_met_since(warp, agreement->since)));
   }
   return false;
 }
@@ -173,8 +174,11 @@ void Conflicts::doubt(Stamp rival, u64 address, u32 bytes, const Visit& visit) {
   doubt_.disputed |= ~u64(0) >> (64 - bytes) << (address - visit.address);
   Agreement& agreement = agreements_.at(grid_, address);
   if (!agreement.since) agreement.since = ordering_.now();
-  agreement.lanes |= 1u << visit.thread % kWarpSize;
-  agreement.warps |= 1u << visit.thread / kWarpSize;
+  const u32 warp = visit.thread / kWarpSize;
+  if (warp != agreement.last_warp) agreement.its_lanes = agreement.warps >> warp & 1 ? ~0u : 0;
+  agreement.last_warp = warp;
+  agreement.warps |= 1u << warp;
+  agreement.its_lanes |= 1u << visit.thread % kWarpSize;
 }
 
 void Conflicts::settle_doubt() {

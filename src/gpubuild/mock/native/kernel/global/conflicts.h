@@ -65,8 +65,9 @@ class Conflicts {
   // The threads of this block that have stored the same value in a cell, and perhaps more.
   struct Agreement {
     u32 since;
-    u32 lanes;
     u32 warps;
+    u32 last_warp;
+    u32 its_lanes;
   };
 
   const Site& site_of(Stamp stamp) const { return grid_.program->sites[stamps_.site(stamp)]; }
