@@ -15,8 +15,12 @@ from gpubuild.mock.profiles import Profile
 
 _CUDA_MAJOR = "13"
 
-# Their options select allocators that need the driver's virtual memory calls or memory pools.
-_ALLOCATOR_VARIABLES = ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")
+# They select other allocators than the one whose blocks the bridge gives exact bounds.
+_ALLOCATOR_VARIABLES = (
+    "PYTORCH_ALLOC_CONF",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "PYTORCH_NO_CUDA_MEMORY_CACHING",
+)
 
 _LIBRARY_PREFIX = "libgpubuild_mock_"
 

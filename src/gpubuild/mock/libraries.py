@@ -173,6 +173,7 @@ def _compile_bridge(compiler: Compiler, torch: Torch, folder: Path) -> None:
         "-lc10",
         "-lc10_cuda",
         "-ltorch_cpu",
+        "-ltorch_cuda",
     ]
     unit = write_unit(folder / "bridge.cpp", _sources_of("bridge"))
     compiler.run(folder / BRIDGE, ["-shared", unit, *options], folder)

@@ -29,7 +29,7 @@ def private_names_in(file):
 
 def test_torch_has_every_private_name_that_the_mock_uses(cuda_host):
     names = private_names_in(FOLDER / "torch_internals.py")
-    assert "torch.UntypedStorage._share_cuda_" in names
+    assert "torch._C._cuda_exchangeDevice" in names
     environ = os.environ | {"PYTHONPATH": str(FOLDER.parents[2])}
     subprocess.run([cuda_host.python, "-c", LOOK_UP, *names], env=environ, check=True)
 

@@ -81,7 +81,7 @@ def test_each_mistake_fails_its_test_as_one_fault(strict, test, kind, kernel):
 
 def test_right_code_runs_clean(repo, strict):
     tests = re.findall(r"def (test_\w+)", (repo.folder / "tests/test_right.py").read_text())
-    tests.remove("test_graph")
+    tests.remove("test_jiterator")
     assert {test: strict.outcomes[test] for test in tests} == dict.fromkeys(tests, "passed")
 
 
@@ -140,8 +140,8 @@ def test_idle_kernels_are_listed(strict):
 
 
 def test_tests_that_need_a_gpu_are_grouped_by_cause(strict):
-    tests = [f"tests/test_right.py::test_graph[{size}]" for size in (1, 2)]
-    assert strict.found["needs_real_gpu"] == [{"cause": "CUDA graphs", "tests": tests}]
+    tests = [f"tests/test_right.py::test_jiterator[{size}]" for size in (1, 2)]
+    assert strict.found["needs_real_gpu"] == [{"cause": "torch.cuda.jiterator", "tests": tests}]
 
 
 def test_suppressed_faults_fail_nothing_and_are_listed(repo):

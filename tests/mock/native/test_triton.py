@@ -15,6 +15,7 @@ NOT_PASSING = {
     "test_oversized_grid": FAULT + "bad-launch: .*65536",
     "test_assert": FAULT + "trap: .*too small",
     "test_endless_loop": FAULT + "endless-loop: kernel wait",
+    "test_race_between_streams": FAULT + r"stream-race: .*apply at .*triton_kernels.py:\d+",
     "test_kernel_that_does_not_compile": "failure: .*CompilationError",
     "test_libdevice": SKIPPED + ".*libdevice's __nv_j0f",
     "test_inline_assembly": SKIPPED + ".*inline assembly",

@@ -20,6 +20,10 @@ at::Tensor guarded(const at::Tensor& x, std::string kernel) {
 
 at::Tensor unguarded(const at::Tensor& x) { return run("unguarded", x); }
 
+at::Tensor widening(const at::Tensor& x) {
+  return guarded(x.as_strided({2 * x.numel()}, {1}), "add_one");
+}
+
 at::Tensor on_default_stream(const at::Tensor& x) {
   const c10::cuda::CUDAGuard guard(x.device());
   launch("on_default_stream", x.data_ptr<float>(), x.numel(), nullptr);
@@ -55,6 +59,7 @@ at::Tensor exiting(const at::Tensor& x) {
 TORCH_LIBRARY(buggy, library) {
   library.def("guarded(Tensor(a!) x, str kernel) -> Tensor(a!)", guarded);
   library.def("unguarded(Tensor(a!) x) -> Tensor(a!)", unguarded);
+  library.def("widening(Tensor(a!) x) -> Tensor(a!)", widening);
   library.def("on_default_stream(Tensor(a!) x) -> Tensor(a!)", on_default_stream);
   library.def("on_current_device(Tensor x) -> Tensor", on_current_device);
   library.def("leaking(Tensor(a!) x) -> Tensor(a!)", leaking);

@@ -376,12 +376,11 @@ def test_what_the_jobs_mock_could_not_run_is_accepted_on_the_submitter(
         """
         import torch
         def test_runs(): torch.ones(1, device="cuda")
-        def test_graph():
-            with torch.cuda.graph(torch.cuda.CUDAGraph()): pass
+        def test_fft(): torch.fft.fft(torch.ones(4, device="cuda").half())
         """
     )
     assert "test_gpu INCOMPLETE" in slurm.run("test_gpu", status=3)
-    assert "added   tests/test_value.py::test_graph" in slurm.run("accept")
+    assert "added   tests/test_value.py::test_fft" in slurm.run("accept")
     assert "1 needs a real GPU" in slurm.run("test_gpu")
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -63,6 +64,21 @@ def device_of_tensor_at(address: int) -> int:
     return int(library().gpubuild_mock_device_of_tensor_at(ctypes.c_uint64(address)))
 
 
+def new_twin_of_default_stream() -> int:
+    """A handle of its own for the current device's default stream."""
+    return int(library().gpubuild_mock_new_twin_of_default_stream())
+
+
+def enter_call(spans: Sequence[int], *, is_checked: bool) -> None:
+    """`spans` has an address and a size for each. native/storages.h declares this and the next."""
+    words = (ctypes.c_uint64 * len(spans))(*spans)
+    library().gpubuild_mock_enter_call(words, ctypes.c_size_t(len(spans) // 2), is_checked)
+
+
+def leave_call() -> None:
+    library().gpubuild_mock_leave_call()
+
+
 def set_tracing(on: bool) -> None:
     library().gpubuild_mock_set_tracing(on)
 
@@ -73,6 +89,10 @@ def take_trace() -> str:
 
 def recover() -> None:
     library().gpubuild_mock_recover()
+
+
+def forget_all_history() -> None:
+    library().gpubuild_mock_forget_all_history()
 
 
 def report_leaks(*, everything: bool) -> None:
@@ -92,4 +112,5 @@ def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(None)
     loaded.gpubuild_mock_activity.restype = ctypes.c_uint64
     loaded.gpubuild_mock_take_trace.restype = ctypes.c_char_p
+    loaded.gpubuild_mock_new_twin_of_default_stream.restype = ctypes.c_void_p
     return loaded

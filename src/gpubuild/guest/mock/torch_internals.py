@@ -4,8 +4,8 @@ Its test looks up in a real torch each name that is written out here, and each o
 """
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -41,8 +41,8 @@ def switch_to(device: int) -> None:
     torch._C._cuda_exchangeDevice(device)
 
 
-def is_on_default_stream(device: int) -> bool:
-    return bool(torch._C._cuda_getCurrentRawStream(device) == 0)
+def current_stream(device: int) -> int:
+    return int(torch._C._cuda_getCurrentRawStream(device))
 
 
 def once_cuda_is_initialized(action: Callable[[], None]) -> None:
@@ -56,12 +56,6 @@ def is_in_backward() -> bool:
 def without_function_modes() -> AbstractContextManager[None]:
     disabled: AbstractContextManager[None] = torch._C.DisableTorchFunction()
     return disabled
-
-
-@contextmanager
-def without_modes() -> Iterator[None]:
-    with torch._C._DisableTorchDispatch(), without_function_modes():
-        yield
 
 
 def operator_registrations() -> set[tuple[str, str]]:
@@ -112,10 +106,6 @@ def hide_from_dynamo(package: str) -> None:
 
 def stop_torchscript_fusion() -> None:
     torch._C._jit_override_can_fuse_on_gpu(False)
-
-
-def replace_cuda_sharing(function: _Function) -> None:
-    torch.UntypedStorage._share_cuda_ = function
 
 
 def replace_jiterator(function: _Function) -> None:

@@ -23,6 +23,8 @@ void gpubuild_mock_forget_context(int device);
 int gpubuild_mock_device_of_tensor_at(uint64_t address);
 // `source` returns torch's current cudaStream_t for a device.
 void gpubuild_mock_watch_streams(struct CUstream_st* (*source)(int device));
+// A stream that does not look like the current device's default one, and is ordered as that is.
+struct CUstream_st* gpubuild_mock_new_twin_of_default_stream(void);
 
 void gpubuild_mock_set_tracing(int on);
 // The calls since the last time, as JSON lines. The text lasts until this thread's next call.
@@ -32,6 +34,8 @@ void gpubuild_mock_trace_copy(const void* to, const void* from, size_t bytes,
 
 // Forgets the errors that are pending in every thread, so that the next test starts clean.
 void gpubuild_mock_recover(void);
+// Forgets what streams have done, so that no test races with the one before it.
+void gpubuild_mock_forget_all_history(void);
 
 // Of the project's allocations: all of them, or those of this period and their predecessors.
 int gpubuild_mock_may_have_leaked(int all);
@@ -42,9 +46,6 @@ void gpubuild_mock_end_leak_period(void);
 uint64_t gpubuild_mock_activity(void);
 void gpubuild_mock_count_launch(void);
 
-// Memory on the current device that does not count against its size. cudaFree releases it.
-// Returns null if the host has no room.
-void* gpubuild_mock_allocate_uncounted(size_t bytes);
 // Where the host can reach this device memory. Reports a fault and returns null if it is none.
 void* gpubuild_mock_host_pointer(const void* address, size_t bytes, const char* user);
 // Tells the mock of a write through such a pointer. `address` is the device's.

@@ -49,12 +49,10 @@ void gpubuild_mock_name_calls(const char* name, const char* location);
 int gpubuild_mock_has_unfinished_work(void);
 // Whether new work on the stream would come after all that has been done to these bytes.
 int gpubuild_mock_is_ordered_after(struct CUstream_st* stream, const void* address, size_t bytes);
-// Makes the stream another name for its device's legacy stream.
-void gpubuild_mock_merge_with_legacy_stream(struct CUstream_st* stream);
 
 // For an allocator that hands memory out again. What streams have done to the bytes at `from` now
-// counts as done at `to`. Neither has to be in a live allocation, but freeing one forgets its
-// history. A race with that history ends with `advice`, which must last for ever.
-void gpubuild_mock_move_history(const void* to, const void* from, size_t bytes, const char* advice);
+// also counts as done at `to`. Neither has to be in a live allocation. A race with the copy ends
+// with `advice`, which must last for ever.
+void gpubuild_mock_copy_history(const void* to, const void* from, size_t bytes, const char* advice);
 void gpubuild_mock_forget_history(const void* address, size_t bytes);
 }

@@ -39,12 +39,30 @@ __global__ void double_first(float* values) { values[0] *= 2; }
 
 __global__ void add_table() { atomicAdd(&total, table[threadIdx.x]); }
 
+__device__ float sink;
+
+__global__ void read_at(const float* values, int index) { sink = values[index]; }
+
+__global__ void copy_through(float* const* table, const float* from) { **table = *from; }
+
 }  // namespace demo
 
 extern "C" {
 
 void fill(float* out, int count, int value, cudaStream_t stream) {
   demo::fill<<<(count + 127) / 128, 128, 0, stream>>>(out, count, value);
+}
+
+void clear(float* out, int count, cudaStream_t stream) {
+  cudaMemsetAsync(out, 0, count * sizeof(float), stream);
+}
+
+void read_at(const float* values, int index, cudaStream_t stream) {
+  demo::read_at<<<1, 1, 0, stream>>>(values, index);
+}
+
+void copy_through(float* const* table, const float* from, cudaStream_t stream) {
+  demo::copy_through<<<1, 1, 0, stream>>>(table, from);
 }
 
 int idle(int gx, int gy, int gz, int bx, int by, int bz, int shared_bytes) {

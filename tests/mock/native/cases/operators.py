@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from cuda_calls import fill
 from torch import nn
-from torch.multiprocessing.reductions import reduce_tensor
 from torch.testing import assert_close
 
 FUNCTIONS = {
@@ -319,11 +318,6 @@ def test_missing_device_guard():
     fill(pointer(tensor), 4)
 
 
-def test_graph():
-    with torch.cuda.graph(torch.cuda.CUDAGraph()):
-        torch.ones(1, device="cuda")
-
-
 def test_flash_attention():
     x = torch.ones(1, 1, 8, 8, device="cuda", dtype=torch.half)
     with nn.attention.sdpa_kernel(nn.attention.SDPBackend.FLASH_ATTENTION):
@@ -338,10 +332,6 @@ def test_direct_storage():
     cufile = ctypes.CDLL("libcufile.so.0")
     assert cufile.cuFileGetVersion(ctypes.byref(ctypes.c_int())) == 0
     assert cufile.cuFileDriverOpen() == 0
-
-
-def test_sharing():
-    reduce_tensor(torch.ones(1, device="cuda"))
 
 
 def test_ok_after_all_that():

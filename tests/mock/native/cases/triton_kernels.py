@@ -300,6 +300,22 @@ def test_compiled_code():
     assert apply[(1,)](rand(4), rand(4), 4, same).asm["ptx"]
 
 
+def test_ok_a_graph_replays_a_launch():
+    x, graph = rand(100), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = applied(same, x * 2)
+    for _ in range(2):
+        x.normal_()
+        graph.replay()
+        assert_close(out, x * 2)
+
+
+def test_race_between_streams():
+    x = rand(4)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        applied(same, x)
+
+
 def test_ok_after_all_that():
     x = rand(3, dtype=torch.float64)
     assert_close(applied(same, x), x)

@@ -16,6 +16,10 @@ def test_guarded(x):
     assert torch.cuda.current_device() == 0
 
 
+def test_a_view_that_the_call_widens(x):
+    assert ops.widening(x[:32]).sum() == 64
+
+
 def test_guarded_in_python(x):
     assert buggy.guarded_in_python(x).sum() == 64
 
@@ -79,9 +83,11 @@ def test_compiled(x):
 
 
 @pytest.mark.parametrize("size", [1, 2])
-def test_graph(size):
-    with torch.cuda.graph(torch.cuda.CUDAGraph()):
-        pytest.fail("must not be reached")
+def test_jiterator(size):
+    torch.cuda.jiterator._create_jit_fn("template <typename T> T f(T x) { return x; }")(
+        torch.ones(size, device="cuda")
+    )
+    pytest.fail("must not be reached")
 
 
 @pytest.mark.mock_cuda

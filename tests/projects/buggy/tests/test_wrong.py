@@ -46,7 +46,7 @@ def test_way_in_without_guard(x, way):
 
 def test_after_a_stream_without_guard(x):
     with torch.cuda.stream(torch.cuda.Stream()):
-        x.zero_()
+        torch.zeros_like(x)
     assert _C.add_one_unguarded(x).sum() == 64
 
 

@@ -104,6 +104,13 @@ def explanation_of(error: BaseException) -> str | None:
     return vars(error).get(_EXPLANATION)
 
 
+def address_in(value: object) -> int | None:
+    """What may be a pointer to device memory."""
+    if isinstance(value, ctypes.c_void_p | ctypes.c_uint64 | ctypes.c_int64 | ctypes._Pointer):
+        value = int.from_bytes(bytes(value), sys.byteorder)
+    return value if type(value) is int and value in _ADDRESSES else None
+
+
 def _may_provoke(name: str, home: int) -> bool:
     in_backward = torch_internals.is_in_backward()  # The engine selects the device.
     if _selection.before_contexts or _selection.was_set or in_backward:
@@ -125,12 +132,8 @@ def _devices_in(values: Iterable[object]) -> set[int]:
             found |= _devices_in(value)
         elif isinstance(value, dict):
             found |= _devices_in(value.values())
-        elif isinstance(
-            value, ctypes.c_void_p | ctypes.c_uint64 | ctypes.c_int64 | ctypes._Pointer
-        ):
-            found |= _devices_in([int.from_bytes(bytes(value), sys.byteorder)])
-        elif type(value) is int and value in _ADDRESSES:
-            found.add(control.device_of_tensor_at(value))
+        elif address := address_in(value):
+            found.add(control.device_of_tensor_at(address))
     return found - {-1}
 
 

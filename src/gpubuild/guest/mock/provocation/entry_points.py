@@ -5,14 +5,14 @@ import functools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
 from typing import Any
 
 from gpubuild.guest.mock import control, torch_internals
-from gpubuild.guest.mock.provocation import devices
+from gpubuild.guest.mock.provocation import devices, views
 
 __tracebackhide__ = True  # For pytest.
 
@@ -100,9 +100,16 @@ class _Project:
             name = getattr(operator, attribute).partition(".")[0]
             if name not in self._operators:
                 return plain(operator, *args, **kwargs)
-            return devices.call(name, plain, (operator, *args), kwargs)
+            return _call(name, functools.partial(plain, operator), args, kwargs)
 
         kind.__call__ = call
+
+
+def _call(
+    name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    with views.given([*args, *kwargs.values()]):
+        return devices.call(name, function, args, kwargs)
 
 
 def _wrap_foreign_functions(kind: Any) -> None:
@@ -111,7 +118,7 @@ def _wrap_foreign_functions(kind: Any) -> None:
 
     def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         name = getattr(function, "__name__", "a C function")
-        return devices.call(name, plain, (function, *args), kwargs)
+        return _call(name, functools.partial(plain, function), args, kwargs)
 
     kind.__call__ = call
 
@@ -124,7 +131,7 @@ class _Function:
         functools.update_wrapper(self, function)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return devices.call(self._name, self._function, args, kwargs)
+        return _call(self._name, self._function, args, kwargs)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         is_global = "::" not in self._name

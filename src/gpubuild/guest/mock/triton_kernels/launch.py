@@ -3,12 +3,12 @@
 import itertools
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpubuild.guest.mock import stand_ins, variables
+from gpubuild.guest.mock import bridge, stand_ins, torch_internals, variables
 from gpubuild.guest.mock.refusal import refuse
 from gpubuild.guest.mock.triton_kernels import front_end, language, small_floats
 from gpubuild.guest.mock.triton_kernels.builder import Builder, Stopped
@@ -32,18 +32,38 @@ def run(
     """With no grid, the kernel is only checked."""
     with _language_lock:
         checked = front_end.check(kernel, plain_run, args, kwargs)
-        if grid is None:
-            return checked
-        named = {name: value for name, value in kwargs.items() if name in kernel.arg_names}
-        bound = kernel.signature.bind(*args, **named)
-        bound.apply_defaults()
-        shape = _shape_of(grid(dict(bound.arguments)) if callable(grid) else grid, checked.name)
-        for index, (name, value) in enumerate(bound.arguments.items()):
-            _check_pointers(index, value, checked.argument_types[name])
-        stand_ins.count_launch()
-        if all(shape):
-            _interpret(kernel, checked, bound.arguments, shape)
+    if grid is None:
         return checked
+    named = {name: value for name, value in kwargs.items() if name in kernel.arg_names}
+    bound = kernel.signature.bind(*args, **named)
+    bound.apply_defaults()
+    shape = _shape_of(grid(dict(bound.arguments)) if callable(grid) else grid, checked.name)
+    arguments = {
+        name: _with_addresses(index, value, checked.argument_types[name])
+        for index, (name, value) in enumerate(bound.arguments.items())
+    }
+    stand_ins.count_launch()
+    if all(shape):
+        _submit(checked.name, lambda: _interpret(kernel, checked, arguments, shape))
+    return checked
+
+
+def _submit(name: str, interpret: Callable[[], None]) -> None:
+    """The launch raises what stops a kernel that runs at once. A later one only reports it."""
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            with _language_lock:
+                interpret()
+        except BaseException as error:
+            errors[:] = [error]
+
+    stream = torch_internals.current_stream(torch_internals.current_device())
+    if status := bridge.submit(stream, name, work):
+        raise RuntimeError(f"Triton Error [CUDA]: the launch of {name} failed with error {status}")
+    if errors:
+        raise errors.pop()
 
 
 def _shape_of(grid: Sequence[Any], kernel: str) -> tuple[int, ...]:
@@ -56,20 +76,23 @@ def _shape_of(grid: Sequence[Any], kernel: str) -> tuple[int, ...]:
     return shape
 
 
-def _check_pointers(index: int, value: Any, kind: Any) -> None:
+def _with_addresses(index: int, value: Any, kind: Any) -> Any:
+    """A launch that waits for its turn, or for a replay, keeps no tensor alive."""
     if isinstance(kind, tuple):
-        for element, its_kind in zip(value, kind, strict=True):
-            _check_pointers(index, element, its_kind)
-        return
-    address = _address_of(value) if kind.startswith("*") else 0
+        pairs = zip(value, kind, strict=True)
+        return _tuple_like(value, (_with_addresses(index, *pair) for pair in pairs))
+    if not kind.startswith("*"):
+        return value
+    address = int(value.data_ptr() if hasattr(value, "data_ptr") else value or 0)
     if address and not stand_ins.knows_address(address):
         raise ValueError(
             f"Pointer argument (at {index}) cannot be accessed from Triton (cpu tensor?)"
         )
+    return address
 
 
-def _address_of(pointer: Any) -> int:
-    return int(pointer.data_ptr() if hasattr(pointer, "data_ptr") else pointer or 0)
+def _tuple_like(model: Any, elements: Iterable[Any]) -> Any:
+    return type(model)(*elements) if hasattr(model, "_fields") else tuple(elements)
 
 
 def _interpret(
@@ -96,15 +119,14 @@ def _interpret(
 def _converted(value: Any, kind: Any) -> Any:
     """`kind` is the type that the compiler gave the argument."""
     if isinstance(kind, tuple):
-        elements = map(_converted, value, kind)
-        return type(value)(*elements) if hasattr(value, "_fields") else tuple(elements)
+        return _tuple_like(value, map(_converted, value, kind))
     if kind == "constexpr":
         return value.value if isinstance(value, tl.constexpr) else value
     if kind.startswith("tensordesc"):
         return as_argument(value)
     dtype = tl.str_to_ty(kind, None)
     if dtype.is_ptr():
-        data = np.array([_address_of(value)], np.uint64)
+        data = np.array([value], np.uint64)
     elif small_floats.is_small(dtype):
         data = small_floats.encode(np.array([value]), dtype.name)
     else:

@@ -34,6 +34,7 @@ from gpubuild.guest.plugin.recording.stream import STREAM, EventStream
 from gpubuild.guest.protocol import events
 
 _PROVOCATION = "gpubuild.guest.mock.provocation"  # Imported along with torch, in strict mode.
+_TORCH_SETUP = "gpubuild.guest.mock.torch_setup"  # The same, in any mode.
 
 # On a test: what it has met so far. On a module or folder: what was met while collecting it.
 _FINDINGS = pytest.StashKey[list[MockFinding]]()
@@ -62,6 +63,9 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup() -> None:
+    control.forget_all_history()
+    if torch_setup := sys.modules.get(_TORCH_SETUP):
+        torch_setup.clean_up_failed_capture()
     if provocation := sys.modules.get(_PROVOCATION):
         provocation.streams.leave_default_again()
 

@@ -48,24 +48,31 @@ std::shared_ptr<char> Owning(void* block, Dispose dispose) {
   return {std::shared_ptr<void>(nullptr, deleter), static_cast<char*>(block)};
 }
 
+constexpr int kLazyFlags = MAP_PRIVATE | MAP_NORESERVE;
+
+// Each page always gets the same part of the file, so that the kernel can join the mappings.
+bool MapPattern(char* backing, size_t begin, size_t end) {
+  for (size_t next; begin < end; begin = next) {
+    next = std::min<size_t>(RoundUp(begin + 1, kPatternBytes), end);
+    if (mmap(backing + begin, next - begin, PROT_READ | PROT_WRITE, kLazyFlags | MAP_FIXED,
+             Immortal<Pattern>().file.get(), begin % kPatternBytes) == MAP_FAILED) {
+      return false;
+    }
+  }
+  return true;
+}
+
 std::shared_ptr<char> LazyBacking(size_t bytes, uint64_t wanted_address = 0) {
-  const Pattern& pattern = Immortal<Pattern>();
-  if (!pattern.usable) return nullptr;
-  constexpr int kFlags = MAP_PRIVATE | MAP_NORESERVE;
+  if (!Immortal<Pattern>().usable) return nullptr;
   void* range = mmap(reinterpret_cast<void*>(wanted_address), bytes, PROT_NONE,
-                     kFlags | MAP_ANONYMOUS, -1, 0);
+                     kLazyFlags | MAP_ANONYMOUS, -1, 0);
   if (range == MAP_FAILED) return nullptr;
   managed_mappings += IsManagedAddress(AddressOf(range));
   const auto backing = Owning(range, [bytes](void* start) {
     munmap(start, bytes);
     managed_mappings -= IsManagedAddress(AddressOf(start));
   });
-  for (size_t done = 0; done < bytes; done += kPatternBytes) {
-    void* piece = mmap(backing.get() + done, std::min(kPatternBytes, bytes - done),
-                       PROT_READ | PROT_WRITE, kFlags | MAP_FIXED, pattern.file.get(), 0);
-    if (piece == MAP_FAILED) return nullptr;
-  }
-  return backing;
+  return MapPattern(backing.get(), 0, bytes) ? backing : nullptr;
 }
 
 }  // namespace
@@ -78,6 +85,17 @@ std::shared_ptr<char> NewBacking(size_t bytes) {
   if (posix_memalign(&block, page, RoundUp(bytes + 16, page)) != 0) return nullptr;
   memset(block, kFreshByte, bytes);
   return Owning(block, free);
+}
+
+void RefreshBacking(char* backing, size_t offset, size_t bytes, bool may_remap) {
+  const size_t page = getpagesize(), end = offset + bytes;
+  const size_t inner = RoundUp(offset, page), inner_end = end / page * page;
+  if (may_remap && bytes >= kLazyFromBytes && MapPattern(backing, inner, inner_end)) {
+    memset(backing + offset, kFreshByte, inner - offset);
+    memset(backing + inner_end, kFreshByte, end - inner_end);
+  } else {
+    memset(backing + offset, kFreshByte, bytes);
+  }
 }
 
 std::shared_ptr<char> NewManagedBacking(size_t bytes) {

@@ -14,8 +14,10 @@ namespace mock {
 // leak.
 constexpr uint64_t kIrregularStart = 0xa7'9300'0000;
 
-// Null if the host has no room.
+// It starts on a page, and has its last page to itself. Null if the host has no room.
 std::shared_ptr<char> NewBacking(size_t bytes);
+// Makes a part of one fresh again. Where `may_remap`, the host gets large parts' memory back.
+void RefreshBacking(char* backing, size_t offset, size_t bytes, bool may_remap);
 // For managed memory, whose address programs keep. Where it can be, that is one which nothing has
 // had before, so that no stale pointer reaches it or hides its leak.
 std::shared_ptr<char> NewManagedBacking(size_t bytes);

@@ -11,6 +11,7 @@
 #include "core/project.h"
 #include "core/provocation.h"
 #include "core/queue/capture.h"
+#include "core/streams.h"
 #include "core/suppressions.h"
 #include "core/trace.h"
 
@@ -46,6 +47,12 @@ void gpubuild_mock_watch_streams(cudaStream_t (*source)(int device)) {
   mock::SetSourceOfTorchStream(source);
 }
 
+cudaStream_t gpubuild_mock_new_twin_of_default_stream(void) {
+  const cudaStream_t stream = mock::CreateStream(cudaStreamNonBlocking, 0);
+  mock::MergeWithLegacyStream(stream);
+  return stream;
+}
+
 void gpubuild_mock_set_tracing(int on) { on ? mock::StartTrace() : mock::StopTrace(); }
 
 const char* gpubuild_mock_take_trace(void) {
@@ -65,6 +72,8 @@ void gpubuild_mock_recover(void) {
   mock::ProtectDeviceMemoryAgain();
 }
 
+void gpubuild_mock_forget_all_history(void) { mock::ForgetAllHistory(); }
+
 int gpubuild_mock_may_have_leaked(int all) {
   return mock::MayHaveLeaked(all ? mock::LeakScope::kAll : mock::LeakScope::kRecent);
 }
@@ -79,13 +88,6 @@ void gpubuild_mock_end_leak_period(void) { mock::EndLeakPeriod(); }
 uint64_t gpubuild_mock_activity(void) { return mock::ActivityCount(); }
 
 void gpubuild_mock_count_launch(void) { mock::CountActivity(); }
-
-void* gpubuild_mock_allocate_uncounted(size_t bytes) {
-  auto allocation = mock::Allocate(mock::MemoryKind::kTensor, bytes, mock::CurrentDevice());
-  if (!allocation) return nullptr;
-  mock::TraceAllocation(*allocation, nullptr);
-  return allocation->pointer();
-}
 
 void* gpubuild_mock_host_pointer(const void* address, size_t bytes, const char* user) {
   char* host = nullptr;

@@ -47,7 +47,7 @@ constexpr struct {
     {"Conditional", "conditional nodes in CUDA graphs"},
     {"cuModule", "kernels loaded at run time, such as Triton's"},
     {"Library", "kernels loaded at run time, such as Triton's"},
-    {"Ipc", "device memory shared between processes"},
+    {"Ipc", "the driver's calls that share memory between processes"},
     {"Texture", "textures"},
     {"TensorMap", "TMA"},
     {"cublas", "cuBLAS"},

@@ -12,6 +12,7 @@
 #include "core/errors.h"
 #include "core/history/history.h"
 #include "core/memory.h"
+#include "core/storage/sharing.h"
 #include "core/support.h"
 
 namespace mock {
@@ -64,6 +65,7 @@ void OnSegmentationFault(int signal, siginfo_t* info, void*) {
   const bool is_ours =
       IsDeviceAddress(address) || IsManagedAddress(address) || IsInBlasHandle(address);
   if (info->si_code == SEGV_MAPERR && is_ours && LendPagesAt(address)) return;
+  if (info->si_code == SEGV_ACCERR && WaitUntilShared(address)) return;
   sigaction(signal, &previous_action, nullptr);
   // A real fault happens again on return. A signal that was sent has to be sent again.
   if (info->si_code <= 0) raise(signal);

@@ -7,6 +7,7 @@
 #include "core/modules.h"
 #include "core/provocation.h"
 #include "core/queue/capture.h"
+#include "core/storage/views.h"
 #include "core/streams.h"
 #include "core/support.h"
 #include "core/trace.h"
@@ -121,6 +122,8 @@ cudaError_t KernelOperation(const void* host_function, const LaunchShape& shape,
   }
   const MockKernel& code = *translation.code;
   if (code.parameter_count && !arguments) return cudaErrorInvalidValue;
+  for (uint32_t i = 0; i < code.parameter_count; ++i)
+    NoteKernelArgument(arguments[i], code.parameter_bytes[i]);
   const auto owned = std::make_shared<Arguments>(code, arguments);
   const Execution execution{host_function, code, shape, owned->pointers.data(),
                             !shape.is_node && BypassesTorchStream(shape.stream, CurrentDevice())};

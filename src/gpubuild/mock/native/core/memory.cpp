@@ -71,9 +71,7 @@ bool TakeFromCard(Gpu& gpu, size_t bytes) {
 }
 
 std::string DescribeAllocation(const Allocation& allocation) {
-  const char* noun = allocation.kind == MemoryKind::kTensor     ? "tensor storage"
-                     : allocation.kind == MemoryKind::kVariable ? "variable"
-                                                                : "allocation";
+  const char* noun = allocation.kind == MemoryKind::kVariable ? "variable" : allocation.noun;
   std::string place = allocation.host_can_touch() ? "in host-visible memory"
                                                   : Format("on cuda:%d", allocation.device);
   return Format("a %zu-byte %s %s", allocation.bytes, noun, place.c_str());
@@ -116,11 +114,19 @@ std::shared_ptr<Allocation> Allocate(MemoryKind kind, size_t bytes, int device) 
   }
   allocation->begin = allocation->host_can_touch() ? AddressOf(allocation->backing.get())
                                                    : TakeAddresses(space, bytes);
-  if (kind == MemoryKind::kDevice || kind == MemoryKind::kTensor) {
-    allocation->written = WrittenBytes::For(bytes);
-  }
+  if (kind == MemoryKind::kDevice) allocation->written = WrittenBytes::For(bytes);
   if (kind != MemoryKind::kPinned) CountActivity();
   return space.live[allocation->begin] = allocation;
+}
+
+std::shared_ptr<Allocation> Place(Allocation allocation) {
+  WatchForHostAccess();
+  CountActivity();
+  auto& space = Immortal<AddressSpace>();
+  Lock lock(space.mutex);
+  const auto placed = std::make_shared<Allocation>(std::move(allocation));
+  placed->begin = TakeAddresses(space, placed->bytes);
+  return space.live[placed->begin] = placed;
 }
 
 cudaError_t RegisterHostMemory(void* pointer, size_t bytes) {
@@ -139,6 +145,7 @@ cudaError_t RegisterHostMemory(void* pointer, size_t bytes) {
 }
 
 bool Release(const void* pointer, std::initializer_list<MemoryKind> kinds) {
+  std::shared_ptr<Allocation> released;  // Destroyed without the lock, as that may take others.
   auto& space = Immortal<AddressSpace>();
   Lock lock(space.mutex);
   auto found = space.live.find(AddressOf(pointer));
@@ -147,11 +154,13 @@ bool Release(const void* pointer, std::initializer_list<MemoryKind> kinds) {
   if (!std::count(kinds.begin(), kinds.end(), allocation.kind)) return false;
   if (allocation.kind == MemoryKind::kDevice)
     GpuAt(allocation.device).used_bytes -= allocation.bytes;
-  ForgetHistory(allocation.begin, allocation.bytes);
+  // The next tensor in a segment may take the history over.
+  if (!allocation.segment) ForgetHistory(allocation.begin, allocation.bytes);
   if (allocation.pool) allocation.pool->used_bytes -= allocation.bytes;
   if (IsNeverReused(allocation.begin)) space.freed.push_front({allocation.begin, allocation.bytes});
   if (space.freed.size() > kFreesRemembered) space.freed.pop_back();
   TraceFree(pointer);
+  released = std::move(found->second);
   space.live.erase(found);
   return true;
 }

@@ -21,7 +21,8 @@ namespace mock {
 
 enum class MemoryKind {
   kDevice,
-  kTensor,  // Device memory that torch's allocator has already counted against the card.
+  kTensor,    // What torch's allocator hands out. It lies in a `segment`.
+  kImported,  // Device memory of another process.
   kVariable,
   kManaged,
   kPinned,
@@ -37,6 +38,9 @@ struct Pool {
   std::atomic<uint64_t> used_bytes{0};
   std::atomic<uint64_t> most_used_bytes{0};
 };
+
+class Entitlement;
+class SharedFile;
 
 struct Allocation {
   void* pointer() const { return reinterpret_cast<void*>(begin); }
@@ -62,10 +66,19 @@ struct Allocation {
   std::shared_ptr<WrittenBytes> written = nullptr;
   std::function<cudaError_t()> fetch_initial_value = nullptr;
   std::shared_ptr<Pool> pool = nullptr;
+  // The allocation whose backing this one's is a part of.
+  std::shared_ptr<Allocation> segment = nullptr;
+  // Set once another process may map the backing.
+  std::shared_ptr<SharedFile> shared_file = nullptr;
+  // The bytes of a storage that the project's calls may touch. Null until one is given some.
+  std::shared_ptr<Entitlement> entitlement = nullptr;
+  const char* noun = "allocation";
 };
 
 // Null if the card or the host has no room.
 std::shared_ptr<Allocation> Allocate(MemoryKind kind, size_t bytes, int device);
+// Gives device addresses to memory that already has its backing.
+std::shared_ptr<Allocation> Place(Allocation allocation);
 cudaError_t RegisterHostMemory(void* pointer, size_t bytes);
 // Releases the allocation that starts at `pointer` if it is of one of these kinds.
 bool Release(const void* pointer, std::initializer_list<MemoryKind> kinds);

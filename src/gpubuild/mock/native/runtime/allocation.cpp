@@ -59,7 +59,7 @@ void WaitBeforeFree(const char* function, const Allocation& memory) {
 cudaError_t FreeAs(const char* function, void* pointer, std::initializer_list<MemoryKind> kinds) {
   if (!pointer) return cudaSuccess;
   auto allocation = AllocationAt(AddressOf(pointer));
-  if (allocation && allocation->kind != MemoryKind::kTensor && kinds.size()) {
+  if (allocation && kinds.size()) {
     RETURN_IF_ERROR(CheckSafeInCapture("memory is freed"));
     WaitBeforeFree(function, *allocation);
   }
@@ -116,8 +116,7 @@ cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned flags) {
 
 cudaError_t cudaFree(void* pointer) {
   RETURN_IF_ERROR(UseCurrentDevice());
-  return FreeAs(__func__, pointer,
-                {MemoryKind::kDevice, MemoryKind::kTensor, MemoryKind::kManaged});
+  return FreeAs(__func__, pointer, {MemoryKind::kDevice, MemoryKind::kManaged});
 }
 
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {

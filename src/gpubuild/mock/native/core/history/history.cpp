@@ -215,10 +215,10 @@ bool HistoryIsBefore(const Clock& clock, uint64_t address, uint64_t bytes) {
   return FindRaces(history, footprint, clock, nullptr).empty();
 }
 
-void MoveHistory(uint64_t to, uint64_t from, uint64_t bytes, const char* advice) {
+void CopyHistory(uint64_t to, uint64_t from, uint64_t bytes, const char* advice) {
   auto& history = Immortal<History>();
   Lock lock(history.mutex);
-  std::vector<std::pair<uint64_t, Record>> moved;
+  std::vector<std::pair<uint64_t, Record>> copies;
   ForEachRegion(from, bytes, [&](uint64_t number, uint32_t begin, uint32_t end) {
     Region* region = history.Find(number);
     if (!region) return;
@@ -231,14 +231,13 @@ void MoveHistory(uint64_t to, uint64_t from, uint64_t bytes, const char* advice)
         shifted.Add(record.use, record.label, first + shift, last - first);
       });
       for (auto& [key, set] : shifted.parts()) {
-        moved.emplace_back(key.region, Record{record.stamp, key.use, key.label, std::move(set),
-                                              record.has_waited, advice ? advice : record.advice});
+        copies.emplace_back(key.region, Record{record.stamp, key.use, key.label, std::move(set),
+                                               record.has_waited, advice ? advice : record.advice});
       }
     }
-    region->Remove(begin, end);
     history.EraseIfEmpty(number);
   });
-  for (auto& [number, record] : moved) history.regions[number].Add(std::move(record));
+  for (auto& [number, record] : copies) history.regions[number].Add(std::move(record));
 }
 
 void ForgetHistory(uint64_t address, uint64_t bytes) {

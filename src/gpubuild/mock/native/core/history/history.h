@@ -29,7 +29,7 @@ void NoteHostWaitedFor(const Clock& clock);
 void CheckHostAccess(Footprint& footprint);
 bool HistoryIsBefore(const Clock& clock, uint64_t address, uint64_t bytes);
 
-void MoveHistory(uint64_t to, uint64_t from, uint64_t bytes, const char* advice);
+void CopyHistory(uint64_t to, uint64_t from, uint64_t bytes, const char* advice);
 void ForgetHistory(uint64_t address, uint64_t bytes);
 // So that no test is blamed for the one before it.
 void ForgetAllHistory();

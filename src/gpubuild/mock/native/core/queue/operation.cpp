@@ -4,6 +4,7 @@
 #include "core/queue/capture.h"
 #include "core/queue/lock.h"
 #include "core/queue/queue.h"
+#include "core/storage/views.h"
 
 namespace mock {
 
@@ -24,6 +25,7 @@ cudaError_t Submit(cudaStream_t stream, Operation operation) {
     if (operation.afterwards) operation.afterwards();
     return cudaSuccess;
   }
+  CheckStaysInViews(operation);
   const auto shared = std::make_shared<const Operation>(std::move(operation));
   std::shared_ptr<Task> task;
   {

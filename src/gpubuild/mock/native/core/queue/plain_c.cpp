@@ -88,13 +88,9 @@ int gpubuild_mock_is_ordered_after(cudaStream_t stream, const void* address, siz
          HistoryIsBefore(queue->Tail().clock, AddressOf(address), bytes);
 }
 
-void gpubuild_mock_merge_with_legacy_stream(cudaStream_t stream) {
-  mock::MergeWithLegacyStream(stream);
-}
-
-void gpubuild_mock_move_history(const void* to, const void* from, size_t bytes,
+void gpubuild_mock_copy_history(const void* to, const void* from, size_t bytes,
                                 const char* advice) {
-  mock::MoveHistory(mock::AddressOf(to), mock::AddressOf(from), bytes, advice);
+  mock::CopyHistory(mock::AddressOf(to), mock::AddressOf(from), bytes, advice);
 }
 
 void gpubuild_mock_forget_history(const void* address, size_t bytes) {

@@ -1,4 +1,4 @@
-#include "bridge/retyping.h"
+#include "bridge/operators/retyping.h"
 
 #include <set>
 

@@ -1,44 +1,32 @@
-#include "bridge/cpu_views.h"
+#include "bridge/operators/cpu_views.h"
 
 #include <ATen/EmptyTensor.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/DeviceGuard.h>
+#include <c10/cuda/CUDACachingAllocator.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "bridge/allocator.h"
 #include "bridge/unsupported.h"
 #include "control.h"
 
 namespace bridge {
 namespace {
 
-void* HostPointer(const void* address, size_t bytes) {
-  if (bytes == 0) return nullptr;
-  void* host = gpubuild_mock_host_pointer(address, bytes, "a cuda tensor");
-  TORCH_CHECK(host, "mock CUDA: the memory of a cuda tensor cannot be used");
-  return host;
-}
-
-c10::DataPtr CopyToDevice(const c10::Storage& source, c10::Device device) {
-  c10::DeviceGuard guard(device);
-  const size_t bytes = source.nbytes();
-  c10::DataPtr copy = ExactAllocator()->allocate(bytes);
-  if (bytes > 0) memcpy(HostPointer(copy.get(), bytes), source.data(), bytes);
-  gpubuild_mock_note_write(copy.get(), bytes);
-  return copy;
-}
-
 void CopyShape(const at::Tensor& from, const at::Tensor& to) {
   to.unsafeGetTensorImpl()->set_sizes_and_strides(from.sizes(), from.strides(),
                                                   from.storage_offset());
 }
 
-bool HaveSameShape(const at::Tensor& a, const at::Tensor& b) {
-  return a.sizes() == b.sizes() && a.strides() == b.strides() &&
-         a.storage_offset() == b.storage_offset();
+// calloc maps large blocks lazily, so what the kernel does not touch costs nothing.
+c10::DataPtr Zeroes(size_t bytes) {
+  void* const data = calloc(bytes + 1, 1);
+  if (!data) ThrowUnsupported("this machine has no room for a copy of an operator's tensors");
+  return {data, data, free, c10::kCPU};
 }
+
+}  // namespace
 
 at::Tensor TensorLike(const at::Tensor& model, c10::Storage storage, c10::DispatchKey backend) {
   auto tensor = at::detail::make_tensor<c10::TensorImpl>(
@@ -48,22 +36,6 @@ at::Tensor TensorLike(const at::Tensor& model, c10::Storage storage, c10::Dispat
   tensor._set_neg(model.is_neg());
   if (model._is_zerotensor()) tensor._set_zero(true);
   return tensor;
-}
-
-template <typename Convert>
-c10::IValue MapTensors(const c10::IValue& value, const Convert& convert) {
-  if (value.isTensor()) return convert(value.toTensor());
-  if (!IsListOfTensors(value)) return value;
-  c10::impl::GenericList mapped(value.toList().elementType());
-  for (const c10::IValue& element : value.toListRef())
-    mapped.push_back(MapTensors(element, convert));
-  return mapped;
-}
-
-}  // namespace
-
-bool IsListOfTensors(const c10::IValue& value) {
-  return value.isList() && std::ranges::any_of(value.toListRef(), &c10::IValue::isTensor);
 }
 
 c10::IValue CpuViews::ToCpu(const c10::IValue& argument) {
@@ -90,6 +62,37 @@ void CpuViews::CarryBackResizes() {
   }
 }
 
+bool CpuViews::AreAllInPlace() const {
+  const auto kept_memory = [](const StoragePair& pair) {
+    return pair.cpu.data() == pair.shared_bytes;
+  };
+  const auto kept_shape = [](const TensorPair& pair) { return HaveSameShape(pair.cpu, pair.cuda); };
+  return std::ranges::all_of(storages_, kept_memory) && std::ranges::all_of(tensors_, kept_shape);
+}
+
+bool CpuViews::IsNew(const at::Tensor& tensor) const {
+  return tensor.has_storage() && std::ranges::any_of(storages_, [&](const StoragePair& pair) {
+           return pair.is_new && pair.cuda.is_alias_of(tensor.storage());
+         });
+}
+
+void* CpuViews::HostPointer(const void* address, size_t bytes) const {
+  if (!address || bytes == 0) return nullptr;
+  void* host = gpubuild_mock_host_pointer(address, bytes, user_.c_str());
+  TORCH_CHECK(host, "mock CUDA: the memory of a cuda tensor cannot be used");
+  return host;
+}
+
+c10::DataPtr CpuViews::CopyToDevice(const c10::Storage& source, c10::Device device) const {
+  c10::DeviceGuard guard(device);
+  const size_t bytes = source.nbytes();
+  c10::DataPtr copy = c10::cuda::CUDACachingAllocator::get()->allocate(bytes);
+  if (bytes == 0 || memory_ == Memory::kScratch) return copy;
+  memcpy(HostPointer(copy.get(), bytes), source.data(), bytes);
+  gpubuild_mock_note_write(copy.get(), bytes);
+  return copy;
+}
+
 at::Tensor CpuViews::ViewOf(const at::Tensor& tensor) {
   if (!tensor.defined() || !tensor.is_cuda()) return tensor;
   for (const auto& [cuda, cpu] : tensors_) {
@@ -109,11 +112,12 @@ c10::Storage CpuViews::ViewOf(const c10::Storage& storage) {
   for (const StoragePair& pair : storages_) {
     if (pair.cuda.is_alias_of(storage)) return pair.cpu;
   }
-  void* address = storage.mutable_data();
-  void* host = address ? HostPointer(address, storage.nbytes()) : nullptr;
-  c10::Storage view(c10::Storage::use_byte_size_t(), storage.nbytes(),
-                    c10::DataPtr(host, c10::kCPU), c10::GetCPUAllocator(), storage.resizable());
-  storages_.push_back({storage, view, host});
+  void* host = HostPointer(storage.mutable_data(), storage.nbytes());
+  c10::DataPtr data = host && memory_ == Memory::kScratch ? Zeroes(storage.nbytes())
+                                                          : c10::DataPtr(host, c10::kCPU);
+  c10::Storage view(c10::Storage::use_byte_size_t(), storage.nbytes(), std::move(data),
+                    c10::GetCPUAllocator(), storage.resizable());
+  storages_.push_back({storage, view, view.data(), /*is_new=*/false});
   return view;
 }
 
@@ -132,8 +136,9 @@ c10::Storage CpuViews::OnDevice(const c10::Storage& storage) {
     if (pair.cpu.is_alias_of(storage)) return pair.cuda;
   }
   c10::Storage copy(c10::Storage::use_byte_size_t(), storage.nbytes(),
-                    CopyToDevice(storage, device_), ExactAllocator(), /*resizable=*/true);
-  storages_.push_back({copy, storage, storage.data()});
+                    CopyToDevice(storage, device_), c10::cuda::CUDACachingAllocator::get(),
+                    /*resizable=*/true);
+  storages_.push_back({copy, storage, storage.data(), /*is_new=*/true});
   return copy;
 }
 

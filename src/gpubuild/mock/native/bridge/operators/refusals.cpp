@@ -1,8 +1,8 @@
-#include "bridge/refusals.h"
+#include "bridge/operators/refusals.h"
 
 #include <map>
 
-#include "bridge/retyping.h"
+#include "bridge/operators/retyping.h"
 
 namespace bridge {
 namespace {

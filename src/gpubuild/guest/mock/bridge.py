@@ -1,0 +1,28 @@
+"""Calls into the library that joins torch to the mock. Its source is native/bridge/."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+_library: ctypes.CDLL
+
+
+def install(path: str, torch_folder: str) -> None:
+    global _library
+    _library = ctypes.CDLL(path)
+    folders = (torch_folder, str(Path(__file__).parents[2]))
+    _library.gpubuild_bridge_install(*map(os.fsencode, folders))
+
+
+def submit(stream: int, name: str, work: Callable[[], None]) -> int:
+    """Make `work` an operation on a stream, and return CUDA's error.
+
+    It may run later, in another thread, and at each replay of a graph. It must not raise.
+    """
+    arguments = (ctypes.c_void_p(stream), name.encode(), ctypes.py_object(work))
+    return int(_library.gpubuild_bridge_submit_python(*arguments))
+
+
+def watch_new_views() -> None:
+    _library.gpubuild_bridge_watch_new_views()

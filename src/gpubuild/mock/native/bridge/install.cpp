@@ -1,0 +1,18 @@
+// What guest/mock/torch_setup.py calls, once torch is imported.
+#include <c10/cuda/CUDAStream.h>
+
+#include "bridge/memory/allocator.h"
+#include "bridge/operators/registration.h"
+#include "bridge/python.h"
+#include "control.h"
+
+// Reports name no line of the Python in these two folders.
+extern "C" __attribute__((visibility("default"))) void gpubuild_bridge_install(
+    const char* torch_folder, const char* gpubuild_folder) {
+  bridge::SkipFramesIn(torch_folder);
+  bridge::SkipFramesIn(gpubuild_folder);
+  bridge::TakeOverAllocator();
+  bridge::ReplaceCudaKernels();
+  gpubuild_mock_watch_streams(
+      [](int device) { return c10::cuda::getCurrentCUDAStream(device).stream(); });
+}

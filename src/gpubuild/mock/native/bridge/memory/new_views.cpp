@@ -1,0 +1,46 @@
+// Code that asks torch for more of a storage than it was given is entitled to it.
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include "bridge/operators/registration.h"
+#include "storages.h"
+
+namespace bridge {
+namespace {
+
+class EntitlingKernel final : public c10::OperatorKernel {
+ public:
+  explicit EntitlingKernel(const c10::OperatorHandle& op)
+      : plain_(op.getComputedKernelForDispatchKey(c10::DispatchKey::CUDA)) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                  torch::jit::Stack* stack) {
+    plain_.callBoxed(op, keys, stack);
+    if (!gpubuild_mock_is_in_call()) return;
+    const at::Tensor& view = stack->back().toTensor();
+    const size_t bytes =
+        at::detail::computeStorageNbytes(view.sizes(), view.strides(), view.itemsize());
+    if (bytes > 0) gpubuild_mock_entitle_to({view.const_data_ptr(), bytes});
+  }
+
+ private:
+  const c10::SafeKernelFunction plain_;
+};
+
+}  // namespace
+}  // namespace bridge
+
+extern "C" __attribute__((visibility("default"))) void gpubuild_bridge_watch_new_views() {
+  const c10::OperatorName names[] = {
+      {"aten::as_strided", ""},
+      {"aten::resize_", ""},
+      {"aten::set_", "source_Storage"},
+      {"aten::set_", "source_Storage_storage_offset"},
+  };
+  for (const c10::OperatorName& name : names) {
+    auto kernel =
+        std::make_unique<bridge::EntitlingKernel>(*c10::Dispatcher::singleton().findSchema(name));
+    bridge::Register(name, c10::DispatchKey::CUDA,
+                     c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel)));
+  }
+}

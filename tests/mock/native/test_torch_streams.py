@@ -1,0 +1,87 @@
+"""torch's streams, graphs, allocator and views on the mock."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from gpubuild.mock.faults import Checks
+
+SOURCE = (Path(__file__).parent / "cases" / "torch_streams.py").read_text()
+
+
+def line_of(mark):
+    return f"torch_streams.py:{SOURCE[: SOURCE.index(mark)].count(chr(10)) + 1}"
+
+
+RACE = "stream-race: "
+PAST_A_BLOCK = "out-of-bounds: .* 0 bytes past the end of a 512-byte "
+PAST_A_ROW = " 0 bytes past the end of a 64-byte view, .* of a 512-byte tensor storage"
+
+FAULTS = {
+    "upload_without_a_wait": f"{RACE}.*aten::mul at .*{line_of('# its reader')}"
+    f".*aten::copy_ at .*{line_of('# the upload')}",
+    "pinned_source_is_overwritten": RACE + ".*host code.*aten::copy_",
+    "download_is_read_too_soon": RACE + ".*host code.*aten::copy_",
+    **{
+        f"freed_without_record_stream[{block}]": RACE + ".*aten::fill_.*aten::sum.*record_stream"
+        for block in ("same", "other", "second", "large")
+    },
+    "new_memory_is_used_without_a_wait": RACE + ".*wait for the stream that a tensor was allocated",
+    "waiting_for_another_stream_orders_nothing": RACE + ".*aten::sum.*aten::fill_",
+    "operator_after_a_kernel_of_another_stream": RACE + r".*aten::item.*demo::fill.*kernels.cu:\d",
+    "two_streams_write_one_row_by_index": RACE + ".*aten::index_fill_.* 2048 bytes into",
+    "overrun_in_a_graph": PAST_A_BLOCK + "tensor storage",
+    "replay_of_a_freed_tensor": r"use-after-free: aten::add at .*torch_streams.py:\d",
+    "replay_races_with_its_input": RACE + ".*aten::add.*aten::fill_",
+    "bad_index_in_a_replay": "trap: .*aten::index.*device-side assert",
+    "overrun_of_raw_memory": PAST_A_BLOCK + "block from torch's raw_alloc",
+    "overrun_of_inductors_memory": PAST_A_BLOCK + "tensor storage",
+    "stale_pointer[False]": "use-after-free",
+    "stale_pointer[True]": "use-after-free",
+    "a_tensor_is_shared[1]": PAST_A_BLOCK + "allocation of another process",
+}
+
+VIEW_FAULTS = {
+    "overrun": r"kernel demo::fill.*write to global memory at .*kernels.cu:\d.*" + PAST_A_ROW,
+    "overrun_in_a_replay": "kernel demo::fill.*" + PAST_A_ROW,
+    "overrun_of_a_fill": "cudaMemsetAsync.*" + PAST_A_ROW,
+    "read_before_the_start": ".*read from global memory.* 4 bytes before a 64-byte view",
+    "read_past_the_padding": ".* 8 bytes past the end of a 24-byte view",
+}
+
+
+@pytest.fixture(scope="module")
+def outcomes(run_cases):
+    return run_cases("torch_streams.py")
+
+
+@pytest.fixture(scope="module")
+def view_outcomes(run_cases, kernels):
+    checks = Checks(strict=True, suppressions=(), timeout_seconds=60, project_paths=[kernels])
+    return run_cases("views.py", conftest="import torch", **checks.variables())
+
+
+def assert_the_others_pass(outcomes, faults):
+    others = {name: outcome for name, outcome in outcomes.items() if name[5:] not in faults}
+    assert others
+    assert others == dict.fromkeys(others, "passed")
+
+
+def test_correct_programs_pass(outcomes):
+    assert_the_others_pass(outcomes, FAULTS)
+
+
+@pytest.mark.parametrize("case", FAULTS)
+def test_a_mistake_is_a_fault(outcomes, case):
+    assert re.match(f"failure: mock CUDA: {FAULTS[case]}", outcomes[f"test_{case}"])
+
+
+def test_code_that_is_entitled_to_a_storage_passes(view_outcomes):
+    assert_the_others_pass(view_outcomes, VIEW_FAULTS)
+
+
+@pytest.mark.parametrize("case", VIEW_FAULTS)
+def test_an_overrun_of_a_view_is_a_fault(view_outcomes, case):
+    pattern = f"failure: mock CUDA: out-of-bounds: {VIEW_FAULTS[case]}"
+    assert re.match(pattern, view_outcomes[f"test_{case}"])
