@@ -32,7 +32,8 @@ class Ending:
             if error.code:
                 self._stream.write(events.Overruled())
         elif error:
-            traceback.print_exception(error)
+            if not isinstance(error, KeyboardInterrupt):
+                traceback.print_exception(error)
             self._stream.write(events.Overruled())
         elif outcome.get_result() not in (0, self._status):
             self._stream.write(events.Overruled())
