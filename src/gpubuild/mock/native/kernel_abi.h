@@ -38,7 +38,7 @@ typedef struct {
 typedef struct {
   uint32_t block[3];
   uint32_t thread[3];
-  uint64_t address;    // Non-zero for a bad global access: the runtime says what lies nearby.
+  uint64_t address;    // Non-zero for global memory: the runtime says what lies there or nearby.
   char what[512];      // As in "4-byte write to global memory".
   char location[512];  // "file:line", or empty without -lineinfo.
 } MockStop;

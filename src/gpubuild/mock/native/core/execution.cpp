@@ -50,6 +50,11 @@ Fault FaultOf(const RunningKernel& running, MockStatus status, const MockStop& s
   const auto fault = [&](cudaError_t error, Kind kind) {
     return Fault{error, {kind, message, name, location}};
   };
+  const auto unnoticed = [&](Kind kind) {
+    if (!stop.address) return fault(cudaSuccess, kind);
+    const Finding place = ExplainBadAddress(stop.address, running.device, kAllDevices);
+    return Fault{cudaSuccess, {kind, message + ": " + place.message, name, location}};
+  };
   switch (status) {
     case MOCK_OK:
       break;
@@ -72,14 +77,11 @@ Fault FaultOf(const RunningKernel& running, MockStatus status, const MockStop& s
     case MOCK_ENDLESS_LOOP:
       return fault(cudaErrorLaunchTimeout, Kind::kEndlessLoop);
     case MOCK_RACE:
-      return fault(cudaSuccess, Kind::kRace);
+      return unnoticed(Kind::kRace);
     case MOCK_DIVERGENT_BARRIER:
       return fault(cudaSuccess, Kind::kDivergentBarrier);
-    case MOCK_UNWRITTEN_READ: {
-      if (!stop.address) return fault(cudaSuccess, Kind::kUnwrittenRead);
-      const Finding place = ExplainBadAddress(stop.address, running.device, kAllDevices);
-      return {cudaSuccess, {Kind::kUnwrittenRead, message + ": " + place.message, name, location}};
-    }
+    case MOCK_UNWRITTEN_READ:
+      return unnoticed(Kind::kUnwrittenRead);
   }
   return {cudaErrorUnknown, {Kind::kInternal, Format("unknown status %d", status), name}};
 }
@@ -214,8 +216,8 @@ void Execute(const Execution& execution, Footprint& footprint) {
       .find_span = FindSpan,
       .find_variable = FindModuleVariable,
       .goes_on_after = GoesOnAfter,
-      .seed = 0,
-      .cores = 1,
+      .seed = GetSettings().seed,
+      .cores = GetSettings().cores,
       .resident_blocks = static_cast<uint32_t>(resident_blocks * gpu.card.multiprocessors),
       .note_use = NoteUse,
       .wait_for_others = WaitForOthers,

@@ -1,6 +1,7 @@
 // What gpubuild put in the environment, as it was when the process started: tests change it.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct Settings {
   std::vector<std::string> suppressions;
   bool strict;
   unsigned timeout_seconds;
+  uint64_t seed;   // The run's. Zero outside one.
+  unsigned cores;  // For the blocks of a launch.
 };
 
 const Settings& GetSettings();

@@ -22,7 +22,7 @@ class Resolver {
         cache_(cache) {}
 
   u8* resolve() const {
-    if (cache_.run_bytes) grid_.global->end_run(cache_);
+    if (cache_.has_run) grid_.global->end_run(cache_);
     cache_ = {};
     switch (space()) {
       case Space::kShared:
@@ -272,7 +272,7 @@ u8* resolve_global(const Thread& thread, u32 site, u64 address) {
   if (address - span.begin >= span.weak_starts || address % kBytes) {
     return resolve_watched<kBytes, kAccess>(thread, site, address);
   }
-  if (span.run_bytes ||
+  if (span.has_run ||
       (kAccess == Access::kRead && span.marks_offset &&
        !pass_marks<kBytes, kAccess>(reinterpret_cast<u8*>(address + span.marks_offset)))) {
     return resolve(thread, site, address);

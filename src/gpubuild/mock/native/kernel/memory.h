@@ -69,7 +69,7 @@ PTX_ACCESS u8* access(const Thread& thread, u32 site, u64 address) {
   } else {
     Span& span = thread.spans[site];
     const u64 key = address + thread.tag;
-    if (!PTX_LIKELY(address - span.begin < span.run_bytes && key == span.next_key)) {
+    if (!PTX_LIKELY(key == span.next_key && key != span.end_key)) {
       return resolve_global<kBytes, kAccess>(thread, site, address);
     }
     span.next_key = key + (kTagStep + kBytes);

@@ -11,8 +11,8 @@ constexpr u32 kMaxThreads = 1024;
 constexpr u32 kBarriers = 16;
 constexpr u32 kMaxAccessBytes = 64;
 
-// A thread's tag is its index times this, which is more than the size of any span that has runs.
-constexpr u64 kTagStep = u64(1) << 40;
+// A thread's tag is its index times this, which lies beyond any address that has runs.
+constexpr u64 kTagStep = u64(1) << 53;
 
 class Area;
 class Block;
@@ -30,10 +30,10 @@ struct Stripe;
 struct Span {
   u64 begin;
   u64 host_offset;
-  // In global memory, inline code may access `begin + i` if i < `run_bytes`, and if that address
-  // plus the thread's tag is `next_key`. See global/accesses.h.
-  u64 run_bytes;
+  // In global memory, inline code may access an address that makes `next_key` with the thread's tag
+  // added, until that is `end_key`. See global/accesses.h.
   u64 next_key;
+  u64 end_key;
   u64 starts;        // `begin + i` may be accessed with no check if i < `starts`.
   u64 marks_offset;  // Leads to each byte's Mark in the same way. Zero if there are none.
   u64 bytes;
@@ -41,9 +41,11 @@ struct Span {
   bool is_global;
   bool is_shared;
   // The rest is for global memory.
+  bool has_run;
   u64 weak_starts;  // Takes the place of `starts` for a weak access.
   Area* area;
   Usage* usage;
+  u64 expected_key;
   u32 streak;  // Of accesses that a run would have allowed.
   struct {
     u64 begin;
@@ -111,7 +113,7 @@ struct Thread {
   Span* spans;  // The grid's, or none while it is followed, so that every access is seen.
   u64 tag;
   u32 tid[3];
-  u32 lane;
+  u32 lane;  // Neither is kept up for independent threads.
   u32 warp;
   u32 polls;
   u32 local_used;
@@ -120,7 +122,9 @@ struct Thread {
   u8* stack_bottom;
 };
 
-PTX_INLINE u32 index_of(const Thread& thread) { return thread.warp * kWarpSize + thread.lane; }
+PTX_INLINE u32 index_of(const Thread& thread) { return thread.tag / kTagStep; }
+
+PTX_INLINE u32 lane_of(const Thread& thread) { return index_of(thread) % kWarpSize; }
 
 PTX_INLINE void place_thread(Thread& thread, u32 index) {
   thread.lane = index % kWarpSize;
@@ -197,12 +201,12 @@ template <void (*kKernel)(Thread&)>
 PTX_INLINE void run_each_thread(Thread& thread) {
   const Grid& grid = *thread.grid;
   const u32 width = grid.ntid[0];
-  u32 index = 0;
+  u64 tag = 0;
   for (thread.tid[2] = 0; thread.tid[2] < grid.ntid[2]; ++thread.tid[2]) {
     for (thread.tid[1] = 0; thread.tid[1] < grid.ntid[1]; ++thread.tid[1]) {
-      for (u32 x = 0; x < width; ++x, ++index) {
+      for (u32 x = 0; x < width; ++x, tag += kTagStep) {
         thread.tid[0] = x;
-        place_thread(thread, index);
+        thread.tag = tag;
         kKernel(thread);
         if (!PTX_LIKELY(!thread.followed)) stop_following(thread);
       }

@@ -22,8 +22,9 @@ void GlobalAccesses::start_block(u64 index) {
   if (block != block_ + 1) end_stripes();
   for (u32 number = runs_.size(); number--;) {
     Span& span = *runs_[number];
-    if ((span.next_key - span.begin) / kTagStep == launch_.threads) {
+    if (span.next_key / kTagStep == launch_.threads) {
       span.next_key -= whole_block;
+      span.end_key -= whole_block;
     } else {
       end_run(span);
     }
@@ -47,7 +48,7 @@ void GlobalAccesses::attach(u32 site, const Site& access, Span& span) {
 void GlobalAccesses::note(const Thread& thread, u32 site, const Site& access, Span& span,
                           u64 address) {
   conflicts_.settle();
-  if (span.run_bytes) end_run(span);
+  if (span.has_run) end_run(span);
   const u8* const at = reinterpret_cast<u8*>(address + span.host_offset);
   const bool is_strong = access.traits & kStrong;
   if (is_strong && (access.access == Access::kRead || access.traits & kObserves)) {
@@ -57,9 +58,10 @@ void GlobalAccesses::note(const Thread& thread, u32 site, const Site& access, Sp
   }
   span.usage->add(grid_, address);
   const u64 key = address + thread.tag;
-  span.streak = key == span.next_key ? span.streak + 1 : 0;
-  span.next_key = key + kTagStep + access.bytes;
-  const bool may_run = &span == &thread.spans[site] && !is_strong && span.bytes < kTagStep;
+  span.streak = key == span.expected_key ? span.streak + 1 : 0;
+  span.expected_key = key + kTagStep + access.bytes;
+  const bool may_run =
+      &span == &thread.spans[site] && !is_strong && span.begin + span.bytes < kTagStep;
   if (!span.area->is_watched()) {
     if (!may_run || span.streak < kStreakForRun) return;
     const u64 end = end_of_run(access, span, address);
@@ -116,7 +118,9 @@ bool GlobalAccesses::start_stripe(Page& page, Span& span, const Conflicts::Visit
 void GlobalAccesses::start_run(Span& span, const Site& access, u64 address, u64 end, Page* page,
                                Stripe* stripe) {
   runs_.push(grid_, &span);
-  span.run_bytes = end - span.begin;
+  span.has_run = true;
+  span.next_key = span.expected_key;
+  span.end_key = span.next_key + ((end - address) / access.bytes - 1) * (kTagStep + access.bytes);
   span.run = {address, page, stripe, access.access == Access::kWrite};
   if (!page) return;
   ++page->open_stripes;
@@ -125,8 +129,9 @@ void GlobalAccesses::start_run(Span& span, const Site& access, u64 address, u64 
 
 void GlobalAccesses::end_run(Span& span) {
   const auto [begin, page, stripe, is_written] = span.run;
-  const u64 end = span.begin + (span.next_key - span.begin) % kTagStep;
-  span.run_bytes = 0;
+  const u64 end = span.next_key % kTagStep;
+  span.has_run = false;
+  span.expected_key = span.end_key = span.next_key;
   span.usage->add_run(begin, end);
   if (is_written && span.marks_offset) {
     memset(reinterpret_cast<u8*>(begin + span.marks_offset), kWritten, end - begin);

@@ -87,11 +87,11 @@ class GlobalAccesses {
 template <u32 kBytes>
 PTX_INLINE bool GlobalAccesses::note_unwatched(const Thread& thread, Span& span, u64 address) {
   const u64 key = address + thread.tag;
-  const u32 streak = key == span.next_key ? span.streak + 1 : 0;
+  const u32 streak = key == span.expected_key ? span.streak + 1 : 0;
   if (streak >= kStreakForRun || !span.usage->try_to_add(address, __builtin_ctz(kBytes)))
     return false;
   span.streak = streak;
-  span.next_key = key + kTagStep + kBytes;
+  span.expected_key = key + kTagStep + kBytes;
   polls_.note_work();
   return true;
 }
