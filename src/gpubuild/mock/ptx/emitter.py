@@ -42,6 +42,8 @@ def _prototype(routine: Routine) -> str:
     function, parameters = routine.function, ["Thread& t"]
     if routine.kept is not None:
         return f"PTX_INLINE Pause {routine.name}(Thread& t, Kept& kept, u32 part)"
+    if routine.is_independent:
+        parameters += ("const Grid& grid", "const Runs runs")
     if not function.is_kernel:
         count = len(function.results + function.parameters)
         parameters += (f"u8* parameter{index}" for index in range(count))
@@ -49,7 +51,8 @@ def _prototype(routine: Routine) -> str:
 
 
 def _variables(routine: Routine) -> Iterator[str]:
-    yield "const Grid& grid = *t.grid;"
+    if not routine.is_independent:
+        yield "const Grid& grid = *t.grid; const Thread& runs = t;"
     if routine.frame_site is not None:
         size, alignment = routine.local_bytes, routine.local_alignment
         yield f"const LocalFrame frame(t, {routine.frame_site}, {size}, {alignment});"

@@ -46,6 +46,7 @@ _GCC_SHORTCUTS = (
     *("-fno-tree-dominator-opts", "-fno-tree-dse", "-fno-dse", "-fno-tree-pta", "-fno-tree-sink"),
     "--param=sccvn-max-alias-queries-per-access=10",
 )
+_SMALL_SOURCE_BYTES = 6_000  # Up to here, -O2 takes only a few hundredths of a second more.
 _LARGE_SOURCE_BYTES = 50_000
 _KIND = "kernels"
 
@@ -89,8 +90,9 @@ class KernelLibraries:
             source = folder / "kernel.cpp"
             source.write_text(translate(parse(ptx), kernel), encoding="ascii")
             search_path = f"-Wl,-rpath,$ORIGIN/{os.path.relpath(support.parent, folder)}"
-            is_large = source.stat().st_size > _LARGE_SOURCE_BYTES
-            flags = ("-O1", "-w", *(_GCC_SHORTCUTS if is_large and self._is_gcc() else ()))
+            size = source.stat().st_size
+            shortcuts = _GCC_SHORTCUTS if size > _LARGE_SOURCE_BYTES and self._is_gcc() else ()
+            flags = ("-O2" if size < _SMALL_SOURCE_BYTES else "-O1", "-w", *shortcuts)
             self._compile(source, *flags, support, search_path, "-o", folder / "kernel.so")
 
         key = cache.digest(self._key, ptx, kernel)

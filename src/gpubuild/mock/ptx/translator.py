@@ -41,6 +41,7 @@ def translate(module: Module, kernel_name: str) -> str:
         routines.append(_routine(program, callee, program.callee(callee)))
     if splitting.can_split(routines[0], routines[1:]):
         splitting.split(routines[0])
+    routines[0].is_independent = routines[0].kept is None and not program.threads_interact
     accesses = sum(site.access[:1] not in ((), ("Space::kShared",)) for site in program.sites)
     return "\n".join(
         [

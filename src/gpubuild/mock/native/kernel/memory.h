@@ -62,13 +62,14 @@ u8* resolve_watched(const Thread& thread, u32 site, u64 address);
 template <u32 kBytes, Access kAccess>
 u8* resolve_global(const Thread& thread, u32 site, u64 address);
 
-template <u32 kBytes, Access kAccess>
-PTX_ACCESS u8* access(const Thread& thread, u32 site, u64 address) {
+// `runs` is the thread itself, or its Runs.
+template <u32 kBytes, Access kAccess, class Cursor>
+PTX_ACCESS u8* access(const Thread& thread, const Cursor& runs, u32 site, u64 address) {
   if constexpr (kAccess == Access::kAtomic || kBytes > 16) {
     return resolve(thread, site, address);
   } else {
-    Span& span = thread.spans[site];
-    const u64 key = address + thread.tag;
+    Span& span = runs.spans[site];
+    const u64 key = address + runs.tag;
     if (!PTX_LIKELY(key == span.next_key && key != span.end_key)) {
       return resolve_global<kBytes, kAccess>(thread, site, address);
     }
@@ -81,7 +82,7 @@ PTX_ACCESS u8* access(const Thread& thread, u32 site, u64 address) {
 template <u32 kBytes, Access kAccess>
 PTX_INLINE u8* access_shared(const Thread& thread, u32 site, u32 address) {
   if constexpr (kAccess == Access::kAtomic || kBytes > 16) {
-    return access<kBytes, kAccess>(thread, site, address);
+    return resolve(thread, site, address);
   } else {
     return resolve_watched<kBytes, kAccess>(thread, site, address);
   }

@@ -196,18 +196,26 @@ PTX_INLINE bool advance(u32 (&index)[3], const u32 (&extent)[3]) {
 // The position in `extent` that is reached after `steps` calls of `advance`.
 void locate(u64 steps, const u32 (&extent)[3], u32 (&index)[3]);
 
+// What inline code needs to follow a run, where stores cannot change it. An independent thread can
+// have the grid's spans even while it is followed, as all runs end then.
+struct Runs {
+  Span* spans;
+  u64 tag;
+};
+
 // Runs a block whose threads do not interact. The kernel is compiled into this loop.
-template <void (*kKernel)(Thread&)>
+template <void (*kKernel)(Thread&, const Grid&, Runs)>
 PTX_INLINE void run_each_thread(Thread& thread) {
   const Grid& grid = *thread.grid;
   const u32 width = grid.ntid[0];
+  Span* const spans = grid.spans;
   u64 tag = 0;
   for (thread.tid[2] = 0; thread.tid[2] < grid.ntid[2]; ++thread.tid[2]) {
     for (thread.tid[1] = 0; thread.tid[1] < grid.ntid[1]; ++thread.tid[1]) {
       for (u32 x = 0; x < width; ++x, tag += kTagStep) {
         thread.tid[0] = x;
         thread.tag = tag;
-        kKernel(thread);
+        kKernel(thread, grid, {spans, tag});
         if (!PTX_LIKELY(!thread.followed)) stop_following(thread);
       }
     }

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "global/accesses.h"
+
 namespace ptx {
 namespace {
 
@@ -31,6 +33,7 @@ void Unwritten::start_following(Thread& thread, u32 step) {
   shadow_of(thread) = {step, 0};
   thread.followed = true;
   thread.spans = grid_.no_spans;
+  if (!grid_.block) grid_.global->let_go();
 }
 
 void Unwritten::stop_if_clean(Thread& thread) {

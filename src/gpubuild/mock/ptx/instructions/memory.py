@@ -194,8 +194,8 @@ def _locate(
     if _is_ordered(use, access):
         _note_order(use, site, default="relaxed")
     address = f"u32({address})" if space in _WINDOWED else address
-    function = "access_shared" if space == "shared" else "access"
-    pointer = f"{function}<{size}, Access::k{access}>(t, {site}, {address})"
+    function, thread = ("access_shared", "t") if space == "shared" else ("access", "t, runs")
+    pointer = f"{function}<{size}, Access::k{access}>({thread}, {site}, {address})"
     before = _give_way(use, access) + _check_whole_alignment(use, space, address)
     return f"{before}u8* const at = {pointer}; {_hand_off(use, site, access, acquires)}"
 

@@ -38,6 +38,8 @@ class Routine:
     local_alignment: int = 16
     frame_site: int | None = None
     """To blame if a device function runs out of local memory or of stack."""
+    is_independent: bool = False
+    """Whether it is a kernel whose threads never wait for each other."""
     prologue: list[str] = field(default_factory=list)
     never_subnormal: set[Register] = field(default_factory=set)
     kept: list[Register] | None = None
