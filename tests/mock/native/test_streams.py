@@ -47,6 +47,8 @@ FAULTS = {
     "host_reads_managed_memory": race(HOST, STORE),
     "host_reads_registered_memory": race(HOST, "a write by cudaMemsetAsync"),
     "system_call": race(r"a write by the host's read\(\)", DOWNLOAD),
+    "two_results_on_one_page": race(HOST, f"{DOWNLOAD}.* 4 bytes into"),
+    "copy_between_devices": race("a read by cudaMemcpyAsync", "a write by cudaMemsetAsync"),
     "another_signal_handler": race(HOST, DOWNLOAD),
     "double_buffering": race("a write by host code", "a read by cudaMemcpyAsync"),
     "held_up_stream": race(DOWNLOAD, LOAD),

@@ -278,6 +278,43 @@ CASE(system_call) {
   close(zeros);
 }
 
+CASE(two_results_on_one_page) {
+  cudaMemcpyAsync(pinned, x, 4, kAny, one);
+  cudaMemcpyAsync(pinned + 1, y, 4, kAny, two);
+  cudaStreamSynchronize(one);
+  pinned[0] += 1;
+  if (fixed) cudaStreamSynchronize(two);
+  CHECK(pinned[1] == 0);
+}
+
+CORRECT(system_call_that_blocks_beside_a_copy) {
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  std::atomic<pid_t> reader = 0;
+  auto count = std::async(std::launch::async, [&] {
+    reader = gettid();
+    return read(ends[0], pinned + kCount, 4);
+  });
+  for (std::string state; state.find(") S ") == state.npos;) {
+    std::getline(std::ifstream("/proc/self/task/" + std::to_string(reader) + "/stat"), state);
+  }
+  cudaMemcpyAsync(fixed ? pinned : x, fixed ? x : pinned, kBytes, kAny, one);
+  CHECK(write(ends[1], "four", 4) == 4 && count.get() == 4);
+  close(ends[0]), close(ends[1]);
+}
+
+CASE(copy_between_devices) {
+  int* far;
+  cudaStream_t there;
+  cudaSetDevice(1);
+  cudaStreamCreate(&there);
+  cudaMalloc(&far, kBytes);
+  cudaMemsetAsync(far, 0, kBytes, there);
+  cudaSetDevice(0);
+  fixed ? cudaMemcpy(x, far, kBytes, kAny) : cudaMemcpyAsync(x, far, kBytes, kAny);
+  cudaFree(far);
+}
+
 CASE(another_signal_handler) {
   signal(SIGSEGV, SIG_DFL);
   cudaMemcpyAsync(pinned, x, kBytes, kAny, one);
@@ -482,6 +519,25 @@ CORRECT(user_object) {
   CHECK(destroyed.wait_for(std::chrono::seconds(0)) == std::future_status::timeout);
   cudaGraphExecDestroy(executable);
   CHECK(destroyed.wait_for(std::chrono::seconds(10)) == std::future_status::ready);
+}
+
+CORRECT(cooperative_node) {
+  void* arguments[] = {&x};
+  cudaKernelNodeParams launch{reinterpret_cast<void*>(count), 1, 1, 0, arguments};
+  cudaKernelNodeAttrValue value = {};
+  cudaGraphNode_t node;
+  cudaGraphCreate(&graph, 0);
+  cudaGraphAddKernelNode(&node, graph, nullptr, 0, &launch);
+  value.cooperative = fixed;
+  CHECK(!cudaGraphKernelNodeSetAttribute(node, cudaLaunchAttributeCooperative, &value));
+  launch.gridDim = 3;
+  cudaGraphKernelNodeSetParams(node, &launch);
+  value.cooperative = !fixed;
+  cudaGraphKernelNodeGetAttribute(node, cudaLaunchAttributeCooperative, &value);
+  cudaGraphExec_t executable;
+  cudaGraphInstantiate(&executable, graph);
+  cudaGraphLaunch(executable, one);
+  CHECK(value.cooperative == fixed && Fetch(x) == 3);
 }
 
 CORRECT(nodes_that_are_changed) {

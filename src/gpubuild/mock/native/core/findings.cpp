@@ -111,7 +111,8 @@ void Report(const Finding& finding) {
   if (AppendToLog(reporter.log, line)) return;
   if (suppression.empty()) reporter.process_to_fail = getpid();
   if (reporter.printed.insert(line).second) {
-    fprintf(stderr, "mock CUDA: %s%s\n",
+    // Not through stdio, whose lock a thread may hold while it waits for this report.
+    dprintf(STDERR_FILENO, "mock CUDA: %s%s\n",
             suppression.empty() ? "" : "suppressed: ", Describe(finding).c_str());
   }
 }

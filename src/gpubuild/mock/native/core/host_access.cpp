@@ -59,9 +59,9 @@ bool LendPagesAt(uint64_t address) {
   return mmap(block, bytes, PROT_READ | PROT_WRITE, kFlags, -1, 0) == block;
 }
 
-void OnSegmentationFault(int signal, siginfo_t* info, void*) {
+void OnSegmentationFault(int signal, siginfo_t* info, void* context) {
   const uint64_t address = AddressOf(info->si_addr);
-  if (info->si_code == SEGV_ACCERR && HandleGuardedAccess(address)) return;
+  if (info->si_code == SEGV_ACCERR && HandleGuardedAccess(address, context)) return;
   const bool is_ours =
       IsDeviceAddress(address) || IsManagedAddress(address) || IsInBlasHandle(address);
   if (info->si_code == SEGV_MAPERR && is_ours && LendPagesAt(address)) return;

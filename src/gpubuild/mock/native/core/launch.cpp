@@ -129,6 +129,7 @@ cudaError_t KernelOperation(const void* host_function, const LaunchShape& shape,
                             !shape.is_node && BypassesTorchStream(shape.stream, CurrentDevice())};
   *operation = {LabelOf({kernel->mangled_name}),
                 [execution, owned](Footprint& footprint) { Execute(execution, footprint); }};
+  operation->is_cooperative = shape.cooperative;
   operation->may_wait = code.may_wait;
   operation->node.kernel = {const_cast<void*>(host_function),
                             shape.grid,

@@ -11,6 +11,7 @@
 #include "core/backing.h"
 #include "core/devices.h"
 #include "core/errors.h"
+#include "core/guards/page_guard.h"
 #include "core/history/history.h"
 #include "core/host_access.h"
 #include "core/provocation.h"
@@ -115,6 +116,7 @@ std::shared_ptr<Allocation> Allocate(MemoryKind kind, size_t bytes, int device) 
   allocation->begin = allocation->host_can_touch() ? AddressOf(allocation->backing.get())
                                                    : TakeAddresses(space, bytes);
   if (kind == MemoryKind::kDevice) allocation->written = WrittenBytes::For(bytes);
+  if (allocation->host_can_touch()) PageGuard::Expect(allocation->begin, bytes);
   if (kind != MemoryKind::kPinned) CountActivity();
   return space.live[allocation->begin] = allocation;
 }
@@ -138,6 +140,7 @@ cudaError_t RegisterHostMemory(void* pointer, size_t bytes) {
   if (AllocationAt(begin) || (after != space.live.end() && after->first < begin + bytes)) {
     return cudaErrorHostMemoryAlreadyRegistered;
   }
+  PageGuard::Expect(begin, bytes);
   std::shared_ptr<char> borrowed(static_cast<char*>(pointer), [](char*) {});
   space.live[begin] = std::make_shared<Allocation>(
       Allocation{MemoryKind::kRegistered, CurrentDevice(), begin, bytes, borrowed});

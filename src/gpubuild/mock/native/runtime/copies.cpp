@@ -1,6 +1,7 @@
 // The calls that copy and fill. Which of them make the host wait is as in the runtime's manual,
 // under "API synchronization behavior".
 #include <optional>
+#include <set>
 
 #include "core/devices.h"
 #include "core/memory.h"
@@ -35,6 +36,19 @@ bool IsHostMemory(Residence residence) {
   return residence == Residence::kPinned || residence == Residence::kPageable;
 }
 
+// A synchronous copy that involves another device comes after all the work of its devices, and
+// before all that follows. Returns whether it is one.
+bool WaitForPeers(const cudaMemcpy3DParms& copy) {
+  std::set<int> devices;
+  for (const void* pointer : {copy.dstPtr.ptr, copy.srcPtr.ptr}) {
+    const auto memory = AllocationAt(AddressOf(pointer));
+    if (memory && !memory->host_can_touch()) devices.insert(memory->device);
+  }
+  if (devices.size() == devices.count(CurrentDevice())) return false;
+  for (const int device : devices) WaitForDevice(device);
+  return true;
+}
+
 cudaError_t SubmitFor(const Caller& caller, Operation operation, bool is_awaited) {
   CheckDoesNotEscapeCapture(caller.stream(), operation.label->name, /*is_kernel=*/false);
   RETURN_IF_ERROR(Submit(caller.stream(), std::move(operation)));
@@ -52,6 +66,8 @@ cudaError_t RunCopy(const Caller& caller, const cudaMemcpy3DParms& copy) {
   if (caller.given_stream) {
     is_awaited = to == Residence::kPageable || (IsHostMemory(to) && IsHostMemory(from));
     is_awaited &= !IsCapturing(caller.stream());
+  } else if (WaitForPeers(copy)) {
+    is_awaited = true;
   } else if (from == Residence::kPageable && to == Residence::kDevice) {
     // This returns once the bytes are staged, which may be before they have arrived.
     RETURN_IF_ERROR(WaitWithinCall(caller.stream()));
@@ -92,17 +108,6 @@ cudaError_t CopyFromSymbol(const Caller& caller, void* to, const void* symbol, s
   char* from;
   RETURN_IF_ERROR(FindInSymbol(symbol, offset, kind, cudaMemcpyDeviceToHost, &from));
   return CopyBytes(caller, to, from, bytes, kind);
-}
-
-// It comes after all the work of both devices, and before all that follows. Only the host's
-// knowledge can say that here.
-template <typename Copy>
-cudaError_t BetweenPeers(int to_device, int from_device, const Copy& copy) {
-  RETURN_IF_ERROR(CheckDevice(to_device));
-  RETURN_IF_ERROR(CheckDevice(from_device));
-  for (const int device : {to_device, from_device}) WaitForDevice(device);
-  RETURN_IF_ERROR(copy());
-  return Remember(WaitWithinCall(nullptr));
 }
 
 cudaError_t RunFill(const Caller& caller, cudaPitchedPtr to, int value, cudaExtent extent) {
@@ -162,9 +167,7 @@ cudaError_t cudaMemcpy3DPeerAsync(const cudaMemcpy3DPeerParms* copy, cudaStream_
 }
 
 cudaError_t cudaMemcpy3DPeer(const cudaMemcpy3DPeerParms* copy) {
-  if (!copy) return Remember(cudaErrorInvalidValue);
-  return BetweenPeers(copy->dstDevice, copy->srcDevice,
-                      [&] { return CopyVolume({"cudaMemcpy3DPeer"}, copy); });
+  return CopyVolume({__func__}, copy);
 }
 
 cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device,
@@ -176,9 +179,9 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int f
 
 cudaError_t cudaMemcpyPeer(void* to, int to_device, const void* from, int from_device,
                            size_t bytes) {
-  return BetweenPeers(to_device, from_device, [&] {
-    return CopyBytes({"cudaMemcpyPeer"}, to, from, bytes, cudaMemcpyDeviceToDevice);
-  });
+  RETURN_IF_ERROR(CheckDevice(to_device));
+  RETURN_IF_ERROR(CheckDevice(from_device));
+  return CopyBytes({__func__}, to, from, bytes, cudaMemcpyDeviceToDevice);
 }
 
 cudaError_t cudaGetSymbolAddress(void** pointer, const void* symbol) {

@@ -5,6 +5,8 @@
 
 #include "core/streams.h"
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 template <typename... Types>
 std::tuple<Types...> ParametersOf(cudaError_t (*)(Types...));
 

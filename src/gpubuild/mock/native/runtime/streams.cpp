@@ -1,5 +1,7 @@
 #include "core/streams.h"
 
+#include <execinfo.h>
+
 #include <algorithm>
 
 #include "core/devices.h"
@@ -22,7 +24,7 @@ cudaError_t Answer(cudaError_t result) {
   return result == cudaErrorNotReady ? result : Remember(result);
 }
 
-bool IsTorchsAllocator(const void* caller) {
+bool IsInTorchsCore(const void* caller) {
   static auto& known = *new std::map<const void*, bool>;  // Telling an address's library is slow.
   {
     QueueLock lock;
@@ -30,7 +32,16 @@ bool IsTorchsAllocator(const void* caller) {
   }
   const std::string library = LibraryAt(caller);
   QueueLock lock;
-  return known[caller] = library.starts_with("libc10_cuda") || library.starts_with("libtorch_cuda");
+  return known[caller] = library.starts_with("libc10") || library.starts_with("libtorch_c");
+}
+
+// A query that the program makes through torch.Event is only one call deep in those libraries.
+bool IsTorchsAllocator(const void* caller) {
+  if (!IsInTorchsCore(caller)) return false;
+  void* frames[6];
+  void** const end = frames + backtrace(frames, std::size(frames));
+  void** const frame = std::find(frames, end, caller);
+  return end - frame > 1 && IsInTorchsCore(frame[1]);
 }
 
 }  // namespace

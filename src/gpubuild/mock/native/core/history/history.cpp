@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/guards/stepping.h"
 #include "core/history/race.h"
 #include "core/history/region.h"
 #include "core/memory.h"
@@ -14,6 +15,10 @@
 
 namespace mock {
 namespace {
+
+// How many accesses beside the bytes in use are let through one by one, after each operation. Each
+// costs two signals, so after these the page is left open.
+constexpr int kMostSteps = 32;
 
 // Nothing that takes another lock is called under this one, so races are reported after it.
 struct History {
@@ -47,6 +52,8 @@ struct History {
   std::unordered_map<uint64_t, Region> regions;
   std::set<uint64_t> guarded;
   std::set<uint64_t> to_guard;
+  std::multiset<std::pair<uint64_t, uint64_t>> pages_in_system_calls;  // The first and the last.
+  int steps_left = 0;
   // While any runs, a fault could be its own, so it counts for nothing and no guard is raised.
   int running_operations = 0;
 };
@@ -126,11 +133,26 @@ void FollowFlags(History& history, Footprint& footprint, const Clock& clock, boo
   for (const auto& stamp : seen) NoteHostWaitedFor(stamp->clock);
 }
 
-void RaiseGuards(History& history) {
+std::pair<uint64_t, uint64_t> PagesOf(uint64_t address, uint64_t bytes) {
+  return {address / PageGuard::PageBytes(), (address + bytes - 1) / PageGuard::PageBytes()};
+}
+
+void RaiseGuards() {
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  if (history.running_operations) return;
   for (const uint64_t number : std::exchange(history.to_guard, {})) {
     Region& region = history.regions[number];
     region.DropWhatHostKnows();
-    region.guard->Set(region.LevelsNeeded());
+    PageGuard::Levels levels = region.LevelsNeeded();
+    const uint64_t start = number * levels.size();
+    for (const auto& [first, last] : history.pages_in_system_calls) {
+      for (uint64_t page = std::max(first, start); page <= last && page < start + levels.size();
+           ++page) {
+        levels[page - start] = PageGuard::kOpen;
+      }
+    }
+    region.guard->Set(std::move(levels));
     if (!region.guard->is_open()) history.guarded.insert(number);
   }
 }
@@ -163,7 +185,9 @@ void EndAccesses(const std::shared_ptr<const Stamp>& stamp, bool may_wait, Footp
       region.DropWhatHostKnows();
     }
     if (footprint.tells_host) NoteHostWaitedFor(stamp->clock);
-    if (--history.running_operations == 0) RaiseGuards(history);
+    --history.running_operations;
+    if (!history.to_guard.empty()) history.steps_left = kMostSteps;
+    RaiseGuards();
     history.SweepIfGrown();
   }
   for (const Race& race : races) ReportRace(race);
@@ -261,8 +285,8 @@ void ForgetAllHistory() {
 }
 
 // The signal does not tell a load from a store. So a closed page is first opened for loads, and
-// only a store comes back. The page stays that way until an operation uses its region again.
-bool HandleGuardedAccess(uint64_t address) {
+// only a store comes back.
+bool HandleGuardedAccess(uint64_t address, void* context) {
   auto& history = Immortal<History>();
   Use use;
   {
@@ -280,6 +304,10 @@ bool HandleGuardedAccess(uint64_t address) {
     region->guard->Lower(offset, offset + 1,
                          use == Use::kRead ? PageGuard::kNoStores : PageGuard::kOpen);
     if (region->guard->level_at(offset) == level) return false;
+    if (history.steps_left > 0 && StepOnce(context, RaiseGuards)) {
+      --history.steps_left;
+      history.to_guard.insert(address / kRegionBytes);
+    }
     if (HistoryIsBefore({}, address, 1)) return true;
   }
   Footprint footprint;
@@ -289,16 +317,34 @@ bool HandleGuardedAccess(uint64_t address) {
   return true;
 }
 
-bool LowerGuards(uint64_t address, uint64_t bytes) {
-  if (!PageGuard::MayBeGuarded(address, bytes)) return false;
+void BeginSystemCall(uint64_t address, uint64_t bytes) {
   auto& history = Immortal<History>();
   Lock lock(history.mutex);
-  bool was_guarded = false;
+  history.pages_in_system_calls.insert(PagesOf(address, bytes));
   ForEachRegion(address, bytes, [&](uint64_t number, uint32_t begin, uint32_t end) {
     Region* region = history.Find(number);
-    if (region && region->guard) was_guarded |= region->guard->Lower(begin, end);
+    if (region && region->guard) region->guard->Lower(begin, end);
   });
-  return was_guarded && !history.running_operations;
+}
+
+void EndSystemCall(uint64_t address, uint64_t bytes, uint64_t moved, Use use, const char* name) {
+  auto& history = Immortal<History>();
+  {
+    Lock lock(history.mutex);
+    auto& calls = history.pages_in_system_calls;
+    calls.erase(calls.find(PagesOf(address, bytes)));
+    const uint64_t page = PageGuard::PageBytes(), start = address / page * page;
+    if (HistoryIsBefore({}, start, RoundUp(address + bytes, page) - start)) return;
+    ForEachRegion(address, bytes, [&](uint64_t number, uint32_t, uint32_t) {
+      const Region* region = history.Find(number);
+      if (region && region->guard) history.to_guard.insert(number);
+    });
+    RaiseGuards();
+    if (history.running_operations) return;
+  }
+  Footprint footprint;
+  footprint.Add(use, LabelOfCall(name), address, moved);
+  CheckHostAccess(footprint);
 }
 
 void LowerAllGuards() {

@@ -36,9 +36,11 @@ void ForgetAllHistory();
 
 // The host's own loads and stores are caught by protecting the pages that streams are using.
 // For the handler of SIGSEGV. Returns whether the access can be tried again.
-bool HandleGuardedAccess(uint64_t address);
-// For what gets no signal, such as a system call. Returns whether any of the bytes were guarded.
-bool LowerGuards(uint64_t address, uint64_t bytes);
+bool HandleGuardedAccess(uint64_t address, void* context);
+// For a system call, which gets no signal. The pages stay open between the two.
+void BeginSystemCall(uint64_t address, uint64_t bytes);
+// `moved` are the first bytes, which the call has really used.
+void EndSystemCall(uint64_t address, uint64_t bytes, uint64_t moved, Use use, const char* name);
 void LowerAllGuards();
 
 }  // namespace mock

@@ -3,8 +3,8 @@
 
 #include <list>
 
+#include "core/guards/page_guard.h"
 #include "core/history/history.h"
-#include "core/history/page_guard.h"
 
 namespace mock {
 

@@ -53,6 +53,14 @@ void QueueLock::WaitForChange(std::chrono::microseconds longest) {
   held.release();
 }
 
+void QueueLock::Without(const std::function<void()>& call) {
+  const int depth = std::exchange(lock_depth, 0);
+  Immortal<QueueMutex>().mutex.unlock();
+  call();
+  Immortal<QueueMutex>().mutex.lock();
+  lock_depth = depth;
+}
+
 void AnnounceChange() { Immortal<QueueMutex>().changed.notify_all(); }
 
 void OnceUnlocked(std::function<void()> call) {

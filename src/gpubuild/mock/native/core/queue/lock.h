@@ -15,6 +15,8 @@ class QueueLock {
 
   // Lets go of it until AnnounceChange, or for this long.
   void WaitForChange(std::chrono::microseconds longest = std::chrono::milliseconds(100));
+  // Lets go of it for this call.
+  void Without(const std::function<void()>& call);
 };
 
 void AnnounceChange();

@@ -39,8 +39,10 @@ struct Operation {
   std::function<void(Footprint&)> run = nullptr;
   // What it is in a graph. Libraries and torch's operators pass for kernels that have no function.
   cudaGraphNodeParams node = {};
+  bool is_cooperative = false;
   // Whether it may wait for the host or another stream. It then runs on a thread of its own.
   bool may_wait = false;
+  bool may_need_python = false;
   // Called before Submit returns, if it has not run by then and is not captured.
   std::function<void()> on_delay = nullptr;
   // Called after each run, once its accesses have been checked.

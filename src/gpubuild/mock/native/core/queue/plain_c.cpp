@@ -1,6 +1,7 @@
 #include "core/errors.h"
 #include "core/history/history.h"
 #include "core/queue/lock.h"
+#include "core/queue/python_lock.h"
 #include "core/queue/queue.h"
 #include "core/support.h"
 #include "operations.h"
@@ -53,6 +54,8 @@ int gpubuild_mock_submit(cudaStream_t stream, const MockOperation* given) {
                         if (run) run(context.get());
                         running_label = outer;
                       }};
+  FindPythonLock();
+  operation.may_need_python = given->run;
   operation.origin.device = owner.device;
   return Submit(stream, std::move(operation));
 }

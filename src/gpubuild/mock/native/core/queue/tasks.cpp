@@ -12,6 +12,7 @@
 #include "core/errors.h"
 #include "core/history/history.h"
 #include "core/queue/lock.h"
+#include "core/queue/python_lock.h"
 #include "core/settings.h"
 #include "core/support.h"
 
@@ -100,6 +101,16 @@ void Finish(const std::shared_ptr<Task>& task) {
   }
   scheduler.running.erase(task);
   AnnounceChange();
+}
+
+// For a thread of the program.
+void WaitForTasks(QueueLock& lock) {
+  const auto& running = Immortal<Scheduler>().running;
+  const auto needs_python = [](const auto& task) { return task->operation->may_need_python; };
+  void* state =
+      std::any_of(running.begin(), running.end(), needs_python) ? ReleasePythonLock() : nullptr;
+  lock.WaitForChange();
+  if (state) lock.Without([&] { TakePythonLockBack(state); });
 }
 
 // Whatever ended a kernel's wait is to be in the history before the kernel is.
@@ -235,7 +246,7 @@ void Drive(const std::shared_ptr<Task>& task) {
   {
     QueueLock lock;
     // An operation that frees a tensor can record an event on its own stream.
-    while (task->unfinished_before && !task->is_held_up && !running_task) lock.WaitForChange();
+    while (task->unfinished_before && !task->is_held_up && !running_task) WaitForTasks(lock);
     if (task->unfinished_before) {
       if (task->operation->on_delay) task->operation->on_delay();
       task->has_driver = false;
@@ -244,7 +255,7 @@ void Drive(const std::shared_ptr<Task>& task) {
     if (task->operation->is_host_function() || task->operation->may_wait) {
       HandToWorker(task);
       if (task->operation->is_host_function()) WatchHostFunction(lock, *task);
-      while (task->operation && !task->is_waiting) lock.WaitForChange();
+      while (task->operation && !task->is_waiting) WaitForTasks(lock);
       return;
     }
   }
@@ -261,7 +272,7 @@ void WaitFor(const Point& point) {
     while (!point.IsReached()) {
       const uint64_t finished = scheduler.finished;
       ++scheduler.waiting_hosts;
-      lock.WaitForChange();
+      WaitForTasks(lock);
       --scheduler.waiting_hosts;
       if (finished != scheduler.finished || !OnlyHostFunctionsAreBusy()) {
         last_progress = steady_clock::now();

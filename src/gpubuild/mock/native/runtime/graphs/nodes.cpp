@@ -104,7 +104,7 @@ cudaError_t MakeReplacement(const char* function, const Node& node, Parameters& 
   if (node.work.type() != parameters.node.type || IsMemoryNode(node.work.type())) {
     return cudaErrorInvalidValue;
   }
-  return MakeWork(function, parameters.node, work);
+  return MakeWork(function, parameters.node, work, node.work.operation->is_cooperative);
 }
 
 cudaError_t SetNode(const char* function, cudaGraphNode_t handle, Parameters parameters) {
@@ -148,6 +148,13 @@ cudaError_t GetOf(cudaGraphNode_t handle, cudaGraphNodeType type, Answer* answer
     return Remember(Unsupported("the kernels of " + operation.label->name + " in a CUDA graph"));
   }
   return Give(answer, read(operation.node));
+}
+
+cudaError_t SetCooperative(Node& node, bool is_cooperative) {
+  const auto old = node.work.operation;
+  if (old->is_cooperative == is_cooperative) return cudaSuccess;
+  cudaGraphNodeParams parameters = old->node;
+  return MakeWork("cudaGraphKernelNodeSetAttribute", parameters, &node.work, is_cooperative);
 }
 
 template <typename Use>
@@ -275,11 +282,13 @@ cudaError_t cudaGraphMemFreeNodeGetParams(cudaGraphNode_t node, void* pointer) {
                [](const auto& any) { return any.free.dptr; });
 }
 
-// Only hints are taken, which cannot change a result.
 cudaError_t cudaGraphKernelNodeSetAttribute(cudaGraphNode_t handle, cudaKernelNodeAttrID attribute,
                                             const cudaKernelNodeAttrValue* value) {
   return WithKernelNode(handle, [&](Node& node) {
     if (!value) return cudaErrorInvalidValue;
+    if (attribute == cudaLaunchAttributeCooperative)
+      return SetCooperative(node, value->cooperative);
+    // These are hints, which cannot change a result.
     if (attribute != cudaLaunchAttributePriority &&
         attribute != cudaLaunchAttributeAccessPolicyWindow) {
       return Unsupported(Format("the mock has no kernel node attribute %d", attribute));
@@ -292,16 +301,17 @@ cudaError_t cudaGraphKernelNodeSetAttribute(cudaGraphNode_t handle, cudaKernelNo
 cudaError_t cudaGraphKernelNodeGetAttribute(cudaGraphNode_t handle, cudaKernelNodeAttrID attribute,
                                             cudaKernelNodeAttrValue* value) {
   return WithKernelNode(handle, [&](Node& node) {
-    if (attribute == cudaLaunchAttributeCooperative) {
-      return Unsupported(Format("the mock has no kernel node attribute %d", attribute));
-    }
+    node.attributes[cudaLaunchAttributeCooperative].cooperative =
+        node.work.operation->is_cooperative;
     return Give(value, node.attributes[attribute]);
   });
 }
 
 cudaError_t cudaGraphKernelNodeCopyAttributes(cudaGraphNode_t to, cudaGraphNode_t from) {
   return WithKernelNode(from, [&](Node& source) {
-    return WithKernelNode(to,
-                          [&](Node& node) { return Give(&node.attributes, source.attributes); });
+    return WithKernelNode(to, [&](Node& node) {
+      node.attributes = source.attributes;
+      return SetCooperative(node, source.work.operation->is_cooperative);
+    });
   });
 }

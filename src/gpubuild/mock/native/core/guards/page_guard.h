@@ -14,7 +14,9 @@ class PageGuard {
 
   static uint32_t PageBytes();
   static Levels AllOpen() { return Levels(kRegionBytes / PageBytes(), kOpen); }
-  // False if no page among these has ever been guarded. It takes no lock.
+  // Notes memory that both sides can use. The second is false for bytes that lie far from any such
+  // memory, and takes no lock.
+  static void Expect(uint64_t address, uint64_t bytes);
   static bool MayBeGuarded(uint64_t address, uint64_t bytes);
 
   explicit PageGuard(uint64_t region) : region_(region) {}

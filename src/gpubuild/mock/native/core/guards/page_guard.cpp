@@ -1,4 +1,4 @@
-#include "core/history/page_guard.h"
+#include "core/guards/page_guard.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -14,10 +14,10 @@ namespace {
 constexpr int kMostStretches = 32;
 
 // A bit for all the regions whose numbers agree in their last bits.
-std::atomic<bool> was_guarded[1 << 16];
+std::atomic<bool> is_expected[1 << 16];
 
-std::atomic<bool>& WasGuarded(uint64_t region) {
-  return was_guarded[region % std::size(was_guarded)];
+std::atomic<bool>& IsExpected(uint64_t region) {
+  return is_expected[region % std::size(is_expected)];
 }
 
 }  // namespace
@@ -27,11 +27,16 @@ uint32_t PageGuard::PageBytes() {
   return bytes;
 }
 
+void PageGuard::Expect(uint64_t address, uint64_t bytes) {
+  ForEachRegion(address, bytes,
+                [](uint64_t region, uint32_t, uint32_t) { IsExpected(region) = true; });
+}
+
 bool PageGuard::MayBeGuarded(uint64_t address, uint64_t bytes) {
-  if (bytes / kRegionBytes >= std::size(was_guarded)) return false;  // No buffer is so large.
+  if (bytes / kRegionBytes >= std::size(is_expected)) return false;  // No buffer is so large.
   bool found = false;
   ForEachRegion(address, bytes,
-                [&](uint64_t region, uint32_t, uint32_t) { found |= WasGuarded(region); });
+                [&](uint64_t region, uint32_t, uint32_t) { found |= IsExpected(region); });
   return found;
 }
 
@@ -67,10 +72,7 @@ void PageGuard::Set(Levels wanted) {
     stretches += wanted[page] != kOpen && (page == 0 || wanted[page] != wanted[page - 1]);
     if (stretches > kMostStretches) wanted[page] = kOpen;
   }
-  if (stretches) {
-    KeepSignalHandlerFirst();
-    WasGuarded(region_) = true;
-  }
+  if (stretches) KeepSignalHandlerFirst();
   Apply(wanted);
 }
 

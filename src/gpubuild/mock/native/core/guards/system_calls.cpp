@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "core/guards/page_guard.h"
 #include "core/history/history.h"
 #include "core/support.h"
 
@@ -25,21 +26,19 @@ std::span<const iovec> Buffers(const msghdr* message) {
 template <typename Call>
 ssize_t Transfer(const char* name, Use use, std::span<const iovec> buffers, size_t unit_bytes,
                  const Call& call) {
-  bool was_guarded = false;
-  for (const iovec& buffer : buffers) {
-    was_guarded |= LowerGuards(AddressOf(buffer.iov_base), buffer.iov_len);
-  }
+  const auto may_be_guarded = [](const iovec& buffer) {
+    return PageGuard::MayBeGuarded(AddressOf(buffer.iov_base), buffer.iov_len);
+  };
+  if (std::none_of(buffers.begin(), buffers.end(), may_be_guarded)) return call();
+  for (const iovec& buffer : buffers) BeginSystemCall(AddressOf(buffer.iov_base), buffer.iov_len);
   const ssize_t result = call();
-  if (!was_guarded || result <= 0) return result;
   const int error = errno;
-  Footprint footprint;
-  size_t left = result * unit_bytes;
+  size_t left = std::max<ssize_t>(result, 0) * unit_bytes;
   for (const iovec& buffer : buffers) {
-    const size_t bytes = std::min(left, buffer.iov_len);
-    footprint.Add(use, LabelOfCall(name), AddressOf(buffer.iov_base), bytes);
-    left -= bytes;
+    const size_t moved = std::min(left, buffer.iov_len);
+    EndSystemCall(AddressOf(buffer.iov_base), buffer.iov_len, moved, use, name);
+    left -= moved;
   }
-  CheckHostAccess(footprint);
   errno = error;
   return result;
 }
