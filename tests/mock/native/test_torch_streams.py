@@ -31,6 +31,7 @@ FAULTS = {
     "waiting_for_another_stream_orders_nothing": RACE + ".*aten::sum.*aten::fill_",
     "operator_after_a_kernel_of_another_stream": RACE + r".*aten::item.*demo::fill.*kernels.cu:\d",
     "two_streams_write_one_row_by_index": RACE + ".*aten::index_fill_.* 2048 bytes into",
+    "an_allocators_query_orders_nothing": RACE + ".*aten::.*aten::copy_",
     "overrun_in_a_graph": PAST_A_BLOCK + "tensor storage",
     "replay_of_a_freed_tensor": r"use-after-free: aten::add at .*torch_streams.py:\d",
     "replay_races_with_its_input": RACE + ".*aten::add.*aten::fill_",

@@ -100,6 +100,29 @@ def test_two_streams_write_one_row_by_index(side):
     matrix.index_fill_(0, rows[1], 3)
 
 
+def race_beside(side, query):
+    x = ones()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        x.copy_(torch.ones(SIZE).pin_memory(), non_blocking=True)
+    query()
+    x.zero_()
+
+
+def test_an_allocators_query_orders_nothing(side):
+    race_beside(side, lambda: torch.ones(SIZE).pin_memory())
+
+
+@pytest.mark.parametrize("make", [torch.Event, torch.cuda.Event])
+def test_ok_the_programs_query_gives_order(side, make):
+    def query():
+        event = make()
+        event.record(side)
+        assert event.query()
+
+    race_beside(side, query)
+
+
 def test_ok_a_copy_between_gpus_joins_their_streams():
     x = ones()
     y = x.to("cuda:1") + 1

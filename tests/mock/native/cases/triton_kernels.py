@@ -1,3 +1,6 @@
+import ctypes
+import threading
+
 import pytest
 import torch
 import triton
@@ -314,6 +317,14 @@ def test_race_between_streams():
     x = rand(4)
     with torch.cuda.stream(torch.cuda.Stream()):
         applied(same, x)
+
+
+def test_ok_a_thread_that_holds_the_gil_waits_for_a_kernel():
+    synchronize = ctypes.PyDLL("libcudart.so.13").cudaDeviceSynchronize
+    launcher = threading.Thread(target=lambda: applied(same, rand(1 << 16)))
+    launcher.start()
+    while launcher.is_alive():
+        assert synchronize() == 0
 
 
 def test_ok_after_all_that():
