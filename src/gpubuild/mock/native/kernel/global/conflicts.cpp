@@ -71,7 +71,7 @@ PTX_INLINE Stamp Conflicts::rival_in(const Witnesses& earlier, const Witnesses& 
 }
 
 PTX_INLINE void Conflicts::add(Witnesses& witnesses, const Visit& visit) const {
-  const auto [first, second] = witnesses;
+  const Stamp first = witnesses.first, second = witnesses.second;
   if (is_strong(visit.site)) {
     const bool replaces_first = !first || (precedes_in_block(first, visit.thread) &&
                                            strength_of(visit.site) <= strength_of(site_of(first)));
