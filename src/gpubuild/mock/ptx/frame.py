@@ -296,7 +296,8 @@ class Frame:
         size = size_of(declaration)
         if declaration.space == "local":
             offset = self._reserve_local(size, alignment_of(declaration))
-            return Variable("local", size, f"(frame.address() + {offset})")
+            base = "kLocalBegin" if self.function.is_kernel else "frame.address()"
+            return Variable("local", size, f"({base} + {offset})")
         if declaration.space == "param":
             name = f"argument{len(self.routine.locals)}"
             start = f"__builtin_memset({name}, 0, {size});"

@@ -22,6 +22,7 @@ from gpubuild.mock.ptx.syntax import (
 from gpubuild.mock.ptx.table import translate_instruction
 
 _NOT_INSTRUCTIONS = (".callprototype", ".calltargets")
+_CARRYING = ("addc", "subc", "madc")
 _VECTOR_LOAD = re.compile(r"(ld(?:\.global|\.shared)?(?:\.nc)?)\.v[248](\.[bsuf](8|16|32|64))")
 
 
@@ -30,8 +31,8 @@ def lower(program: Program, function: Function, name: str) -> Routine:
     routine = Routine(name, function)
     frame = Frame(program, routine)
     _lower_block(frame, function.body)
-    carries = any("cc" in operation.modifiers for operation in routine.operations)
-    routine.locals.append(Local("carry", "bool carry", "carry = false;", lasts=carries))
+    if any("cc" in item.modifiers or item.name in _CARRYING for item in routine.operations):
+        routine.locals.append(Local("carry", "bool carry", "carry = false;"))
     if not function.is_kernel:
         routine.frame_site = program.site(frame.origin)
     return routine

@@ -41,7 +41,7 @@ def translate(module: Module, kernel_name: str) -> str:
         routines.append(_routine(program, callee, program.callee(callee)))
     if splitting.can_split(routines[0], routines[1:]):
         splitting.split(routines[0])
-    routines[0].is_independent = routines[0].kept is None and not program.threads_interact
+    routines[0].is_independent = not program.threads_interact
     accesses = sum(site.access[:1] not in ((), ("Space::kShared",)) for site in program.sites)
     return "\n".join(
         [
@@ -78,8 +78,8 @@ def _describe_program(program: Program, routines: list[Routine]) -> str:
     if program.callees:
         stack_bytes += _RECURSION_STACK_BYTES
         local_bytes += _RECURSION_LOCAL_BYTES
-    if routines[0].kept is not None:
-        form = "Form::kLoops, nullptr, run_each_lane<Kept, kernel>, sizeof(Kept)"
+    if routines[0].parts:
+        form = "Form::kLoops, nullptr, kernel, sizeof(Kept)"
     elif program.threads_interact:
         form = "Form::kFibers, kernel, nullptr, 0"
     else:

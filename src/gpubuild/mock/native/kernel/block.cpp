@@ -9,6 +9,13 @@ namespace {
 constexpr u32 kWakesPerTurn = 1024;
 constexpr u32 kMostTurnsToConverge = 64;  // A lane that spins never settles anywhere.
 
+bool paused_alike(const Warp& warp, u32 lanes) {
+  const Pause first = warp.lanes[__builtin_ctz(lanes)].pause;
+  bool alike = true;
+  for_each_bit(lanes, [&](u32 lane) { alike &= warp.lanes[lane].pause == first; });
+  return alike;
+}
+
 u32 lanes_asking_for(const Collective& collective, const Warp& warp) {
   u32 asking = warp.waiting & collective.members;
   for_each_bit(asking, [&](u32 lane) {
@@ -26,7 +33,7 @@ void Block::start() {
   for (u32 warp = 0; warp < live_warps_; ++warp) {
     const u32 left = count_ - warp * kWarpSize;
     const u32 live = left < kWarpSize ? (1u << left) - 1 : kAllLanes;
-    warps_[warp] = {lanes_ + warp * kWarpSize, live, 0, 0, 0};
+    warps_[warp] = {lanes_ + warp * kWarpSize, live, 0, 0, 0, true};
     enqueue(warp, live);
   }
   const Program& program = *grid_.program;
@@ -41,17 +48,30 @@ void Block::start() {
   wakes_ = 0;
 }
 
+// Lanes that start at different parts still run in their order, as fibers do.
+bool Block::run_loops(Warp& warp, u32 lanes) {
+  const Program& program = *grid_.program;
+  u8* const kept = kept_ + u64(warp.lanes - lanes_) * program.kept_bytes;
+  if (PTX_LIKELY(warp.is_together)) return program.run_lanes(warp.lanes, kept, lanes);
+  for (u32 left = lanes; left;) {
+    const Pause start = warp.lanes[__builtin_ctz(left)].pause;
+    const u32 before = left;
+    while (left && warp.lanes[__builtin_ctz(left)].pause == start) left &= left - 1;
+    program.run_lanes(warp.lanes, kept, before ^ left);
+  }
+  return paused_alike(warp, lanes);
+}
+
 // Woken lanes go on at once. Their state is still in the cache, and a warp that runs far ahead of
 // the others shows up a missing barrier. Now and then they go last, so that none starves the rest.
 void Block::take_turn(Group group) {
-  const Program& program = *grid_.program;
   Warp& warp = warps_[group.warp];
-  u8* const kept = kept_ + u64(group.warp) * kWarpSize * program.kept_bytes;
+  const bool is_split = grid_.program->form == Form::kLoops;
   u32 lanes = group.lanes;
   do {
-    const bool alike = program.form == Form::kLoops ? program.run_lanes(warp.lanes, kept, lanes)
-                                                    : run_fibers(warp, lanes);
-    if (alike && lanes == warp.live &&
+    const bool alike = is_split ? run_loops(warp, lanes) : run_fibers(warp, lanes);
+    warp.is_together = alike && lanes == warp.live;
+    if (warp.is_together &&
         reason_of(warp.lanes[__builtin_ctz(lanes)].pause) == Why::kSyncthreads) {
       return reach_syncthreads(warp);
     }
@@ -81,9 +101,7 @@ bool Block::run_fibers(Warp& warp, u32 lanes) {
   Lane& first = warp.lanes[__builtin_ctz(lanes)];
   running_ = lanes;
   gpubuild_switch_fiber(&first, &scheduler_, &first.fiber);
-  bool alike = true;
-  for_each_bit(lanes, [&](u32 lane) { alike &= warp.lanes[lane].pause == first.pause; });
-  return alike;
+  return paused_alike(warp, lanes);
 }
 
 void Block::suspend(Lane& lane, Pause pause) {

@@ -14,6 +14,7 @@ struct Warp {
   u32 waiting;       // The lanes in a collective that is not yet complete.
   u32 converging;    // Those at an activemask.
   u32 turns_waited;  // By those.
+  bool is_together;  // All the live lanes paused last at the same place.
 };
 
 struct Barrier {
@@ -56,6 +57,7 @@ class Block {
   static void start_fiber(void* lane);
   PTX_INLINE void enqueue(u32 warp, u32 lanes) { ready_[back_++ % kMaxThreads] = {warp, lanes}; }
   PTX_INLINE void take_turn(Group group);
+  PTX_INLINE bool run_loops(Warp& warp, u32 lanes);
   bool run_fibers(Warp& warp, u32 lanes);
   void handle_pauses(Warp& warp, u32 lanes, bool alike);
   void exit(Warp& warp, u32 lanes);

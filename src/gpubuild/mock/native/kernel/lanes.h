@@ -1,7 +1,7 @@
 // Threads that wait for each other. Each runs until it pauses, and block.h decides who goes next.
 //
-// The translator splits most such kernels at their pauses. The kernel's function then returns at
-// each, and a loop calls it for one lane after another. In the others, each thread is a fiber.
+// The translator splits most such kernels at their pauses. Each part then runs as a loop over
+// lanes, on one stack. In the others, each thread is a fiber.
 #pragma once
 
 #include "thread.h"
@@ -24,6 +24,7 @@ constexpr Pause pause_for(Why why, u32 site, u32 part = 0) {
 }
 constexpr Why reason_of(Pause pause) { return Why(u64(pause) >> 32 & 7); }
 constexpr u32 site_of(Pause pause) { return u64(pause) >> 35; }
+constexpr u32 part_after(Pause pause) { return u32(pause); }
 constexpr Pause kExited = pause_for(Why::kExit, 0);
 
 struct Warp;
@@ -56,22 +57,44 @@ struct Lane : Thread {
   u32 site() const { return site_of(pause); }
 };
 
-PTX_INLINE Outcome& outcome_for(Thread& thread) { return static_cast<Lane&>(thread).outcome; }
+// Takes a split kernel through some lanes of a warp, which all start at the same part.
+template <class Kept>
+class LaneLoop {
+ public:
+  PTX_INLINE LaneLoop(Lane* lanes, void* kept, u32 which)
+      : lanes_(lanes), all_kept_(static_cast<Kept*>(kept)), left_(which) {
+    take_first();
+  }
 
-// Runs some lanes of a warp to their next pauses, and says whether those are all the same.
-template <class Kept, Pause (*kKernel)(Thread&, Kept&, u32)>
-bool run_each_lane(Lane* lanes, void* kept, u32 which) {
-  u64 in_any = 0, in_all = ~u64(0);
-  do {
-    const u32 index = __builtin_ctz(which);
-    Lane& lane = lanes[index];
-    const Pause pause = kKernel(lane, static_cast<Kept*>(kept)[index], u32(lane.pause));
-    lane.pause = pause;
-    in_any |= u64(pause);
-    in_all &= u64(pause);
-  } while (which &= which - 1);
-  return in_any == in_all;
-}
+  PTX_INLINE Lane* lane() const { return lane_; }
+  PTX_INLINE Kept* kept() const { return kept_; }
+  PTX_INLINE bool all_paused_alike() const { return in_any_ == in_all_; }
+
+  // Leaves the current lane at `pause`. False if it was the last.
+  PTX_INLINE bool advance(Pause pause) {
+    lane_->pause = pause;
+    in_any_ |= part_after(pause);
+    in_all_ &= part_after(pause);
+    if (!PTX_LIKELY(left_ &= left_ - 1)) return false;
+    take_first();
+    return true;
+  }
+
+ private:
+  PTX_INLINE void take_first() {
+    const u64 index = __builtin_ctzll(left_);
+    lane_ = lanes_ + index;
+    kept_ = all_kept_ + index;
+  }
+
+  Lane* const lanes_;
+  Kept* const all_kept_;
+  u64 left_;
+  Lane* lane_;
+  Kept* kept_;
+  u32 in_any_ = 0;
+  u32 in_all_ = ~0u;
+};
 
 // These are for fibers.
 void suspend(Thread& thread, Pause pause);

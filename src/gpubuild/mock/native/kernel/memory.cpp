@@ -222,35 +222,37 @@ __attribute__((noinline)) u8* resolve(const Thread& thread, u32 site, u64 addres
   return resolve(thread, site, access, address, span);
 }
 
-// Apart, so that an access of one cell needs no loop and saves no registers.
-template <Access kAccess>
-__attribute__((noinline)) static u8* resolve_cells(const Thread& thread, u32 site, u64 address,
-                                                   u8* at, u32 cells) {
-  Races& races = *thread.grid->races;
-  if (races.note_plainly<kAccess>(thread, site, races.in_cells(at - thread.grid->shared), cells))
-    return at;
-  return resolve(thread, site, address);
-}
-
+// Apart, so that the commonest access needs no loop and saves no registers.
 template <u32 kBytes, Access kAccess>
-u8* resolve_watched(const Thread& thread, u32 site, u64 address) {
-  const Span& span = thread.spans[site];
+__attribute__((noinline)) static u8* resolve_cells(const Thread& thread, u32 site, u64 address) {
+  Span& span = thread.spans[site];
   const u64 offset = address - span.begin;
   u8* const at = reinterpret_cast<u8*>(address + span.host_offset);
   if (address % kBytes) return resolve(thread, site, address);
   if (offset >= span.plain_starts) {
     return offset < span.starts && !span.marks_offset ? at : resolve(thread, site, address);
   }
-  if (PTX_LIKELY(
-          (pass_marks<kBytes, kAccess>(reinterpret_cast<u8*>(address + span.marks_offset))))) {
-    Races& races = *thread.grid->races;
-    if (const u32 cells = races.in_cells(kBytes); cells != 1) {
-      return resolve_cells<kAccess>(thread, site, address, at, cells);
-    }
-    const u32 cell = u32(at - thread.grid->shared) / kBytes;
-    if (PTX_LIKELY(races.note_plainly<kAccess>(thread, site, cell, 1))) return at;
+  const Grid& grid = *thread.grid;
+  if (!span.cell_count) grid.races->lend_cells(span, kBytes);
+  const bool is_plain =
+      pass_marks<kBytes, kAccess>(reinterpret_cast<u8*>(address + span.marks_offset)) &&
+      grid.races->note_plainly<kBytes, kAccess>(thread, site, at - grid.shared);
+  return PTX_LIKELY(is_plain) ? at : resolve(thread, site, address);
+}
+
+template <u32 kBytes, Access kAccess>
+u8* resolve_watched(const Thread& thread, u32 site, u64 address) {
+  constexpr u32 kShift = __builtin_ctz(kBytes);
+  const Span& span = thread.spans[site];
+  const u64 offset = address - span.begin;
+  const u64 cell = offset >> kShift | offset << (-kShift & 63);  // Huge if it is misaligned.
+  if (PTX_LIKELY(cell < span.cell_count) &&
+      PTX_LIKELY(
+          (pass_marks<kBytes, kAccess>(reinterpret_cast<u8*>(address + span.marks_offset)))) &&
+      PTX_LIKELY(thread.grid->races->note_in_cell<kAccess>(thread, site, span, cell))) {
+    return reinterpret_cast<u8*>(address + span.host_offset);
   }
-  return resolve(thread, site, address);
+  return resolve_cells<kBytes, kAccess>(thread, site, address);
 }
 
 // Apart, so that a read of memory with no stamps saves no registers.

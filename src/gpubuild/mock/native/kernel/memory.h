@@ -138,18 +138,13 @@ PTX_INLINE f32 atomic_sum(const Grid& grid, const u8* at, f32 a, f32 b) {
   return ftz(ftz(a) + ftz(b));
 }
 
-// A kernel's own local memory. It starts as all ones, so that a value that was never written shows.
-struct KernelFrame {
-  Thread& thread;
+// It starts as all ones, so that a value that was never written shows.
+PTX_INLINE void start_local_memory(Thread& thread, u32 bytes) {
+  thread.local_used = bytes;
+  __builtin_memset(thread.local, 0xff, bytes);
+}
 
-  PTX_INLINE void enter(u32 bytes) const {
-    thread.local_used = bytes;
-    __builtin_memset(thread.local, 0xff, bytes);
-  }
-  PTX_INLINE u32 address() const { return kLocalBegin; }
-};
-
-// The same for a device function, for as long as it runs.
+// A device function's local memory, for as long as the function runs. It starts in the same way.
 class LocalFrame {
  public:
   PTX_INLINE LocalFrame(Thread& thread, u32 site, u32 bytes, u32 alignment)

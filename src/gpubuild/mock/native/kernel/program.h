@@ -124,6 +124,7 @@ enum class Form : u8 {
 struct Program {
   Form form;
   void (*entry)(Thread&);  // Runs a whole block of independent threads, or one fiber.
+  // Runs one part for some lanes of a warp, and says whether they all pause at the same place.
   bool (*run_lanes)(Lane* lanes, void* kept, u32 which);
   u32 kept_bytes;  // What a thread of a loop keeps while it pauses.
   u32 stack_bytes;

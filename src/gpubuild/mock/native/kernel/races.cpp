@@ -12,7 +12,12 @@ Ordering& Races::ordering() {
   return ordering_;
 }
 
+void Races::take_back_cells() {
+  for (u32 site = 0; site < grid_.program->sites.count; ++site) grid_.spans[site].cell_count = 0;
+}
+
 void Races::split_cells(u32 bytes) {
+  take_back_cells();
   const u32 shift = __builtin_ctz(bytes);
   const u32 count = grid_.shared_bytes >> shift;
   const auto split = [&](auto& array, auto&& finer) {
@@ -119,6 +124,7 @@ void Races::finish_block() {
   ordering_.finish_block();
   if (ordering_.now() < kLate) return;
   ordering_.start_again();
+  take_back_cells();
   Array<Cell>().swap(cells_);
   Array<Agreement>().swap(agreements_);
   cell_shift_ = 31;

@@ -136,7 +136,7 @@ void ask_to_shuffle(Thread& thread, u32 site, u32 value, u32 lane, u32 limits, u
                      : kMode == Shuffle::bfly ? thread.lane ^ lane
                                               : segment | (lane & ~segment_mask);
   const bool in_range = kMode == Shuffle::up ? source >= bound : source <= bound;
-  outcome_for(thread).flag = in_range;
+  static_cast<Lane&>(thread).outcome.flag = in_range;
   ask(thread, site, {complete_shuffle, u32(kMode), members}, value,
       in_range ? source : thread.lane);
 }

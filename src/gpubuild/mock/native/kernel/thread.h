@@ -40,6 +40,9 @@ struct Span {
   u32 plain_starts;  // Takes the place of `starts` for a weak access where races are looked for.
   bool is_global;
   bool is_shared;
+  // For shared memory, if each access at this site is one cell of `Races`: the first, and how many.
+  void* cells;
+  u64 cell_count;
   // The rest is for global memory.
   bool has_run;
   u64 weak_starts;  // Takes the place of `starts` for a weak access.

@@ -5,7 +5,7 @@ from gpubuild.mock.ptx.scalars import PRED, U32
 from gpubuild.mock.ptx.syntax import Integer, Operand
 from gpubuild.mock.ptx.table import Use, handles, two_results
 
-VALUE, _FLAG = "outcome_for(t).value", "outcome_for(t).flag"
+VALUE, _FLAG = (f"static_cast<Lane&>(t).outcome.{field}" for field in ("value", "flag"))
 
 
 @handles("bar warp sync")

@@ -28,7 +28,7 @@ class Flushed:
     register: Register
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pause:
     """Where a thread lets others run. `why` is a `Why` of native/kernel/lanes.h."""
 

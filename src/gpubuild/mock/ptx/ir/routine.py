@@ -5,7 +5,7 @@ from functools import cached_property
 
 from gpubuild.mock.ptx.constants import ConstantAddresses
 from gpubuild.mock.ptx.ir.graph import Graph
-from gpubuild.mock.ptx.ir.operations import Operation
+from gpubuild.mock.ptx.ir.operations import Operation, Pause
 from gpubuild.mock.ptx.symbols import Register
 from gpubuild.mock.ptx.syntax import Block, Function
 
@@ -19,8 +19,19 @@ class Local:
     start: str
     """The statement that gives it its first value."""
     bytes: int = 8
-    lasts: bool = True
-    """Whether its value can matter after a pause."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    """How a kernel is split. Part 0 starts the kernel, and one more starts after each pause."""
+
+    numbers: dict[Pause, int]
+    only_reached_from: dict[Pause, int]
+    """For the pauses at which just one part can end."""
+    kept: list[Register]
+    """The registers that last from one part to another."""
+    unset: list[Register]
+    """Those that may be read before they are written."""
 
 
 @dataclass
@@ -42,10 +53,8 @@ class Routine:
     """Whether it is a kernel whose threads never wait for each other."""
     prologue: list[str] = field(default_factory=list)
     never_subnormal: set[Register] = field(default_factory=set)
-    kept: list[Register] | None = None
-    """The registers that last from one part of a split kernel to the next. None if not split."""
-    kept_unset: list[Register] = field(default_factory=list)
-    """Those of them that may be read before they are written."""
+    parts: Parts | None = None
+    """For a kernel that is split."""
 
     @cached_property
     def graph(self) -> Graph:

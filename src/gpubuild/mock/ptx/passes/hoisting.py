@@ -30,7 +30,7 @@ def excuse_hoisted_loads(program: Program, routine: Routine) -> None:
         assert transfer
         transfer.site.traits.add("kHoisted")
         site = next(number for number, item in enumerate(program.sites) if item is transfer.site)
-        routine.locals.append(Local(unused, f"bool {unused}", f"{unused} = false;", lasts=False))
+        routine.locals.append(Local(unused, f"bool {unused}", f"{unused} = false;"))
         operations[hoisted.load].before.append(f"{unused} = grid.races;")
         for use, condition in hoisted.uses.items():
             operations[use].before.append(

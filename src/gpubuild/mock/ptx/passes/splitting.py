@@ -5,8 +5,9 @@ A thread then needs no stack of its own, only room for what it keeps from one pa
 
 from collections.abc import Iterable, Sequence
 
-from gpubuild.mock.ptx.ir.operations import Operation
-from gpubuild.mock.ptx.ir.routine import Routine
+from gpubuild.mock.ptx.ir.graph import Graph
+from gpubuild.mock.ptx.ir.operations import Operation, Pause
+from gpubuild.mock.ptx.ir.routine import Parts, Routine
 from gpubuild.mock.ptx.symbols import Register
 
 
@@ -22,8 +23,41 @@ def can_split(kernel: Routine, callees: Sequence[Routine]) -> bool:
 
 
 def split(kernel: Routine) -> None:
-    """Find the registers that are live at a pause."""
-    graph, liveness = kernel.graph, _Liveness(kernel)
+    pauses = (pause for operation in kernel.operations for pause in operation.pauses)
+    numbers = {pause: number for number, pause in enumerate(pauses, 1)}
+    liveness = _Liveness(kernel)
+    kernel.parts = Parts(
+        numbers,
+        _only_reached_from(kernel.graph, numbers),
+        kept=liveness.registers(_live_at_pauses(kernel.graph, liveness)),
+        unset=liveness.registers(liveness.at_start[0]),
+    )
+
+
+def _only_reached_from(graph: Graph, numbers: dict[Pause, int]) -> dict[Pause, int]:
+    """Sets of parts are bits of an integer."""
+    entering = dict.fromkeys(graph.blocks, 0) | {0: 1}
+    reaching: dict[Pause, int] = {}
+    changed = True
+    while changed:
+        changed = False
+        for block in graph.blocks:
+            parts = entering[block]
+            for operation in graph.operations_in(block):
+                for pause in operation.pauses:
+                    reaching[pause] = parts
+                    may_go_past = operation.guard or pause.why == "kYield"
+                    parts = (parts if may_go_past else 0) | 1 << numbers[pause]
+            for successor in graph.successors[block]:
+                if successor in entering and parts & ~entering[successor]:
+                    entering[successor] |= parts
+                    changed |= successor <= block
+    return {
+        pause: parts.bit_length() - 1 for pause, parts in reaching.items() if parts.bit_count() == 1
+    }
+
+
+def _live_at_pauses(graph: Graph, liveness: "_Liveness") -> int:
     kept = 0
     for block in graph.blocks:
         live = liveness.after(block)
@@ -34,8 +68,7 @@ def split(kernel: Routine) -> None:
             elif operation.pauses:
                 kept |= live & ~liveness.bits(operation.writes)
             live = before
-    kernel.kept = liveness.registers(kept)
-    kernel.kept_unset = liveness.registers(kept & liveness.at_start[0])
+    return kept
 
 
 class _Liveness:
