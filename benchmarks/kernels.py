@@ -7,6 +7,8 @@ import argparse
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,22 +27,29 @@ class Workload:
     name: str
     title: str
     size: int
-    simulated_size: int
-    """The simulator would take hours on the full size."""
+    simulated_size: int | None
+    """The simulator would take hours on the full size, and has no shuffles."""
+    scaled_sizes: tuple[int, int]
+    """The second is ten times the work of the first."""
     dimensions: int = 1
 
-    def nanoseconds(self, arm: Arm, size: int, reference: Arm) -> float:
-        """The time for each element, once the results are known to be right."""
-        seconds, checksum = arm.run(self.name, size)
+    def measure(self, arm: Arm, size: int, reference: Arm, figure: str = "") -> float:
+        """One of the figures of workloads/mocked.cu, once the results are known to be right."""
+        value, checksum = arm.run(figure + self.name, size)
         if checksum != reference.run(self.name, size)[1]:
             raise GpubuildError(f"{arm.name} gave wrong results for {self.name}", fix="report it")
-        return 1e9 * seconds / float(size**self.dimensions)
+        return value
+
+    def nanoseconds(self, arm: Arm, size: int, reference: Arm, figure: str = "") -> float:
+        """The time for each element."""
+        return 1e9 * self.measure(arm, size, reference, figure) / float(size**self.dimensions)
 
 
 WORKLOADS = (
-    Workload("elementwise", "Elementwise, an element", 1 << 24, 1 << 13),
-    Workload("reduction", "Tree reduction, an element", 1 << 20, 1 << 11),
-    Workload("matmul", "Tiled matmul, a multiply-add", 256, 32, dimensions=3),
+    Workload("elementwise", "Elementwise, an element", 1 << 24, 1 << 13, (1 << 22, 10 << 22)),
+    Workload("reduction", "Tree reduction, an element", 1 << 20, 1 << 11, (1 << 20, 10 << 20)),
+    Workload("shuffles", "Reduction by shuffles, an element", 1 << 20, None, (1 << 20, 10 << 20)),
+    Workload("matmul", "Tiled matmul, a multiply-add", 256, 32, (256, 560), dimensions=3),
 )
 
 
@@ -58,7 +67,12 @@ def main() -> int:
             simulated = simulator(options.numba, settings.cache_dir)
             mocked = mock.build("first")
             launches = _launches(mock, mocked)
-            print(*_rates(mocked, simulated, plain_c(Path(scratch))), "", *launches, sep="\n")
+            plain = plain_c(Path(scratch))
+            with _on_cores(1):
+                tables = [_rates(mocked, simulated, plain), _scaling(mocked, plain)]
+            if len(os.sched_getaffinity(0)) > 1:
+                tables.append(_two_cores(mocked, plain))
+            print(*("\n".join(table) for table in [*tables, launches]), sep="\n\n")
     except GpubuildError as error:
         console.show_error(error)
         return 1
@@ -67,23 +81,58 @@ def main() -> int:
 
 def _rates(mocked: Arm, simulated: Arm, plain: Arm) -> list[str]:
     rows = [
-        f"| CPU time in ns | Plain C | Mock | {simulated.name} | Mock / C | Simulator / mock |",
+        f"| CPU time in ns | Plain C | Mock | Mock / C | {simulated.name} | Simulator / mock |",
         "|---|---|---|---|---|---|",
     ]
     for work in WORKLOADS:
         c = work.nanoseconds(plain, work.size, plain)
         mock = work.nanoseconds(mocked, work.size, plain)
-        numba = work.nanoseconds(simulated, work.simulated_size, plain)
-        rows.append(
-            f"| {work.title} | {c:.2f} | {mock:.2f} | {numba:,.0f} "
-            f"| {mock / c:,.1f}x | {numba / mock:,.0f}x |"
-        )
+        simulation = "- | -"
+        if work.simulated_size:
+            numba = work.nanoseconds(simulated, work.simulated_size, plain)
+            simulation = f"{numba:,.0f} | {numba / mock:,.0f}x"
+        rows.append(f"| {work.title} | {c:.2f} | {mock:.2f} | {mock / c:,.1f}x | {simulation} |")
     return rows
+
+
+def _scaling(mocked: Arm, plain: Arm) -> list[str]:
+    rows = [
+        "| CPU time in ns, and memory beyond the arrays | Time | At 10x | Memory | At 10x |",
+        "|---|---|---|---|---|",
+    ]
+    for work in WORKLOADS:
+        sizes = work.scaled_sizes
+        cells = [f"{work.nanoseconds(mocked, size, plain):.2f}" for size in sizes]
+        cells += (f"{work.measure(mocked, size, plain, 'checks:'):.2f}x" for size in sizes)
+        rows.append(f"| {work.title} | {' | '.join(cells)} |")
+    return rows
+
+
+def _two_cores(mocked: Arm, plain: Arm) -> list[str]:
+    rows = ["| Wall-clock time in ns | One core | Two cores | Speed-up |", "|---|---|---|---|"]
+    for work in WORKLOADS:
+        times = []
+        for cores in (1, 2):
+            with _on_cores(cores):
+                times.append(work.nanoseconds(mocked, work.size, plain, "wall:"))
+        one, two = times
+        rows.append(f"| {work.title} | {one:.2f} | {two:.2f} | {one / two:.2f}x |")
+    return rows
+
+
+@contextmanager
+def _on_cores(count: int) -> Iterator[None]:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def _launches(mock: Mock, mocked: Arm) -> list[str]:
     def launch(arm: Arm) -> str:
-        return f"{arm.run('launch', 1024)[0]:.3f} s"
+        return f"{arm.run('first:elementwise', 1024)[0]:.3f} s"
 
     figures = {
         "First launch of a kernel": launch(mocked),

@@ -21,8 +21,8 @@ static inline float* make_input(long count, int period) {
   return values;
 }
 
-static inline void print_result(double seconds, const float* values, long count) {
+static inline void print_result(double figure, const float* values, long count) {
   double checksum = 0;
   for (long i = 0; i < count; ++i) checksum += (double)values[i] * (i % 3 + 1);
-  printf("%.9f %.0f\n", seconds, checksum);
+  printf("%.9f %.0f\n", figure, checksum);
 }

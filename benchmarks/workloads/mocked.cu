@@ -1,7 +1,9 @@
-// Usage: mocked WORKLOAD SIZE. Prints the best CPU time and a checksum.
-//        mocked launch SIZE. Prints the wall-clock time of a first launch and a checksum.
+// Usage: mocked WORKLOAD SIZE. Prints the best CPU time, and a checksum.
+//        mocked wall:WORKLOAD SIZE. The same for wall-clock time.
+//        mocked first:WORKLOAD SIZE. The same for the wall-clock time of a first launch.
+//        mocked checks:WORKLOAD SIZE. The same for the peak bytes beyond each byte of its arrays.
 //        mocked memory GIB. Allocates that much, uses 1 MiB, and prints its peak size in KiB.
-#include <sys/resource.h>
+#include <string>
 
 #include "common.h"
 
@@ -20,6 +22,23 @@ __global__ void reduction(const float* a, float* out) {
     __syncthreads();
   }
   if (i == 0) out[blockIdx.x] = partial[0];
+}
+
+__device__ float warp_sum(float value) {
+  for (int step = warpSize / 2; step > 0; step /= 2) value += __shfl_down_sync(~0u, value, step);
+  return value;
+}
+
+__global__ void shuffles(const float* a, float* out) {
+  constexpr int kWarps = kBlock / 32;
+  __shared__ float partial[kWarps];
+  const int i = threadIdx.x;
+  float sum = warp_sum(a[blockIdx.x * kBlock + i]);
+  if (i % 32 == 0) partial[i / 32] = sum;
+  __syncthreads();
+  if (i >= 32) return;
+  sum = warp_sum(i < kWarps ? partial[i] : 0);
+  if (i == 0) out[blockIdx.x] = sum;
 }
 
 __global__ void matmul(const float* a, const float* b, float* out, int size) {
@@ -43,18 +62,39 @@ static void check(cudaError_t error) {
   exit(1);
 }
 
-static float* on_device(long count, const float* values = nullptr) {
+static float* on_device(long count) {
   float* memory;
   check(cudaMalloc(&memory, count * sizeof(float)));
-  if (values) check(cudaMemcpy(memory, values, count * sizeof(float), cudaMemcpyHostToDevice));
   return memory;
 }
 
-static void launch(const char* workload, const float* a, const float* b, float* out, int size) {
-  if (!strcmp(workload, "matmul")) {
+// Copied in pieces, so that the host's memory does not count in the peak.
+static float* input_on_device(long count, int period) {
+  const long piece = period << 14;
+  float *const memory = on_device(count), *const values = make_input(piece, period);
+  for (long done = 0; done < count; done += piece) {
+    const long bytes = (count - done < piece ? count - done : piece) * sizeof(float);
+    check(cudaMemcpy(memory + done, values, bytes, cudaMemcpyHostToDevice));
+  }
+  free(values);
+  return memory;
+}
+
+static long peak_kibibytes() {
+  FILE* const status = fopen("/proc/self/status", "r");
+  long peak = 0;
+  for (char line[256]; fgets(line, sizeof line, status);) sscanf(line, "VmHWM: %ld", &peak);
+  fclose(status);
+  return peak;
+}
+
+static void launch(const std::string& work, const float* a, const float* b, float* out, int size) {
+  if (work == "matmul") {
     matmul<<<dim3(size / kTile, size / kTile), dim3(kTile, kTile)>>>(a, b, out, size);
-  } else if (!strcmp(workload, "reduction")) {
+  } else if (work == "reduction") {
     reduction<<<size / kBlock, kBlock>>>(a, out);
+  } else if (work == "shuffles") {
+    shuffles<<<size / kBlock, kBlock>>>(a, out);
   } else {
     elementwise<<<size / kBlock, kBlock>>>(a, b, out, size);
   }
@@ -63,35 +103,42 @@ static void launch(const char* workload, const float* a, const float* b, float* 
 
 static void measure_memory(long gibibytes) {
   constexpr long kUsed = (1 << 20) / sizeof(float);
-  const float* a = on_device(kUsed, make_input(kUsed, 7));
+  const float* a = input_on_device(kUsed, 7);
   launch("elementwise", a, a, on_device((gibibytes << 30) / sizeof(float)), kUsed);
-  rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  printf("%ld 0\n", usage.ru_maxrss);
+  printf("%ld 0\n", peak_kibibytes());
 }
 
-static void measure_time(const char* workload, int size) {
-  const bool first_only = !strcmp(workload, "launch");
-  const clockid_t clock = first_only ? CLOCK_MONOTONIC : CLOCK_PROCESS_CPUTIME_ID;
-  const long count = strcmp(workload, "matmul") ? size : long(size) * size;
-  const long results = strcmp(workload, "reduction") ? count : count / kBlock;
-  const float* a = on_device(count, make_input(count, 7));
-  const float* b = on_device(count, make_input(count, 5));
+static void measure(const std::string& figure, const std::string& work, int size) {
+  const clockid_t clock = figure.empty() ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_MONOTONIC;
+  const bool reduces = work == "reduction" || work == "shuffles";
+  const long count = work == "matmul" ? long(size) * size : size;
+  const long results = reduces ? count / kBlock : count;
   float* out = on_device(results);
+  const long peak_before = peak_kibibytes();
+  const float* a = input_on_device(count, 7);
+  const float* b = reduces ? nullptr : input_on_device(count, 5);
   double best = 1e9;
-  for (int repeat = 0; repeat < (first_only ? 1 : kRepeats); ++repeat) {
+  for (int repeat = 0; repeat < (figure == "first" ? 1 : kRepeats); ++repeat) {
     const double start = seconds_on(clock);
-    launch(workload, a, b, out, size);
+    launch(work, a, b, out, size);
     const double taken = seconds_on(clock) - start;
     if (taken < best) best = taken;
   }
+  const double touched = ((reduces ? 1 : 2) * count + results) * sizeof(float);
+  const double overhead = (peak_kibibytes() - peak_before) * 1024 / touched - 1;
   float* values = make_input(results, 1);
   check(cudaMemcpy(values, out, results * sizeof(float), cudaMemcpyDeviceToHost));
-  print_result(best, values, results);
+  print_result(figure == "checks" ? overhead : best, values, results);
 }
 
 int main(int argc, char** argv) {
   if (argc != 3) return 2;
-  strcmp(argv[1], "memory") ? measure_time(argv[1], atoi(argv[2])) : measure_memory(atoi(argv[2]));
+  const std::string what = argv[1];
+  const size_t colon = what.find(':');
+  if (what == "memory") {
+    measure_memory(atoi(argv[2]));
+  } else {
+    measure(colon == what.npos ? "" : what.substr(0, colon), what.substr(colon + 1), atoi(argv[2]));
+  }
   return 0;
 }
