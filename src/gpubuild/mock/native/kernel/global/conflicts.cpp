@@ -20,6 +20,13 @@ bool can_lose_a_write(const Site& a, const Site& b) {
          !((a.traits | b.traits) & kObserves);
 }
 
+// Their compactions in place overwrite what other blocks have read with no fence in between. They
+// count on a load being over once its value is in shared memory, and on a kept item not changing.
+bool is_in_cub_or_thrust(const Site& site) {
+  const char* const header = site.file ? strstr(site.file, "/include/") : nullptr;
+  return header && (strstr(header, "/cub/") || strstr(header, "/thrust/"));
+}
+
 }  // namespace
 
 PTX_INLINE bool Conflicts::precedes_in_block(Stamp earlier, u32 thread) const {
@@ -196,8 +203,12 @@ void Conflicts::report(Race& found) {
   const bool blames_rival = stamps_.site(race.rival) > stamps_.site(race.stamp);
   const Stamp blamed = blames_rival ? race.rival : race.stamp;
   const Stamp other = blames_rival ? race.stamp : race.rival;
-  if (!is_news(grid_, stamps_.site(blamed), MOCK_RACE)) return;
   const Site &blamed_site = site_of(blamed), &other_site = site_of(other);
+  if (blamed_site.access != other_site.access && is_in_cub_or_thrust(blamed_site) &&
+      is_in_cub_or_thrust(other_site)) {
+    return;
+  }
+  if (!is_news(grid_, stamps_.site(blamed), MOCK_RACE)) return;
   const bool is_scope_too_small = is_strong(blamed_site) && is_strong(other_site) &&
                                   !is_in_block(race.rival) &&
                                   (is_for_one_block(blamed_site) || is_for_one_block(other_site));
