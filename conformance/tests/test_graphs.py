@@ -38,6 +38,7 @@ def test_each_replay_computes_from_the_inputs_of_the_moment():
     def work():
         values, indices = (x @ table).softmax(1).sort()
         picked = F.embedding(indices, table).sum(2) + torch.arange(5, device="cuda")
+        picked += F.scaled_dot_product_attention(*[values[None]] * 3, is_causal=True)[0]
         return [torch.cat([values, picked]).T, indices // (indices + 1), x.half().amax(0)]
 
     warm_up(work)
@@ -70,8 +71,10 @@ def test_pinned_memory_is_read_and_written_at_the_replay():
 
 def test_replays_draw_what_plain_calls_would():
     def draw():
-        return F.dropout(torch.rand(64, device="cuda")) + torch.randn(64, device="cuda")
+        weights = F.dropout(torch.rand(64, device="cuda")) + 0.1
+        return torch.randn(64, device="cuda") + weights.multinomial(1)
 
+    warm_up(draw)
     graph, drawn = captured(draw)
     torch.manual_seed(7)
     expected = [draw() for _ in range(3)]

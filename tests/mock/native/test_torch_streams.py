@@ -35,11 +35,12 @@ FAULTS = {
     "overrun_in_a_graph": PAST_A_BLOCK + "tensor storage",
     "replay_of_a_freed_tensor": r"use-after-free: aten::add at .*torch_streams.py:\d",
     "replay_races_with_its_input": RACE + ".*aten::add.*aten::fill_",
-    "bad_index_in_a_replay": "trap: .*aten::index.*device-side assert",
+    "bad_index_in_a_replay": "trap: .*aten::index.*device-side assert.* at .*torch_streams.py",
     "overrun_of_raw_memory": PAST_A_BLOCK + "block from torch's raw_alloc",
     "overrun_of_inductors_memory": PAST_A_BLOCK + "tensor storage",
     "stale_pointer[False]": "use-after-free",
     "stale_pointer[True]": "use-after-free",
+    "an_allocation_is_shared[True]": "use-after-free: a memory handle is opened after",
     "a_tensor_is_shared[1]": PAST_A_BLOCK + "allocation of another process",
 }
 

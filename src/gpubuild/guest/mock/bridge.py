@@ -24,5 +24,9 @@ def submit(stream: int, name: str, work: Callable[[], None]) -> int:
     return int(_library.gpubuild_bridge_submit_python(*arguments))
 
 
+def end_failed_captures(stream: int) -> None:
+    _library.gpubuild_bridge_end_failed_captures(ctypes.c_void_p(stream))
+
+
 def watch_new_views() -> None:
     _library.gpubuild_bridge_watch_new_views()

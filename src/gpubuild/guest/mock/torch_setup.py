@@ -29,15 +29,16 @@ def prepare(bridge_file: str, compiled_for: str) -> None:
 
 
 def clean_up_failed_capture() -> None:
-    """torch.cuda.graph then leaves its stream current, and may leave the generator capturing."""
+    """torch.cuda.graph then leaves its stream current, and maybe its pool and generator too."""
     stream = torch.cuda.graph.default_capture_stream
     if stream is None or torch.cuda.current_stream(stream.device) != stream:
         return
+    bridge.end_failed_captures(stream.cuda_stream)
     with torch.cuda.device(stream.device), warnings.catch_warnings():
         torch.cuda.set_stream(torch.cuda.default_stream())
         warnings.simplefilter("ignore")  # About an empty graph.
         with torch.cuda.graph(torch.cuda.CUDAGraph()):
-            pass
+            pass  # A capture that ends well resets the generator.
 
 
 def _prefer_portable_backends() -> None:

@@ -9,7 +9,7 @@ from multiprocessing.reduction import ForkingPickler
 
 import pytest
 import torch
-from cuda_calls import cudart, fill
+from cuda_calls import cudart, fill, floats, read
 
 SIZE = 1024
 
@@ -286,3 +286,26 @@ def test_a_tensor_is_shared(overrun):
     assert child.returncode == -signal.SIGKILL
     assert x[:3].tolist() == [7, 7, 2]
     assert before.sum() == after.sum() == 128
+
+
+OPENER = """
+import ctypes, sys
+from cuda_calls import cudart, fill
+class Handle(ctypes.Structure):
+    _fields_ = [("bytes", ctypes.c_ubyte * 64)]
+memory, handle = ctypes.c_void_p(), Handle.from_buffer_copy(sys.stdin.buffer.read())
+if cudart.cudaIpcOpenMemHandle(ctypes.byref(memory), handle, 1) == 0:
+    fill(memory, 3, 9)
+    assert cudart.cudaIpcCloseMemHandle(memory) == 0
+"""
+
+
+@pytest.mark.parametrize("freed", [False, True])
+def test_an_allocation_is_shared(freed):
+    memory, handle = floats(4), ctypes.create_string_buffer(64)
+    fill(memory, 4)
+    assert cudart.cudaIpcGetMemHandle(handle, memory) == 0
+    if freed:
+        cudart.cudaFree(memory)
+    subprocess.run([sys.executable, "-c", OPENER], input=handle.raw, check=True)
+    assert freed or read(memory, 4) == [9, 9, 9, 1]

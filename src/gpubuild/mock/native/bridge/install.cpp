@@ -2,6 +2,7 @@
 #include <c10/cuda/CUDAStream.h>
 
 #include "bridge/memory/allocator.h"
+#include "bridge/memory/failed_captures.h"
 #include "bridge/operators/registration.h"
 #include "bridge/python.h"
 #include "control.h"
@@ -12,6 +13,7 @@ extern "C" __attribute__((visibility("default"))) void gpubuild_bridge_install(
   bridge::SkipFramesIn(torch_folder);
   bridge::SkipFramesIn(gpubuild_folder);
   bridge::TakeOverAllocator();
+  bridge::WatchCaptures();
   bridge::ReplaceCudaKernels();
   gpubuild_mock_watch_streams(
       [](int device) { return c10::cuda::getCurrentCUDAStream(device).stream(); });

@@ -9,12 +9,12 @@
 
 #include "bridge/operators/cpu_kernel.h"
 #include "bridge/operators/cpu_views.h"
-#include "bridge/operators/deferred.h"
-#include "bridge/operators/footprint.h"
 #include "bridge/operators/random.h"
 #include "bridge/operators/refusals.h"
-#include "bridge/operators/waits.h"
 #include "bridge/python.h"
+#include "bridge/queue/deferred.h"
+#include "bridge/queue/footprint.h"
+#include "bridge/queue/waits.h"
 #include "control.h"
 #include "operations.h"
 
@@ -118,7 +118,7 @@ void RunNow(const Call& call, torch::jit::Stack* stack) {
   try {
     CallCpuKernel(call.op, stack);
   } catch (const c10::Error& error) {
-    RaiseIfDeviceSideAssert(schema.name(), error);
+    RaiseIfDeviceSideAssert(schema.name(), call.location, error);
     RaiseIfLimitOfCpuKernel(schema.name(), error);
     throw;
   }

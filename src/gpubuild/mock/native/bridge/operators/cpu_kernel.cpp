@@ -36,10 +36,11 @@ void CallCpuKernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 }
 
 // A fault, and not only an exception: on a GPU, catching it would not save the process.
-void RaiseIfDeviceSideAssert(const std::string& op, const c10::Error& error) {
+void RaiseIfDeviceSideAssert(const std::string& op, const std::string& location,
+                             const c10::Error& error) {
   if (!IsDeviceSideAssert(op, error.msg())) return;
   const std::string what = "device-side assert: " + SummaryOf(error);
-  const MockPlace place{op.c_str(), "", ""};
+  const MockPlace place{op.c_str(), location.c_str(), ""};
   gpubuild_mock_report_trap(&place, what.c_str());
   C10_THROW_ERROR(Error,
                   "CUDA error: device-side assert triggered in " + op + ": " + SummaryOf(error));

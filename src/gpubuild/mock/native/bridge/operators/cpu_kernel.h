@@ -9,7 +9,8 @@ namespace bridge {
 void CallCpuKernel(const c10::OperatorHandle& op, torch::jit::Stack* stack);
 
 // Throws what a CPU kernel's error means on the mock, if that is more than an exception.
-void RaiseIfDeviceSideAssert(const std::string& op, const c10::Error& error);
+void RaiseIfDeviceSideAssert(const std::string& op, const std::string& location,
+                             const c10::Error& error);
 void RaiseIfLimitOfCpuKernel(const std::string& op, const c10::Error& error);
 
 }  // namespace bridge

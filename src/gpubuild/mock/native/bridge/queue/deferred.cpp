@@ -1,4 +1,4 @@
-#include "bridge/operators/deferred.h"
+#include "bridge/queue/deferred.h"
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <c10/cuda/CUDAException.h>
@@ -7,9 +7,9 @@
 
 #include "bridge/operators/cpu_kernel.h"
 #include "bridge/operators/cpu_views.h"
-#include "bridge/operators/footprint.h"
 #include "bridge/operators/random.h"
 #include "bridge/operators/refusals.h"
+#include "bridge/queue/footprint.h"
 #include "bridge/unsupported.h"
 #include "operations.h"
 
@@ -125,7 +125,7 @@ class Deferred {
     try {
       CallCpuKernel(call_.op, &stack);
     } catch (const c10::Error& error) {
-      RaiseIfDeviceSideAssert(schema.name(), error);
+      RaiseIfDeviceSideAssert(schema.name(), call_.location, error);
       throw;
     }
     const std::vector<at::Tensor> results = TensorsIn(stack);

@@ -1,4 +1,4 @@
-#include "bridge/operators/indexing.h"
+#include "bridge/queue/indexing.h"
 
 #include <ATen/ops/arange.h>
 

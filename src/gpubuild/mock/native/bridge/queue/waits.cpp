@@ -1,4 +1,4 @@
-#include "bridge/operators/waits.h"
+#include "bridge/queue/waits.h"
 
 #include <c10/core/Event.h>
 

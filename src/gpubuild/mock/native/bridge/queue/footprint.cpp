@@ -1,6 +1,6 @@
-#include "bridge/operators/footprint.h"
+#include "bridge/queue/footprint.h"
 
-#include "bridge/operators/indexing.h"
+#include "bridge/queue/indexing.h"
 #include "control.h"
 
 namespace bridge {
