@@ -27,6 +27,7 @@ const char* UsualText(cudaError_t error) {
     case cudaErrorInvalidAddressSpace: return "operation not supported on global/shared address space";
     case cudaErrorInvalidConfiguration: return "invalid configuration argument";
     case cudaErrorInvalidDevice: return "invalid device ordinal";
+    case cudaErrorDeviceUninitialized: return "invalid device context";
     case cudaErrorInvalidDeviceFunction: return "invalid device function";
     case cudaErrorInvalidMemcpyDirection: return "invalid copy direction for memcpy";
     case cudaErrorInvalidPc: return "invalid program counter";
