@@ -18,7 +18,10 @@ std::shared_ptr<WrittenBytes> WrittenBytes::For(size_t bytes) {
 WrittenBytes::~WrittenBytes() { free(marks_); }
 
 void WrittenBytes::Mark(size_t offset, size_t bytes) {
-  if (offset == 0 && bytes >= bytes_) complete_ = true;
+  if (offset == 0 || offset == marked_from_start_) {
+    marked_from_start_ = offset + bytes;
+    if (bytes >= bytes_ - offset) complete_ = true;
+  }
   if (!complete_) memset(marks_ + offset, 1, std::min(bytes, bytes_ - offset));
 }
 

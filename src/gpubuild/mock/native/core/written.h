@@ -23,6 +23,8 @@ class WrittenBytes {
   uint8_t* const marks_;
   const size_t bytes_;
   std::atomic<bool> complete_{false};
+  std::atomic<size_t> marked_from_start_{
+      0};  // So memory that is filled in pieces gets complete too.
 };
 
 // Both ignore memory that is not tracked. Bytes that are copied stay as written as they were.

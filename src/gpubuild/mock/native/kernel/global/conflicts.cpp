@@ -37,9 +37,7 @@ PTX_INLINE bool Conflicts::precedes_in_block(Stamp earlier, u32 thread) const {
 
 PTX_INLINE bool Conflicts::precedes(Stamp earlier, u32 thread) const {
   return precedes_in_block(earlier, thread) ||
-         (ordering_.knowledge().of(thread, Knowledge::kInBlock) &&
-          is_handed_over(earlier, thread)) ||
-         grid_.common->handoffs.is_full();
+         (ordering_.knowledge().of(thread, Knowledge::kInBlock) && is_handed_over(earlier, thread));
 }
 
 bool Conflicts::is_handed_over(Stamp earlier, u32 thread) const {

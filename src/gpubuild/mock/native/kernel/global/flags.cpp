@@ -53,14 +53,13 @@ void Flags::release(u32 thread, const Site& access, const void* address) {
   use.released_knowledge = known;
   const Release release{now,   thread,       block_met, ordering_.warp_met_in_block(warp),
                         fence, device_fence, 0};
-  Handoffs::Flag* const flag =
-      grid_.common->handoffs.release(grid_, address, block_, release, known);
-  if (!flag || use.compared != address || access.traits & kCompares) return;
+  Handoffs::Flag& flag = grid_.common->handoffs.release(grid_, address, block_, release, known);
+  if (use.compared != address || access.traits & kCompares) return;
   // A lock needs one fence after it is taken, and one before it is opened.
   use.compared = nullptr;
-  flag->unlocking.open_value = use.value_found;
-  flag->unlocking.lacks_block_fence = fences_.count - use.fences_before + has_own_fence < 2;
-  flag->unlocking.lacks_device_fence =
+  flag.unlocking.open_value = use.value_found;
+  flag.unlocking.lacks_block_fence = fences_.count - use.fences_before + has_own_fence < 2;
+  flag.unlocking.lacks_device_fence =
       fences_.count_for_device - use.device_fences_before + has_own_fence < 2;
 }
 

@@ -3,14 +3,14 @@
 namespace ptx {
 
 Node Handoffs::add(Grid& grid, Links links) {
+  if (nodes_.size() == kMostNodes) stop_for_lack_of_memory(grid);
   if (nodes_.size() == 0) nodes_.push(grid, {});
   nodes_.push(grid, links);
   return nodes_.size() - 1;
 }
 
-Handoffs::Flag* Handoffs::release(Grid& grid, const void* address, u64 block, Release release,
+Handoffs::Flag& Handoffs::release(Grid& grid, const void* address, u64 block, Release release,
                                   Node known) {
-  if (is_full()) return nullptr;
   Flag& flag = flags_.at(grid, reinterpret_cast<u64>(address));
   if (!flag.chain) {
     chains_.push(grid, {});
@@ -20,7 +20,7 @@ Handoffs::Flag* Handoffs::release(Grid& grid, const void* address, u64 block, Re
   Growing<Release>& releases = releases_.at(grid, block);
   flag.unlocking = {block, releases.size(), 0, false, false};
   releases.push(grid, release);
-  return &flag;
+  return flag;
 }
 
 void Handoffs::discredit_unlocking(Flag& flag) {
@@ -31,7 +31,7 @@ void Handoffs::discredit_unlocking(Flag& flag) {
 
 // A thread that reads one flag again and again must not make the graph deeper each time.
 Node Handoffs::join(Grid& grid, Node a, Node b) {
-  if (!a || !b || a == b || is_on_one_chain(a, b) || is_full()) return a > b ? a : b;
+  if (!a || !b || a == b || is_on_one_chain(a, b)) return a > b ? a : b;
   if (const Links links = nodes_[a]; !links.chain) {
     if (links.first == b || links.second == b) return a;
     if (is_on_one_chain(links.second, b)) {
@@ -67,7 +67,6 @@ bool Handoffs::is_reached(Node node) const {
 
 bool Handoffs::precedes(Grid& grid, u64 block, u32 thread, u32 time, Node known,
                         bool is_same_block) {
-  if (is_full()) return true;
   const Growing<Release>* const releases = releases_.find(block);
   if (!releases) return false;
   const Release *first = releases->begin(), *const end = releases->end();

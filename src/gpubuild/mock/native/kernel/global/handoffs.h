@@ -38,19 +38,17 @@ class Handoffs {
   };
 
   Flag* find(const void* flag) const { return flags_.find(reinterpret_cast<u64>(flag)); }
-  // `known` is what the writer has learnt. Null if the graph is full.
-  Flag* release(Grid& grid, const void* flag, u64 block, Release release, Node known);
+  // `known` is what the writer has learnt.
+  Flag& release(Grid& grid, const void* flag, u64 block, Release release, Node known);
   // Takes back what the flag's last unlocking could not promise.
   void discredit_unlocking(Flag& flag);
   Node join(Grid& grid, Node a, Node b);
 
   // Whether the access comes before `known`, for a thread of the same block or of another.
   bool precedes(Grid& grid, u64 block, u32 thread, u32 time, Node known, bool is_same_block);
-  // From then on nothing is added, and whatever may have been handed over counts as ordered.
-  bool is_full() const { return nodes_.size() >= kMostNodes; }
 
  private:
-  static constexpr u32 kMostNodes = 1 << 21;
+  static constexpr u32 kMostNodes = 1 << 23;
 
   struct Links {
     Node first;
