@@ -79,6 +79,10 @@ def test_each_mistake_fails_its_test_as_one_fault(strict, test, kind, kernel):
     assert strict.status == 1
 
 
+def test_a_kernel_that_outlasts_its_test_counts_for_that_test(strict):
+    assert strict.fault_in("test_nothing_waits_for_an_endless_kernel")["kind"] == "endless-loop"
+
+
 def test_right_code_runs_clean(repo, strict):
     tests = re.findall(r"def (test_\w+)", (repo.folder / "tests/test_right.py").read_text())
     tests.remove("test_jiterator")

@@ -18,7 +18,8 @@ __global__ void unguarded_function(float* x) { x[threadIdx.x] += 1; }
 __global__ void on_default_stream(float* x) { x[threadIdx.x] += 1; }
 
 __global__ void overrun(float* x) {
-  const float next = reinterpret_cast<volatile float*>(x)[threadIdx.x + 1];  // OVERRUN
+  const bool is_last = threadIdx.x + 1 == blockDim.x;
+  const float next = reinterpret_cast<volatile float*>(x)[threadIdx.x + is_last];  // OVERRUN
   x[threadIdx.x] += next == 12345 ? 2 : 1;
 }
 

@@ -48,8 +48,8 @@ def add_project_library(path: str) -> None:
     library().gpubuild_mock_add_project_library(os.fsencode(path))
 
 
-def set_guard_provoked(provoked: bool) -> None:
-    library().gpubuild_mock_set_guard_provoked(provoked)
+def provoke_guard(home: int | None) -> None:
+    library().gpubuild_mock_provoke_guard(-1 if home is None else home)
 
 
 def has_context(device: int) -> bool:
@@ -89,6 +89,14 @@ def take_trace() -> str:
 
 def recover() -> None:
     library().gpubuild_mock_recover()
+
+
+def has_unfinished_work() -> bool:
+    return bool(library().gpubuild_mock_has_unfinished_work())
+
+
+def finish_work() -> None:
+    library().gpubuild_mock_finish_work()
 
 
 def forget_all_history() -> None:

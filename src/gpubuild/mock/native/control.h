@@ -15,7 +15,8 @@ void gpubuild_mock_report_unguarded(const char* function, const char* message);
 int gpubuild_mock_may_be_unguarded(const char* function);
 // For one that the build did not make. `path` has no symbolic links.
 void gpubuild_mock_add_project_library(const char* path);
-void gpubuild_mock_set_guard_provoked(int provoked);
+// For a call whose tensors are on `home`, while another device is current. -1 ends that.
+void gpubuild_mock_provoke_guard(int home);
 // So that a provocation can hide having used a device.
 int gpubuild_mock_has_context(int device);
 void gpubuild_mock_forget_context(int device);
@@ -34,6 +35,8 @@ void gpubuild_mock_trace_copy(const void* to, const void* from, size_t bytes,
 
 // Forgets the errors that are pending in every thread, so that the next test starts clean.
 void gpubuild_mock_recover(void);
+// Waits for the work of all devices, so that its faults count for the test that issued it.
+void gpubuild_mock_finish_work(void);
 // Forgets what streams have done, so that no test races with the one before it.
 void gpubuild_mock_forget_all_history(void);
 

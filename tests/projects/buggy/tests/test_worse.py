@@ -13,6 +13,11 @@ from torch.utils.cpp_extension import load
 @pytest.mark.parametrize("kernel", ["racing", "skipping_barrier", "endless"])
 def test_kernel(kernel):
     ops.guarded(torch.zeros(64, device="cuda"), kernel)
+    torch.cuda.synchronize()
+
+
+def test_nothing_waits_for_an_endless_kernel():
+    ops.guarded(torch.zeros(64, device="cuda"), "endless")
 
 
 def test_unwritten():

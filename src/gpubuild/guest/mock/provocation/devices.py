@@ -80,7 +80,7 @@ def call(
     other = (home + 1) % torch_internals.device_count()
     how = _HOW.format(other=other, home=home) + " (is a device guard missing?)"
     with entered(other):
-        control.set_guard_provoked(True)
+        control.provoke_guard(home)
         try:
             result = function(*args, **kwargs)
             if other in _devices_in([result]):
@@ -96,7 +96,7 @@ def call(
                 control.report_unguarded(name, f"{name} mixes devices {how}")
             raise
         finally:
-            control.set_guard_provoked(False)
+            control.provoke_guard(None)
 
 
 def explanation_of(error: BaseException) -> str | None:

@@ -28,13 +28,13 @@ from gpubuild.guest.mock.findings import (
 )
 from gpubuild.guest.plugin.internals import pytest_internals, xdist_internals
 from gpubuild.guest.plugin.mock.leaks import LeakChecker
+from gpubuild.guest.plugin.mock.leftovers import LeftoverWork
 from gpubuild.guest.plugin.mock.repeats import RepeatHider
 from gpubuild.guest.plugin.recording.recorder import FINDINGS_ON_REPORT
 from gpubuild.guest.plugin.recording.stream import STREAM, EventStream
 from gpubuild.guest.protocol import events
 
 _PROVOCATION = "gpubuild.guest.mock.provocation"  # Imported along with torch, in strict mode.
-_TORCH_SETUP = "gpubuild.guest.mock.torch_setup"  # The same, in any mode.
 
 # On a test: what it has met so far. On a module or folder: what was met while collecting it.
 _FINDINGS = pytest.StashKey[list[MockFinding]]()
@@ -49,6 +49,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.add_cleanup(judge.close)
     config.pluginmanager.register(judge, "gpubuild-mock-judge")
     config.pluginmanager.register(RepeatHider())
+    config.pluginmanager.register(LeftoverWork())
     if os.environ.get(variables.STRICT):
         config.pluginmanager.register(LeakChecker())
 
@@ -63,9 +64,6 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup() -> None:
-    control.forget_all_history()
-    if torch_setup := sys.modules.get(_TORCH_SETUP):
-        torch_setup.clean_up_failed_capture()
     if provocation := sys.modules.get(_PROVOCATION):
         provocation.streams.leave_default_again()
 

@@ -11,6 +11,7 @@
 #include "core/project.h"
 #include "core/provocation.h"
 #include "core/queue/capture.h"
+#include "core/queue/tasks.h"
 #include "core/streams.h"
 #include "core/suppressions.h"
 #include "core/trace.h"
@@ -32,7 +33,7 @@ void gpubuild_mock_add_project_library(const char* path) {
   mock::TraceProjectLibrary(path);
 }
 
-void gpubuild_mock_set_guard_provoked(int provoked) { mock::SetGuardIsProvoked(provoked); }
+void gpubuild_mock_provoke_guard(int home) { mock::ProvokeGuard(home); }
 
 int gpubuild_mock_has_context(int device) { return mock::GpuAt(device).has_context; }
 
@@ -70,6 +71,12 @@ void gpubuild_mock_recover(void) {
   mock::ForgetAllHistory();
   mock::AbandonCaptures();
   mock::ProtectDeviceMemoryAgain();
+}
+
+void gpubuild_mock_finish_work(void) {
+  for (int device = 0; mock::HasUnfinishedTasks() && device < mock::DeviceCount(); ++device) {
+    mock::WaitForDevice(device);
+  }
 }
 
 void gpubuild_mock_forget_all_history(void) { mock::ForgetAllHistory(); }

@@ -27,8 +27,10 @@ Provocation ExchangeProvocation(const Provocation& provocation) {
   return std::exchange(OfThisThread(), provocation);
 }
 
-void SetGuardIsProvoked(bool provoked) {
-  OfThisThread() = {provoked ? CurrentDevice() : -1, std::make_shared<std::atomic<bool>>(false)};
+void ProvokeGuard(int home) {
+  const StreamSource source = home >= 0 ? source_of_torch_stream.load() : nullptr;
+  OfThisThread() = {home >= 0 ? CurrentDevice() : -1, std::make_shared<std::atomic<bool>>(false),
+                    home, source ? source(home) : nullptr};
 }
 
 bool NoteMissingGuard() {

@@ -14,13 +14,17 @@ namespace mock {
 struct Provocation {
   int device = -1;
   std::shared_ptr<std::atomic<bool>> guard_is_missing = nullptr;
+  // Where the call's work would have gone: its tensors' device, and torch's stream there.
+  int home = -1;
+  cudaStream_t home_stream = nullptr;
 };
 
 Provocation CurrentProvocation();
 Provocation ExchangeProvocation(const Provocation& provocation);
 
-// Marks this thread as inside a call whose tensors were left on another device than the current.
-void SetGuardIsProvoked(bool provoked);
+// Marks this thread as inside a call whose tensors were left on `home`, which is not the current
+// device. -1 ends that.
+void ProvokeGuard(int home);
 bool GuardIsProvoked();
 // Whether that other device is still the current one, as no guard has replaced it.
 bool IsOnProvokedDevice();

@@ -36,6 +36,7 @@ const char* UsualText(cudaError_t error) {
     case cudaErrorInvalidSymbol: return "invalid device symbol";
     case cudaErrorInvalidValue: return "invalid argument";
     case cudaErrorLaunchFailure: return "unspecified launch failure";
+    case cudaErrorLaunchOutOfResources: return "too many resources requested for launch";
     case cudaErrorLaunchTimeout: return "the launch timed out and was terminated";
     case cudaErrorMemoryAllocation: return "out of memory";
     case cudaErrorMisalignedAddress: return "misaligned address";

@@ -33,7 +33,11 @@ cudaError_t Submit(cudaStream_t stream, Operation operation) {
     Queue* queue;
     if (cudaError_t error = FindQueueForWork(stream, &queue)) return error;
     if (queue->capture) return CaptureWork(*queue, {shared});
+    // It keeps its place there too, or one missing guard would also be several races.
+    Queue* const home = HomeOfUnguardedWork();
+    if (home) queue->Tail().Join(home->Tail());
     task = Enqueue(queue->actor, queue->Tail(), shared);
+    if (home) home->Tail().Join(queue->Tail());
   }
   Drive(task);
   return cudaSuccess;

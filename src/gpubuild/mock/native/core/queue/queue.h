@@ -26,5 +26,7 @@ struct Queue : Stream {
 cudaError_t FindQueue(cudaStream_t handle, Queue** queue);
 // Also fails where a capture forbids any use of the stream.
 cudaError_t FindQueueForWork(cudaStream_t handle, Queue** queue);
+// Where work that lacks a device guard would be if test_mock had not changed the device, or null.
+Queue* HomeOfUnguardedWork();
 
 }  // namespace mock

@@ -106,6 +106,14 @@ cudaError_t FindQueueForWork(cudaStream_t handle, Queue** queue) {
   return CheckLegacyStreamIsFree(**queue, /*invalidates=*/true);
 }
 
+Queue* HomeOfUnguardedWork() {
+  if (!IsOnProvokedDevice()) return nullptr;
+  const Provocation provocation = CurrentProvocation();
+  if (IsDefaultStream(provocation.home_stream)) return LegacyQueue(provocation.home).get();
+  Queue* home;
+  return FindQueue(provocation.home_stream, &home) ? nullptr : home;
+}
+
 PerThreadDefaultStream::PerThreadDefaultStream()
     : was_per_thread_(std::exchange(null_is_per_thread, true)) {}
 
