@@ -10,9 +10,10 @@ extern "C" {
 // Gives the first bytes of a block in a segment an address of their own, with exact bounds. Reports
 // call them a `noun`, which must last for ever. Returns null if `block` is no device memory.
 void* gpubuild_mock_open_block(void* block, size_t bytes, const char* noun);
-// Ends that address, but not the history of what streams did there. With `refresh`, the bytes read
-// as new memory does, so no work may be left that uses the block.
-void gpubuild_mock_close_block(void* address, int refresh);
+// Makes its bytes read as new memory does. No work may be left that uses the block.
+void gpubuild_mock_refresh_block(void* address);
+// Ends that address, but not the history of what streams did there.
+void gpubuild_mock_close_block(void* address);
 
 // `bytes` is 0 for a bare pointer, which stands for its whole storage.
 struct MockView {

@@ -144,6 +144,7 @@ def test_ok_operators_queue_up_behind_a_callback(side):
         assert not side.query()
         gate.set()
         assert total.item() == 6 * SIZE
+        assert torch.empty(SIZE, device="cuda").isnan().all()
 
 
 def test_ok_a_graph_replays_a_kernel_on_memory_of_its_pool():

@@ -26,7 +26,9 @@ def test_unwritten():
 
 def test_default_stream_beside_the_tests_own():
     with torch.cuda.stream(torch.cuda.Stream()):
-        ops.on_default_stream(torch.zeros(64, device="cuda"))
+        x = torch.zeros(64, device="cuda")
+        torch.cuda.synchronize()
+        ops.on_default_stream(x)
 
 
 def test_leak():

@@ -55,6 +55,8 @@ void* Blocks::Open(Block block, const char* noun) {
     } else if (block.outlives_free) {
       kept_for_graphs_[{block.in_segment, block.bytes}] = block;
     } else {
+      if (!cache_is_fresh_ && !gpubuild_mock_has_unfinished_work())
+        gpubuild_mock_refresh_block(block.address);
       TakeOverRaces(block);
     }
   }
@@ -103,7 +105,7 @@ void Blocks::NoteSegmentFreed(void* segment, size_t bytes) {
   const auto first = kept_for_graphs_.lower_bound({segment, 0});
   const auto last = kept_for_graphs_.lower_bound({static_cast<char*>(segment) + bytes, 0});
   for (auto kept = first; kept != last; ++kept) {
-    gpubuild_mock_close_block(kept->second.address, /*refresh=*/false);
+    gpubuild_mock_close_block(kept->second.address);
     gpubuild_mock_forget_history(kept->second.address, kept->second.bytes);
   }
   kept_for_graphs_.erase(first, last);
@@ -147,15 +149,16 @@ void Blocks::TakeOverRaces(const Block& block) {
 void Blocks::EndAddress(const Block& block) {
   if (gpubuild_mock_has_unfinished_work()) {
     used_by_unfinished_work_.push_back(block.address);
+    cache_is_fresh_ = false;
   } else {
-    gpubuild_mock_close_block(block.address, /*refresh=*/true);
+    gpubuild_mock_refresh_block(block.address);
+    gpubuild_mock_close_block(block.address);
   }
 }
 
 void Blocks::EndAddressesOfFinishedWork() {
   if (used_by_unfinished_work_.empty() || gpubuild_mock_has_unfinished_work()) return;
-  // Their bytes may be other tensors' by now.
-  for (void* address : used_by_unfinished_work_) gpubuild_mock_close_block(address, false);
+  for (void* address : used_by_unfinished_work_) gpubuild_mock_close_block(address);
   used_by_unfinished_work_.clear();
 }
 

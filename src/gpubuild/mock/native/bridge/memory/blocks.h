@@ -60,6 +60,7 @@ class Blocks {
   std::unordered_map<void*, Block> not_yet_reusable_;          // By `in_segment`.
   std::map<Shelf, std::deque<Block>> reusable_;  // Other streams may still be using these.
   std::vector<void*> used_by_unfinished_work_;
+  bool cache_is_fresh_ = true;  // Until a block is freed that could not be refreshed then.
 };
 
 }  // namespace bridge

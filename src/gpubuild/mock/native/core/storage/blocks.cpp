@@ -24,9 +24,9 @@ void* gpubuild_mock_open_block(void* block, size_t bytes, const char* noun) {
   return tensor->pointer();
 }
 
-void gpubuild_mock_close_block(void* address, int refresh) {
-  const auto tensor = AllocationAt(AddressOf(address));
-  if (!Release(address, {MemoryKind::kTensor})) return;
+void gpubuild_mock_refresh_block(void* address) {
   // A forked child frees the tensors that it inherits, whose segment may be its parent's too.
-  if (refresh && !WasForkedAfterUse()) RefreshInSegment(*tensor);
+  if (!WasForkedAfterUse()) RefreshInSegment(*AllocationAt(AddressOf(address)));
 }
+
+void gpubuild_mock_close_block(void* address) { Release(address, {MemoryKind::kTensor}); }
