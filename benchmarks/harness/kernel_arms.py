@@ -48,6 +48,7 @@ class Mock:
             os.environ, host=host, toolkit=toolkit, profiles=profiles, cache_dir=cache_dir
         )
         self._environ |= Checks(True, (), 30, [scratch]).variables()
+        self._environ.pop("OMP_NUM_THREADS", None)  # The affinity is to decide the cores.
         self._environ[variables.TRANSLATOR] += f"\n--cache-dir\n{scratch / 'cache'}"
         links = KernelLibraries(scratch / "cache", cxx_command(os.environ)).links_variable()
         self._environ[variables.KERNEL_LINKS] = links
