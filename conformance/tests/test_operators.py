@@ -6,6 +6,8 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 TYPES = ["bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+# torch has no CPU kernel for these, so on the mock they need a real GPU.
+LACKING = {"abs": ["bool"], "cdist": ["float16", "bfloat16"]}
 
 
 def rows(x):
@@ -65,5 +67,9 @@ def takes(operator, x):
 def test_an_operator(name, record_property):
     operator, x = OPERATORS[name], torch.arange(1, 17).view(4, 4) / 8
     assert_close(operator(x.cuda()), operator(x), check_device=False, rtol=2e-3, atol=1e-3)
-    taken = [each for each in TYPES if takes(operator, x.to(getattr(torch, each)).cuda())]
+    taken = [
+        each
+        for each in TYPES
+        if each not in LACKING.get(name, ()) and takes(operator, x.to(getattr(torch, each)).cuda())
+    ]
     record_property("takes", " ".join(taken))
