@@ -19,6 +19,11 @@ _PARAMETER_STRIDE = 1 << 20
 # bottom and variables go down from the top, which leaves room for these gaps on any card.
 _SHARED_END = 1 << 18
 _WIDE_GAP, _WIDE_GAPS, _NARROW_GAP = 1024, 12, 16
+# The kernels of CUB and Thrust that select in place. They overwrite what other blocks have read
+# with no fence in between, and count on a load being over once its value is in shared memory.
+_COMPACTION = re.compile(
+    r"_ZN(\d+\w+?)?(3cub|6thrust)\d.*\d(Device(Select|UniqueByKey)SweepKernel|(Unique|UniqueByKey|CopyIf)Agent)"
+)
 
 
 class Regions:
@@ -40,8 +45,9 @@ class Regions:
 
 
 class Program:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, kernel_name: str) -> None:
         self.module = module
+        self._compacts = bool(_COMPACTION.match(kernel_name))
         self.threads_interact = False
         self.static_shared_bytes = 0
         self.callees: list[Function] = []
@@ -64,9 +70,12 @@ class Program:
     def site(self, origin: Sequence[SourceLine], *access: str) -> int:
         """Number an instruction that can stop the kernel. It is blamed on the user's own line."""
         known = [source for source in origin if source.file in self.module.files]
-        own = [source for source in known if source.file in self._user_files] or known[-1:]
-        place = f"file{own[0].file}, {own[0].line}" if own else "nullptr, 0"
+        own = [source for source in known if source.file in self._user_files]
+        blamed = own or known[-1:]
+        place = f"file{blamed[0].file}, {blamed[0].line}" if blamed else "nullptr, 0"
         self.sites.append(Site(place, access))
+        if self._compacts and access and not own and access[0] != "Space::kShared":
+            self.sites[-1].traits.add("kCompacts")
         return len(self.sites) - 1
 
     def note_aligned_barrier(self, site: int, origin: tuple[SourceLine, ...]) -> None:

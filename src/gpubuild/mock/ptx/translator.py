@@ -13,6 +13,7 @@ from gpubuild.mock.ptx.passes.hoisting import excuse_hoisted_loads
 from gpubuild.mock.ptx.passes.origins import trace_origins
 from gpubuild.mock.ptx.passes.polling import mark_spins, may_wait
 from gpubuild.mock.ptx.passes.rejoining import check_rejoining
+from gpubuild.mock.ptx.passes.swaps import mark_made_atomics
 from gpubuild.mock.ptx.passes.taint import follow_taints
 from gpubuild.mock.ptx.passes.unset import report_unset_variables
 from gpubuild.mock.ptx.program import Program
@@ -35,7 +36,7 @@ def translate(module: Module, kernel_name: str) -> str:
     if unknown := sorted(kernel.directives.keys() - _KNOWN_DIRECTIVES):
         raise Unsupported(f"the kernel is declared with .{unknown[0]}")
 
-    program = Program(module)
+    program = Program(module, kernel_name)
     routines = [_routine(program, kernel, "kernel")]
     for callee in program.callees:  # It grows as they are translated.
         routines.append(_routine(program, callee, program.callee(callee)))
@@ -62,6 +63,7 @@ def translate(module: Module, kernel_name: str) -> str:
 def _routine(program: Program, function: Function, name: str) -> Routine:
     routine = lower(program, function, name)
     mark_flag_reads(routine)
+    mark_made_atomics(routine)
     mark_spins(routine)
     trace_origins(program, routine)
     spare_flushes(routine)

@@ -153,7 +153,8 @@ class Resolver {
     const bool is_watched = cache_.is_shared && grid_.races;
     u8* const at = remember(begin, bytes, reinterpret_cast<u64>(storage + region.offset) - begin,
                             is_watched ? grid_.shared_marks + region.offset : nullptr);
-    if (is_watched && !(access_.traits & (kStrong | kHoisted))) cache_.plain_starts = cache_.starts;
+    if (is_watched && !(access_.traits & (kStrong | kPeeks | kHoisted)))
+      cache_.plain_starts = cache_.starts;
     if (is_watched) cache_.starts = 0;
     return at;
   }
@@ -179,13 +180,16 @@ class Resolver {
 // The strict checks of an access that lies in `span`.
 PTX_INLINE u8* inspect(const Thread& thread, u32 site, const Site& access, Span& span,
                        u64 address) {
-  const Grid& grid = *thread.grid;
+  Grid& grid = *thread.grid;
   u8* const at = reinterpret_cast<u8*>(address + span.host_offset);
+  if (access.traits & kOnParts && access.access == Access::kAtomic) {
+    grid.change = {true, site, address, load<u32>(at)};
+  }
   if (span.is_global) grid.global->note(thread, site, access, span, address);
   if (!span.marks_offset && !thread.followed) return at;
   if (span.is_shared && access.traits & kHoisted) {
     grid.histories[site].hoisted_offset = at - grid.shared;
-  } else if (span.is_shared) {
+  } else if (span.is_shared && !(access.traits & kOnParts)) {
     grid.races->note(thread, site, access, at - grid.shared);
   }
   u8* const marks = reinterpret_cast<u8*>(address + span.marks_offset);
@@ -313,6 +317,23 @@ void note_use(const Thread& thread, u32 site) {
   const Grid& grid = *thread.grid;
   if (grid.histories[site].reported & (1 << MOCK_OUT_OF_BOUNDS | 1 << MOCK_MISALIGNED)) return;
   grid.races->note(thread, site, grid.program->sites[site], grid.histories[site].hoisted_offset);
+}
+
+void note_change(const Thread& thread) {
+  Grid& grid = *thread.grid;
+  const auto [is_due, site, address, before] = grid.change;
+  if (!is_due) return;
+  grid.change.is_due = false;
+  Span& span = grid.spans[site];
+  const u8* const at = reinterpret_cast<u8*>(address + span.host_offset);
+  const u32 changed = before ^ load<u32>(at);
+  Site part = grid.program->sites[site];
+  if (!(changed & 0xffff && changed >> 16)) part.bytes = part.traits & kOnBytes ? 1 : 2;
+  for (u32 offset = 0; offset < sizeof changed; offset += part.bytes) {
+    if (!(changed >> 8 * offset << (32 - 8 * part.bytes))) continue;
+    if (span.is_global) grid.global->note_part(thread, site, part, span, address + offset);
+    if (span.is_shared) grid.races->note(thread, site, part, at + offset - grid.shared);
+  }
 }
 
 void note_fence(const Thread& thread, u32 site) {

@@ -93,6 +93,9 @@ PTX_INLINE u8* access_shared(const Thread& thread, u32 site, u32 address) {
 // For a load that is kHoisted, once its value turns out to be needed.
 void note_use(const Thread& thread, u32 site);
 
+// Follows an atomic that is kOnParts.
+void note_change(const Thread& thread);
+
 // What a thread did before its fence is ordered before what follows a read of its flag.
 void note_fence(const Thread& thread, u32 site);
 void note_release(const Thread& thread, u32 site, const void* flag);

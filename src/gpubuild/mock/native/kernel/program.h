@@ -24,7 +24,7 @@ enum class Order : u8 {
   kSequential,
 };
 
-enum Traits : u8 {
+enum Traits : u16 {
   kStrong = 1,      // Threads may synchronize through it: an atomic, or the use of a flag.
   kOverwrites = 2,  // An atomic that can give unwritten memory its first value.
   kHoisted = 4,     // A load that counts only if `note_use` follows.
@@ -32,6 +32,12 @@ enum Traits : u8 {
   kCompares = 16,   // A compare-and-swap.
   kSpins = 32,      // A poll in a loop that only other threads can end.
   kPrints = 64,
+  kPeeks = 128,     // A plain load that decides on an atomic. Only shared memory allows that.
+  kCompacts = 256,  // In the code of CUB or Thrust that selects in place.
+  // An atomic on a word that counts only for the parts that it changes, or the load before it.
+  kOnHalves = 512,
+  kOnBytes = 1024,
+  kOnParts = kOnHalves | kOnBytes,
 };
 
 // An instruction that can stop the kernel. Code names it by its index in `Program::sites`.
@@ -41,7 +47,7 @@ struct Site {
   Space space = Space::kGeneric;
   Access access = Access::kRead;
   u32 bytes = 0;
-  u8 traits = 0;
+  u16 traits = 0;
   // For the end of a loop, its length. For an aligned barrier, a number that only its copies share.
   u32 rank = 0;
   u32 steps_begin = 0;

@@ -132,7 +132,8 @@ PTX_INLINE void Races::add(Witnesses& witnesses, Stamp stamp, Precedes precedes)
 PTX_INLINE void Races::note(const Thread& thread, u32 site, const Site& access, u32 offset) {
   settle();
   if (access.bytes >> cell_shift_ == 0) split_cells(access.bytes);
-  const Stamp stamp{ordering_.now(), index_of(thread), bool(access.traits & kStrong), site};
+  const Stamp stamp{ordering_.now(), index_of(thread), bool(access.traits & (kStrong | kPeeks)),
+                    site};
   if (access.access != Access::kRead) {
     return write(stamp, offset, access.bytes, access.access == Access::kWrite);
   }

@@ -35,6 +35,17 @@ class Growing {
   T* end() const { return items_ + count_; }
   T& operator[](u32 index) const { return items_[index]; }
 
+  // Those that pass must all come first.
+  template <class Test>
+  T* first_that_fails(Test passes) const {
+    T* first = begin();
+    for (T* after = end(); first != after;) {
+      T* const middle = first + (after - first) / 2;
+      passes(*middle) ? first = middle + 1 : after = middle;
+    }
+    return first;
+  }
+
   void push(Grid& grid, T item) {
     if (count_ == capacity_) {
       void* const larger = realloc(items_, (2 * u64(capacity_) + 2) * sizeof(T));

@@ -100,6 +100,13 @@ struct Grid {
   bool has_diverged;
   bool gives_way;  // The block waits for global memory to change, and leaves at its next yield.
   u64 place;       // In the order of blocks.
+  // An atomic that is being made, and that `note_change` will check.
+  struct {
+    bool is_due;
+    u32 site;
+    u64 address;
+    u32 before;
+  } change;
   Launch* common;
   Lock* held_lock;
   const Program* program;

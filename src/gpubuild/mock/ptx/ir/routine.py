@@ -6,6 +6,7 @@ from functools import cached_property
 from gpubuild.mock.ptx.constants import ConstantAddresses
 from gpubuild.mock.ptx.ir.graph import Graph
 from gpubuild.mock.ptx.ir.operations import Operation, Pause
+from gpubuild.mock.ptx.ir.places import Places
 from gpubuild.mock.ptx.symbols import Register
 from gpubuild.mock.ptx.syntax import Block, Function
 
@@ -60,6 +61,11 @@ class Routine:
     def graph(self) -> Graph:
         """Only for a routine that has all its operations."""
         return Graph(self.operations, self.labels)
+
+    @cached_property
+    def places(self) -> Places:
+        """The same."""
+        return Places(self.operations)
 
     @cached_property
     def constants(self) -> ConstantAddresses:

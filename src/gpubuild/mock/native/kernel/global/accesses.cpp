@@ -67,9 +67,14 @@ void GlobalAccesses::note(const Thread& thread, u32 site, const Site& access, Sp
     const u64 end = end_of_run(access, span, address);
     if (end > address) return start_run(span, access, address, end, nullptr, nullptr);
     span.streak = 0;
-    return;
+  } else if (!(access.traits & kOnParts)) {
+    check(thread, site, access, span, address, may_run);
   }
+}
 
+void GlobalAccesses::check(const Thread& thread, u32 site, const Site& access, Span& span,
+                           u64 address, bool may_run) {
+  const u8* const at = reinterpret_cast<u8*>(address + span.host_offset);
   if (!launch_.stamps.fits(ordering_.time_in_block())) {
     stop(thread, site, MOCK_UNSUPPORTED, "more barriers in one block than the mock can count");
   }

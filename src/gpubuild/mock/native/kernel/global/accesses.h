@@ -21,8 +21,12 @@ class GlobalAccesses {
 
   // Comes just before the access, and before its marks are looked at.
   void note(const Thread& thread, u32 site, const Site& access, Span& span, u64 address);
-  // The same, for the usual cases of a weak access whose site has no run. False if `note` is needed
-  // after all.
+  // Comes after an atomic that is kOnParts, for each part that it has changed.
+  void note_part(const Thread& thread, u32 site, const Site& part, Span& span, u64 address) {
+    check(thread, site, part, span, address, false);
+  }
+  // The same as `note`, for the usual cases of a weak access whose site has no run. False if `note`
+  // is needed after all.
   template <u32 kBytes>
   PTX_INLINE bool note_unwatched(const Thread& thread, Span& span, u64 address);
   template <u32 kBytes, Access kAccess>
@@ -59,6 +63,8 @@ class GlobalAccesses {
   PTX_INLINE void announce_store(u64 address) {
     __atomic_store_n(&coming_store_, address, __ATOMIC_RELEASE);
   }
+  void check(const Thread& thread, u32 site, const Site& access, Span& span, u64 address,
+             bool may_run);
   u64 end_of_run(const Site& access, const Span& span, u64 address) const;
   void start_run(Span& span, const Site& access, u64 address, u64 end, Page* page, Stripe* stripe);
   void end_runs(bool only_stripes);

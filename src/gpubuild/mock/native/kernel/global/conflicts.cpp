@@ -20,11 +20,9 @@ bool can_lose_a_write(const Site& a, const Site& b) {
          !((a.traits | b.traits) & kObserves);
 }
 
-// Their compactions in place overwrite what other blocks have read with no fence in between. They
-// count on a load being over once its value is in shared memory, and on a kept item not changing.
-bool is_in_cub_or_thrust(const Site& site) {
-  const char* const header = site.file ? strstr(site.file, "/include/") : nullptr;
-  return header && (strstr(header, "/cub/") || strstr(header, "/thrust/"));
+// Its thread may well write what it has just found out of date.
+bool only_glances(const Site& read) {
+  return read.order < Order::kRelaxed && !(read.traits & kSpins);
 }
 
 }  // namespace
@@ -50,11 +48,17 @@ bool Conflicts::is_handed_over(Stamp earlier, u32 thread) const {
 }
 
 // A thread that has watched a flag change comes after the strong writes that changed it.
-bool Conflicts::has_watched(const Witnesses& reads, u32 thread) const {
+bool Conflicts::has_watched(const Site& write, const Witnesses& reads, const Visit& visit) const {
+  if (!is_strong(write) || write.access == Access::kRead) return false;
+  const bool needs_a_wait = write.access == Access::kWrite && visit.site.access != Access::kRead &&
+                            !ordering_.knowledge().of(visit.thread, Knowledge::kInBlock);
   const auto is_its_poll = [&](Stamp read) {
-    return read && is_strong(site_of(read)) && precedes(read, thread);
+    return read && is_strong(site_of(read)) && !(needs_a_wait && only_glances(site_of(read))) &&
+           precedes(read, visit.thread);
   };
-  return is_its_poll(reads.first) || is_its_poll(reads.second);
+  const Poll own = polls_.get() ? polls_[visit.thread] : Poll{};
+  return is_its_poll(reads.first) || is_its_poll(reads.second) ||
+         (own.address == visit.address && is_its_poll(own.stamp));
 }
 
 bool Conflicts::conflicts(Stamp earlier, const Witnesses& reads, const Visit& visit) const {
@@ -65,8 +69,7 @@ bool Conflicts::conflicts(Stamp earlier, const Witnesses& reads, const Visit& vi
     }
     if (!can_lose_a_write(other, visit.site)) return false;
   }
-  return !precedes(earlier, visit.thread) &&
-         !(is_strong(other) && other.access != Access::kRead && has_watched(reads, visit.thread));
+  return !precedes(earlier, visit.thread) && !has_watched(other, reads, visit);
 }
 
 PTX_INLINE Stamp Conflicts::rival_in(const Witnesses& earlier, const Witnesses& reads,
@@ -78,8 +81,11 @@ PTX_INLINE Stamp Conflicts::rival_in(const Witnesses& earlier, const Witnesses& 
 PTX_INLINE void Conflicts::add(Witnesses& witnesses, const Visit& visit) const {
   const Stamp first = witnesses.first, second = witnesses.second;
   if (is_strong(visit.site)) {
-    const bool replaces_first = !first || (precedes_in_block(first, visit.thread) &&
-                                           strength_of(visit.site) <= strength_of(site_of(first)));
+    const auto stands_for = [&](Stamp earlier) {
+      return !earlier || strength_of(visit.site) <= strength_of(site_of(earlier));
+    };
+    const bool replaces_first =
+        stands_for(first) && (precedes_in_block(first, visit.thread) || !stands_for(second));
     (replaces_first ? witnesses.first : witnesses.second) = visit.stamp;
     return;
   }
@@ -131,7 +137,8 @@ PTX_INLINE void Conflicts::write_cell(Page& page, u32 cell, u64 address, const V
   const Witnesses reads = page.get(Page::kReads, cell);
   Witnesses writes = page.get(Page::kWrites, cell);
   Stamp rival = rival_in(writes, reads, visit);
-  const bool is_in_doubt = rival && visit.site.access == Access::kWrite;
+  const bool is_in_doubt =
+      rival && visit.site.access == Access::kWrite && site_of(rival).access == Access::kWrite;
   if (is_in_doubt) {
     doubt(rival, address, 1 << page.cell_shift(), visit);
   } else if (rival || (rival = rival_in(reads, reads, visit))) {
@@ -153,6 +160,9 @@ PTX_INLINE void Conflicts::write_cell(Page& page, u32 cell, u64 address, const V
 void Conflicts::note(Page& page, const Visit& visit) {
   const u32 shift = page.cell_shift();
   const u64 end = visit.address + visit.site.bytes;
+  if (is_strong(visit.site) && visit.site.access == Access::kRead) {
+    polls_.get_or_make(grid_, threads_)[visit.thread] = {visit.address, visit.stamp};
+  }
   for (u64 address = visit.address; address < end; address += 1 << shift) {
     const u32 cell = address % kPageBytes >> shift;
     visit.site.access == Access::kRead ? read_cell(page, cell, address, visit)
@@ -202,14 +212,15 @@ void Conflicts::report(Race& found) {
   const Stamp blamed = blames_rival ? race.rival : race.stamp;
   const Stamp other = blames_rival ? race.stamp : race.rival;
   const Site &blamed_site = site_of(blamed), &other_site = site_of(other);
-  if (blamed_site.access != other_site.access && is_in_cub_or_thrust(blamed_site) &&
-      is_in_cub_or_thrust(other_site)) {
+  if (blamed_site.access != other_site.access && blamed_site.traits & other_site.traits & kCompacts)
     return;
-  }
   if (!is_news(grid_, stamps_.site(blamed), MOCK_RACE)) return;
   const bool is_scope_too_small = is_strong(blamed_site) && is_strong(other_site) &&
                                   !is_in_block(race.rival) &&
                                   (is_for_one_block(blamed_site) || is_for_one_block(other_site));
+  const bool needs_a_fresh_read =
+      (blamed_site.traits | other_site.traits) & kPeeks &&
+      (blamed_site.access == Access::kAtomic || other_site.access == Access::kAtomic);
   u32 block[3], thread[3], running_block[3];
   locate(stamps_.actor(other) / threads_, grid_.nctaid, block);
   locate(stamps_.actor(other) % threads_, grid_.ntid, thread);
@@ -218,11 +229,14 @@ void Conflicts::report(Race& found) {
   grid_.stop->address = race.address;
   fault(thread_at(grid_, stamps_.actor(blamed) % threads_), stamps_.site(blamed), MOCK_RACE,
         "%s two uses of global memory: a %u-byte %s by block (%u, %u, %u), thread (%u, %u, %u)%s, "
-        "and a %u-byte %s",
+        "and a %u-byte %s%s",
         is_scope_too_small ? "a scope of one block does not cover" : "nothing orders",
         other_site.bytes, noun_for(other_site.access), block[0], block[1], block[2], thread[0],
         thread[1], thread[2], describe_place(grid_, stamps_.site(other)).text, blamed_site.bytes,
-        noun_for(blamed_site.access));
+        noun_for(blamed_site.access),
+        needs_a_fresh_read ? " (to look before an atomic, read through a volatile pointer or with "
+                             "cuda::atomic_ref::load)"
+                           : "");
   memcpy(grid_.ctaid, running_block, sizeof running_block);
 }
 

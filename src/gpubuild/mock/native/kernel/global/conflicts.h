@@ -70,6 +70,12 @@ class Conflicts {
     u32 its_lanes;
   };
 
+  // A thread's last strong read, which other threads' may have pushed out of the cell.
+  struct Poll {
+    u64 address;
+    Stamp stamp;
+  };
+
   const Site& site_of(Stamp stamp) const { return grid_.program->sites[stamps_.site(stamp)]; }
   bool is_in_block(Stamp stamp) const { return stamps_.actor(stamp) - first_actor_ < threads_; }
   PTX_INLINE bool precedes_in_block(Stamp earlier, u32 thread) const;
@@ -78,7 +84,7 @@ class Conflicts {
   bool conflicts(Stamp earlier, const Witnesses& reads, const Visit& visit) const;
   PTX_INLINE Stamp rival_in(const Witnesses& earlier, const Witnesses& reads,
                             const Visit& visit) const;
-  bool has_watched(const Witnesses& reads, u32 thread) const;
+  bool has_watched(const Site& write, const Witnesses& reads, const Visit& visit) const;
   bool follows_an_equal_write(const Witnesses& writes, u64 address, u32 thread) const;
   PTX_INLINE void add(Witnesses& witnesses, const Visit& visit) const;
   PTX_INLINE void read_cell(Page& page, u32 cell, u64 address, const Visit& visit);
@@ -95,6 +101,7 @@ class Conflicts {
   Race race_ = {};
   Doubt doubt_ = {};
   Map<Agreement> agreements_;  // By address.
+  Array<Poll> polls_;
 };
 
 PTX_INLINE bool Conflicts::note_plainly(Page& page, Stamp stamp, u64 address, Access access) {

@@ -20,27 +20,42 @@ Flags::Use& Flags::use_of(u32 thread) {
 }
 
 void Flags::fence(u32 thread, const Site& fence) {
-  fences_.latest = ordering_.time_in_block();
-  if (!fences_.count++) fences_.first = fences_.latest;
-  fences_.warps |= 1u << thread / kWarpSize;
-  if (fence.scope >= Scope::kDevice) {
-    fences_.latest_for_device = fences_.latest;
-    ++fences_.count_for_device;
-  }
-  ordering_.knowledge().fence(thread, level_for(fence));
+  const u32 now = ordering_.time_in_block(), warp = thread / kWarpSize;
+  const u32 warp_met = ordering_.warp_met_in_block(warp);
+  const bool is_for_device = fence.scope >= Scope::kDevice;
+  if (!fences_.count++) memset(in_warps_, 0, sizeof in_warps_);
+  fences_.count_for_device += is_for_device;
+  fences_.in_block.add(now, is_for_device, ordering_.block_met_in_block());
+  in_warps_[warp].add(now, is_for_device, warp_met);
+  use_of(thread).fenced.add(now, is_for_device);
+  Knowledge& knowledge = ordering_.knowledge();
+  knowledge.fence(thread, level_for(fence));
+  const bool has_learnt = knowledge.of(thread, Knowledge::kInBlock);
+  const u32 block_met = ordering_.uses_clocks() ? kAnyTime : ordering_.block_met_in_block();
+  grid_.common->handoffs.fence(
+      grid_, block_, {now, block_met, warp_met, u16(thread), 1, is_for_device, has_learnt});
+}
+
+// The latest that are ordered before the thread.
+Flags::Fenced Flags::fenced_before(u32 thread) {
+  if (!fences_.count) return {};
+  if (ordering_.uses_clocks()) return fences_.in_block.latest;
+  const u32 warp = thread / kWarpSize;
+  Fenced fenced = use_of(thread).fenced;
+  fenced.include(in_warps_[warp].until(ordering_.warp_met_in_block(warp)));
+  fenced.include(fences_.in_block.until(ordering_.block_met_in_block()));
+  return fenced;
 }
 
 void Flags::release(u32 thread, const Site& access, const void* address) {
   const bool has_own_fence = access.order >= Order::kRelease;
-  if (!has_own_fence && !fences_.count) return;
   const u32 now = ordering_.time_in_block(), warp = thread / kWarpSize;
+  const Fenced fenced = has_own_fence ? Fenced{now - 1, now - 1} : fenced_before(thread);
+  if (!fenced.for_block) return;
   // Whatever vector clocks may order counts as ordered, which can hide a race but not invent one.
   const u32 block_met = ordering_.uses_clocks() ? now : ordering_.block_met_in_block();
-  if (!has_own_fence && !(fences_.warps >> warp & 1) && fences_.first > block_met) return;
-  const u32 fence = has_own_fence ? now - 1 : fences_.latest;
-  const u32 device_fence = access.scope < Scope::kDevice ? 0
-                           : has_own_fence               ? fence
-                                                         : fences_.latest_for_device;
+  const u32 fence = fenced.for_block;
+  const u32 device_fence = access.scope < Scope::kDevice ? 0 : fenced.for_device;
   const Node known = ordering_.knowledge().of(thread, Knowledge::kInBlock);
   Use& use = use_of(thread);
   // A thread that spins on an atomic has nothing new to hand over.
@@ -52,7 +67,7 @@ void Flags::release(u32 thread, const Site& access, const void* address) {
   use.released_fence = covered;
   use.released_knowledge = known;
   const Release release{now,   thread,       block_met, ordering_.warp_met_in_block(warp),
-                        fence, device_fence, 0};
+                        fence, device_fence, 0,         has_own_fence};
   Handoffs::Flag& flag = grid_.common->handoffs.release(grid_, address, block_, release, known);
   if (use.compared != address || access.traits & kCompares) return;
   // A lock needs one fence after it is taken, and one before it is opened.

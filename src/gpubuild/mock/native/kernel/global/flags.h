@@ -27,18 +27,43 @@ class Flags {
   void acquire(u32 thread, const Site& access, const void* flag);
 
  private:
+  // The times in the block of the latest fences.
+  struct Fenced {
+    u32 for_block;
+    u32 for_device;
+
+    void add(u32 time, bool is_for_device) { include({time, is_for_device ? time : 0}); }
+    void include(Fenced other) {
+      if (for_block < other.for_block) for_block = other.for_block;
+      if (for_device < other.for_device) for_device = other.for_device;
+    }
+  };
+
+  // Those of a warp or the block. A fence serves the other threads once they have `met`.
+  struct Group {
+    Fenced latest;
+    Fenced before_meeting;
+
+    Fenced until(u32 met) const {
+      return {(latest.for_block <= met ? latest : before_meeting).for_block,
+              (latest.for_device <= met ? latest : before_meeting).for_device};
+    }
+    void add(u32 time, bool is_for_device, u32 met) {
+      before_meeting = until(met);
+      latest.add(time, is_for_device);
+    }
+  };
+
   struct Fences {
-    u32 first;  // Times in the block.
-    u32 latest;
-    u32 latest_for_device;
     u32 count;
     u32 count_for_device;
-    u32 warps;  // A bit for each that has had one.
+    Group in_block;
   };
 
   // What a thread last did with a flag.
   struct Use {
     u64 block;  // One more than its number.
+    Fenced fenced;
     const void* released;
     u32 released_fence;
     Node released_knowledge;
@@ -49,12 +74,14 @@ class Flags {
   };
 
   Use& use_of(u32 thread);
+  Fenced fenced_before(u32 thread);
 
   Grid& grid_;
   Ordering& ordering_;
   const u32 threads_;
   u64 block_ = 0;
   Fences fences_ = {};
+  Group in_warps_[kMaxThreads / kWarpSize];  // Only if the block has had a fence.
   Array<Use> uses_;
 };
 

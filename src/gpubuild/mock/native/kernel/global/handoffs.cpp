@@ -9,6 +9,40 @@ Node Handoffs::add(Grid& grid, Links links) {
   return nodes_.size() - 1;
 }
 
+void Handoffs::fence(Grid& grid, u64 block, FenceRun fence) {
+  Growing<FenceRun>& runs = fences_.at(grid, block);
+  if (runs.size() == kMostFenceRuns) return;
+  if (runs.size() && fence.thread % kWarpSize) {
+    FenceRun& last = runs[runs.size() - 1];
+    if (fence.time == last.time + last.count && fence.thread == last.thread + last.count &&
+        fence.block_met == last.block_met && fence.warp_met == last.warp_met &&
+        fence.is_for_device == last.is_for_device && fence.has_learnt == last.has_learnt) {
+      ++last.count;
+      return;
+    }
+  }
+  runs.push(grid, fence);
+}
+
+// The time of the first that an access is ordered before, or kAnyTime.
+u32 Handoffs::first_fence_after(u64 block, u32 thread, u32 time, bool for_device) const {
+  const Growing<FenceRun>* const runs = fences_.find(block);
+  if (!runs) return kAnyTime;
+  const auto is_over = [&](const FenceRun& run) { return run.time + run.count <= time; };
+  for (const FenceRun* run = runs->first_that_fails(is_over); run != runs->end(); ++run) {
+    if (for_device && !run->is_for_device) continue;
+    if (time <= run->block_met || (for_device && run->has_learnt) ||
+        ((run->thread ^ thread) < kWarpSize && time <= run->warp_met)) {
+      return run->time < time ? time : run->time;
+    }
+    if (const u32 lane = thread - run->thread; lane < run->count && time <= run->time + lane) {
+      return run->time + lane;
+    }
+  }
+  if (runs->size() < kMostFenceRuns) return kAnyTime;
+  return time < runs->end()[-1].time ? runs->end()[-1].time : time;
+}
+
 Handoffs::Flag& Handoffs::release(Grid& grid, const void* address, u64 block, Release release,
                                   Node known) {
   Flag& flag = flags_.at(grid, reinterpret_cast<u64>(address));
@@ -69,11 +103,9 @@ bool Handoffs::precedes(Grid& grid, u64 block, u32 thread, u32 time, Node known,
                         bool is_same_block) {
   const Growing<Release>* const releases = releases_.find(block);
   if (!releases) return false;
-  const Release *first = releases->begin(), *const end = releases->end();
-  for (const Release* after = end; first != after;) {
-    const Release* const middle = first + (after - first) / 2;
-    middle->time < time ? first = middle + 1 : after = middle;
-  }
+  const Release* const end = releases->end();
+  const Release* const first =
+      releases->first_that_fails([&](const Release& release) { return release.time < time; });
   if (first == end || first->node > known) return false;
   if (known != root_) {
     start_search(grid, known, first->node);
@@ -82,16 +114,18 @@ bool Handoffs::precedes(Grid& grid, u64 block, u32 thread, u32 time, Node known,
     const Node distance = known - first->node;
     start_search(grid, known, first->node > distance ? first->node - distance : 1);
   }
+  const u32 block_fence = first_fence_after(block, thread, time, false);
+  const u32 device_fence = is_same_block ? 0 : first_fence_after(block, thread, time, true);
   for (u32 steps = 2;; steps *= 2) {
     // One thread may hand an access to another of its block, whose fence then makes it public.
     bool is_ordered = false, is_visible = is_same_block;
     for (const Release* release = first; release != end && release->node <= known; ++release) {
       if (!is_reached(release->node)) continue;
       const bool is_same_warp = (release->thread ^ thread) < kWarpSize;
-      is_ordered |= time <= release->block_fence &&
+      is_ordered |= (release->has_own_fence ? time : block_fence) <= release->block_fence &&
                     (release->thread == thread || time <= release->block_met ||
                      (is_same_warp && time <= release->warp_met));
-      is_visible |= time <= release->device_fence;
+      is_visible |= (release->has_own_fence ? time : device_fence) <= release->device_fence;
       if (is_ordered && is_visible) return true;
     }
     if (next_in_queue_ == queue_.size()) return false;

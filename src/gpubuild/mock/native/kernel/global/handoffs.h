@@ -16,9 +16,23 @@ struct Release {
   u32 thread;
   u32 block_met;  // Any thread's accesses until then are ordered before the writer.
   u32 warp_met;
-  u32 block_fence;   // Accesses until then can be seen in the block,
-  u32 device_fence;  // and until then, in the whole grid.
+  u32 block_fence;   // The latest fence that is ordered before it,
+  u32 device_fence;  // and the latest for the whole grid.
   Node node;
+  bool has_own_fence;
+};
+
+constexpr u32 kAnyTime = ~0u;
+
+// The fences of neighbouring lanes, one right after the other.
+struct FenceRun {
+  u32 time;  // Of the first.
+  u32 block_met;
+  u32 warp_met;
+  u16 thread;
+  u8 count;
+  bool is_for_device : 1;
+  bool has_learnt : 1;  // From flags, which may have handed it any access.
 };
 
 class Handoffs {
@@ -38,6 +52,7 @@ class Handoffs {
   };
 
   Flag* find(const void* flag) const { return flags_.find(reinterpret_cast<u64>(flag)); }
+  void fence(Grid& grid, u64 block, FenceRun fence);
   // `known` is what the writer has learnt.
   Flag& release(Grid& grid, const void* flag, u64 block, Release release, Node known);
   // Takes back what the flag's last unlocking could not promise.
@@ -49,6 +64,8 @@ class Handoffs {
 
  private:
   static constexpr u32 kMostNodes = 1 << 23;
+  // After so many runs in a block, any fence counts for all that came before it in time.
+  static constexpr u32 kMostFenceRuns = 4096;
 
   struct Links {
     Node first;
@@ -62,6 +79,7 @@ class Handoffs {
     Node reached;  // Its latest node that the search has come to.
   };
 
+  u32 first_fence_after(u64 block, u32 thread, u32 time, bool for_device) const;
   Node add(Grid& grid, Links links);
   bool is_on_one_chain(Node a, Node b) const {
     return nodes_[a].chain && nodes_[a].chain == nodes_[b].chain;
@@ -74,6 +92,7 @@ class Handoffs {
   Growing<Chain> chains_;
   Map<Flag> flags_;
   Map<Growing<Release>> releases_;  // For each block, by time.
+  Map<Growing<FenceRun>> fences_;   // The same.
   // The search goes breadth first, and is continued by the next question about the same node.
   u32 search_ = 0;
   Node root_ = 0;
