@@ -111,7 +111,9 @@ class Resolver {
     cache_.is_global = true;
     u8* const at = remember(span.begin, span.end - span.begin, span.host_offset,
                             grid_.launch->strict ? span.written : nullptr);
-    if (!(access_.traits & kStrong)) cache_.weak_starts = cache_.starts;
+    const bool only_adds = access_.access == Access::kAtomic && access_.scope >= Scope::kDevice &&
+                           !(access_.traits & (kObserves | kOnParts));
+    if (!(access_.traits & kStrong) || only_adds) cache_.quick_starts = cache_.starts;
     cache_.starts = 0;
     grid_.common->lock.take(grid_);
     grid_.global->attach(site_, access_, cache_);
@@ -259,32 +261,50 @@ u8* resolve_watched(const Thread& thread, u32 site, u64 address) {
   return resolve_cells<kBytes, kAccess>(thread, site, address);
 }
 
-// Apart, so that a read of memory with no stamps saves no registers.
 template <u32 kBytes, Access kAccess>
-__attribute__((noinline)) static u8* resolve_stamped(const Thread& thread, u32 site, u64 address) {
-  Span& span = thread.spans[site];
-  if (!thread.grid->global->note_in_cell<kBytes, kAccess>(thread, site, span, address)) {
-    return resolve(thread, site, address);
-  }
+PTX_INLINE static u8* mark_and_locate(const Span& span, u64 address) {
   if (kAccess == Access::kWrite && span.marks_offset) {
     pass_marks<kBytes, kAccess>(reinterpret_cast<u8*>(address + span.marks_offset));
   }
   return reinterpret_cast<u8*>(address + span.host_offset);
 }
 
+// These two are apart, so that the commoner cases save no registers.
+template <u32 kBytes, Access kAccess>
+__attribute__((noinline)) static u8* resolve_in_cell(const Thread& thread, u32 site, u64 address) {
+  Span& span = thread.spans[site];
+  return thread.grid->global->note_in_cell<kBytes, kAccess>(thread, site, span, address)
+             ? mark_and_locate<kBytes, kAccess>(span, address)
+             : resolve(thread, site, address);
+}
+
+template <u32 kBytes, Access kAccess>
+__attribute__((noinline)) static u8* resolve_stamped(const Thread& thread, u32 site, u64 address,
+                                                     Span& span) {
+  return PTX_LIKELY(
+             (thread.grid->global->note_as_owner<kBytes, kAccess>(thread, site, span, address)))
+             ? mark_and_locate<kBytes, kAccess>(span, address)
+             : resolve_in_cell<kBytes, kAccess>(thread, site, address);
+}
+
 template <u32 kBytes, Access kAccess>
 u8* resolve_global(const Thread& thread, u32 site, u64 address) {
   Span& span = thread.spans[site];
-  if (address - span.begin >= span.weak_starts || address % kBytes) {
-    return resolve_watched<kBytes, kAccess>(thread, site, address);
+  if (address - span.begin >= span.quick_starts || address % kBytes) {
+    if constexpr (kAccess == Access::kAtomic) {
+      return resolve(thread, site, address);
+    } else {
+      return resolve_watched<kBytes, kAccess>(thread, site, address);
+    }
   }
   if (span.has_run ||
-      (kAccess == Access::kRead && span.marks_offset &&
+      (kAccess != Access::kWrite && span.marks_offset &&
        !pass_marks<kBytes, kAccess>(reinterpret_cast<u8*>(address + span.marks_offset)))) {
     return resolve(thread, site, address);
   }
+  if (kAccess == Access::kAtomic) return resolve_in_cell<kBytes, kAccess>(thread, site, address);
   if (kAccess == Access::kWrite || span.area->is_watched()) {
-    return resolve_stamped<kBytes, kAccess>(thread, site, address);
+    return resolve_stamped<kBytes, kAccess>(thread, site, address, span);
   }
   if (!thread.grid->global->note_unwatched<kBytes>(thread, span, address)) {
     return resolve(thread, site, address);
@@ -292,10 +312,11 @@ u8* resolve_global(const Thread& thread, u32 site, u64 address) {
   return reinterpret_cast<u8*>(address + span.host_offset);
 }
 
-#define PTX_INSTANTIATE(bytes)                                                 \
-  template u8* resolve_global<bytes, Access::kRead>(const Thread&, u32, u64);  \
-  template u8* resolve_global<bytes, Access::kWrite>(const Thread&, u32, u64); \
-  template u8* resolve_watched<bytes, Access::kRead>(const Thread&, u32, u64); \
+#define PTX_INSTANTIATE(bytes)                                                  \
+  template u8* resolve_global<bytes, Access::kRead>(const Thread&, u32, u64);   \
+  template u8* resolve_global<bytes, Access::kWrite>(const Thread&, u32, u64);  \
+  template u8* resolve_global<bytes, Access::kAtomic>(const Thread&, u32, u64); \
+  template u8* resolve_watched<bytes, Access::kRead>(const Thread&, u32, u64);  \
   template u8* resolve_watched<bytes, Access::kWrite>(const Thread&, u32, u64)
 PTX_INSTANTIATE(1);
 PTX_INSTANTIATE(2);

@@ -65,8 +65,10 @@ u8* resolve_global(const Thread& thread, u32 site, u64 address);
 // `runs` is the thread itself, or its Runs.
 template <u32 kBytes, Access kAccess, class Cursor>
 PTX_ACCESS u8* access(const Thread& thread, const Cursor& runs, u32 site, u64 address) {
-  if constexpr (kAccess == Access::kAtomic || kBytes > 16) {
+  if constexpr (kBytes > 16) {
     return resolve(thread, site, address);
+  } else if constexpr (kAccess == Access::kAtomic) {
+    return resolve_global<kBytes, kAccess>(thread, site, address);
   } else {
     Span& span = runs.spans[site];
     const u64 key = address + runs.tag;

@@ -45,7 +45,8 @@ struct Span {
   u64 cell_count;
   // The rest is for global memory.
   bool has_run;
-  u64 weak_starts;  // Takes the place of `starts` for a weak access.
+  // Takes the place of `starts` for a weak access, or an atomic whose result is not used.
+  u64 quick_starts;
   Area* area;
   Usage* usage;
   u64 expected_key;

@@ -14,11 +14,12 @@ GlobalAccesses::GlobalAccesses(Grid& grid, Ordering& ordering, u32 core)
       coming_store_(launch_.coming_stores[core].address),
       conflicts_(grid, ordering),
       flags_(grid, ordering, launch_.threads),
-      polls_(grid, launch_.threads) {}
+      polls_(grid, launch_.threads),
+      stamps_(launch_.stamps) {}
 
 // A run that has come through all the threads of a block goes on in the next.
 void GlobalAccesses::start_block(u64 index) {
-  const u64 block = launch_.stamps.number_of(index), whole_block = launch_.threads * kTagStep;
+  const u64 block = stamps_.number_of(index), whole_block = launch_.threads * kTagStep;
   if (block != block_ + 1) end_stripes();
   for (u32 number = runs_.size(); number--;) {
     Span& span = *runs_[number];
@@ -30,6 +31,7 @@ void GlobalAccesses::start_block(u64 index) {
     }
   }
   block_ = block;
+  base_ = 0;
   conflicts_.start_block(block);
   flags_.start_block(block);
   polls_.start_block();
@@ -75,10 +77,12 @@ void GlobalAccesses::note(const Thread& thread, u32 site, const Site& access, Sp
 void GlobalAccesses::check(const Thread& thread, u32 site, const Site& access, Span& span,
                            u64 address, bool may_run) {
   const u8* const at = reinterpret_cast<u8*>(address + span.host_offset);
-  if (!launch_.stamps.fits(ordering_.time_in_block())) {
+  if (!stamps_.fits(ordering_.time_in_block())) {
     stop(thread, site, MOCK_UNSUPPORTED, "more barriers in one block than the mock can count");
   }
-  const Conflicts::Visit visit{stamp_for(thread, site), index_of(thread), access, address, at};
+  const Stamp base = base_ = stamps_.make(ordering_.time_in_block(), conflicts_.first_actor());
+  const Conflicts::Visit visit{stamps_.vary(base, site, index_of(thread)), index_of(thread), access,
+                               address, at};
   Page& page = span.area->page_at(grid_, address);
   lock(page);
   if (may_run && page.is_striped() && start_stripe(page, span, visit)) return Lock::release(grid_);
@@ -93,6 +97,7 @@ void GlobalAccesses::check(const Thread& thread, u32 site, const Site& access, S
   announce_store(is_store ? address : 0);
   Lock::release(grid_);
   conflicts_.report_race();
+  if (conflicts_.has_doubt()) base_ = 0;
   if (has_new_cells) keep_unpacked(page);
 }
 
@@ -114,7 +119,7 @@ bool GlobalAccesses::start_stripe(Page& page, Span& span, const Conflicts::Visit
   const u64 end = end_of_run(visit.site, span, visit.address);
   if (end == visit.address) return false;
   Stripe* const stripe =
-      page.extend(visit.stamp, launch_.stamps.actor(visit.stamp), visit.address % kPageBytes,
+      page.extend(visit.stamp, stamps_.actor(visit.stamp), visit.address % kPageBytes,
                   visit.site.bytes, visit.site.access == Access::kWrite);
   if (stripe) start_run(span, visit.site, visit.address, end, &page, stripe);
   return stripe;
@@ -186,8 +191,8 @@ bool GlobalAccesses::make_cells(Page& page, u32 bytes) {
     page.refuse_stripes();
     wait_for_other_cores(page, [&] { return !page.open_stripes; });
   }
-  const bool had_cells = page.has_cells();
-  page.make_cells_for(grid_, bytes);
+  const bool had_cells = page.cell_bytes();
+  page.make_cells_for(grid_, bytes, stamps_);
   return !had_cells;
 }
 

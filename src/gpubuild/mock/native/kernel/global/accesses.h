@@ -30,11 +30,15 @@ class GlobalAccesses {
   template <u32 kBytes>
   PTX_INLINE bool note_unwatched(const Thread& thread, Span& span, u64 address);
   template <u32 kBytes, Access kAccess>
+  PTX_INLINE bool note_as_owner(const Thread& thread, u32 site, Span& span, u64 address);
+  // This one takes more cases and more time, and atomics whose results are not used too.
+  template <u32 kBytes, Access kAccess>
   PTX_INLINE bool note_in_cell(const Thread& thread, u32 site, Span& span, u64 address);
 
   void end_run(Span& span);
-  // A stripe has one time, so this comes before the block's time advances.
+  // Comes before the block's time advances, as a stripe has one time.
   void end_stripes() {
+    base_ = 0;
     if (open_stripes_) end_runs(true);
   }
   // Leaves nothing unrecorded, and nothing that another core could wait for.
@@ -53,10 +57,6 @@ class GlobalAccesses {
   static constexpr u32 kStreakForRun = 8;
   static constexpr u32 kPagesKeptUnpacked = 256;
 
-  PTX_INLINE Stamp stamp_for(const Thread& thread, u32 site) const {
-    return launch_.stamps.make(ordering_.time_in_block(), site,
-                               conflicts_.first_actor() + index_of(thread));
-  }
   PTX_INLINE void lock(Page& page) {
     if (launch_.uses_several_cores) page.lock.take(grid_);
   }
@@ -83,6 +83,10 @@ class GlobalAccesses {
   Conflicts conflicts_;
   Flags flags_;
   Polls polls_;
+  const StampLayout stamps_;
+  // The stamp of the block's first thread at this time. Zero if the next access needs all of
+  // `note`.
+  Stamp base_ = 0;
   u64 block_ = 0;
   Growing<Span*> runs_;
   u32 open_stripes_ = 0;
@@ -103,19 +107,38 @@ PTX_INLINE bool GlobalAccesses::note_unwatched(const Thread& thread, Span& span,
 }
 
 template <u32 kBytes, Access kAccess>
+PTX_INLINE bool GlobalAccesses::note_as_owner(const Thread& thread, u32 site, Span& span,
+                                              u64 address) {
+  Page* const page = span.area->find_page(address);
+  if (!PTX_LIKELY(page && base_ && !launch_.uses_several_cores &&
+                  page->try_to_own<kBytes>(address, stamps_.vary(base_, site, index_of(thread)),
+                                           kAccess, stamps_))) {
+    return false;
+  }
+  polls_.note_work();
+  return span.usage->try_to_add(address, __builtin_ctz(kBytes));
+}
+
+template <u32 kBytes, Access kAccess>
 PTX_INLINE bool GlobalAccesses::note_in_cell(const Thread& thread, u32 site, Span& span,
                                              u64 address) {
-  if (!span.area->is_watched()) return false;
-  conflicts_.settle();
-  Page& page = span.area->page_at(grid_, address);
-  if (!span.usage->try_to_add(address, __builtin_ctz(kBytes))) return false;
-  lock(page);
-  const bool is_plain = page.has_cells() && 1u << page.cell_shift() == kBytes &&
-                        launch_.stamps.fits(ordering_.time_in_block()) &&
-                        conflicts_.note_plainly(page, stamp_for(thread, site), address, kAccess);
-  announce_store(is_plain && kAccess == Access::kWrite ? address : 0);
-  Lock::release(grid_);
+  Page* const page = span.area->find_page(address);
+  if (!page || !base_ || !span.usage->try_to_add(address, __builtin_ctz(kBytes))) return false;
   polls_.note_work();
+  const Stamp stamp = stamps_.vary(base_, site, index_of(thread));
+  // A kernel with atomics stays on one core.
+  const bool locks = kAccess != Access::kAtomic && launch_.uses_several_cores;
+  if (locks) page->lock.take(grid_);
+  const bool is_plain =
+      page->is_owned()
+          ? kAccess != Access::kAtomic && page->try_to_own<kBytes>(address, stamp, kAccess, stamps_)
+          : page->cell_bytes() == kBytes &&
+                conflicts_.note_plainly<kAccess>(*page, address % kPageBytes / kBytes, stamp,
+                                                 index_of(thread));
+  if (locks) {
+    announce_store(is_plain && kAccess == Access::kWrite ? address : 0);
+    Lock::release(grid_);
+  }
   return is_plain;
 }
 

@@ -51,7 +51,7 @@ bool fences_system(const Program& program) {
 
 Area::~Area() {
   while (Page* const page = newest_page_) {
-    newest_page_ = page->next;
+    newest_page_ = page->next_;
     page->~Page();
     free(page);
   }
@@ -65,7 +65,7 @@ Page& Area::make_page(Grid& grid, Page** slot) {
     free(page);
     return *rival;
   }
-  page->next = __atomic_exchange_n(&newest_page_, page, __ATOMIC_RELAXED);
+  page->next_ = __atomic_exchange_n(&newest_page_, page, __ATOMIC_RELAXED);
   return *page;
 }
 

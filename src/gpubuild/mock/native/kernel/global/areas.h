@@ -17,15 +17,19 @@ class Area {
   bool is_watched() const { return __atomic_load_n(&is_watched_, __ATOMIC_RELAXED); }
   void watch() { __atomic_store_n(&is_watched_, true, __ATOMIC_RELAXED); }
 
+  // Null if it has no stamps yet.
+  PTX_INLINE Page* find_page(u64 address) const {
+    return __atomic_load_n(slot_for(address), __ATOMIC_ACQUIRE);
+  }
   PTX_INLINE Page& page_at(Grid& grid, u64 address) {
-    Page** const slot = &pages_[(address - origin_) / kPageBytes];
-    Page* const page = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
-    return PTX_LIKELY(page) ? *page : make_page(grid, slot);
+    Page* const page = find_page(address);
+    return PTX_LIKELY(page) ? *page : make_page(grid, slot_for(address));
   }
 
  private:
   friend class Areas;
 
+  Page** slot_for(u64 address) const { return &pages_[(address - origin_) / kPageBytes]; }
   Page& make_page(Grid& grid, Page** slot);
 
   bool is_watched_ = false;

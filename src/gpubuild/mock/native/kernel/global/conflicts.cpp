@@ -27,17 +27,6 @@ bool only_glances(const Site& read) {
 
 }  // namespace
 
-PTX_INLINE bool Conflicts::precedes_in_block(Stamp earlier, u32 thread) const {
-  return !earlier || (is_in_block(earlier) &&
-                      ordering_.precedes(stamps_.actor(earlier) - first_actor_,
-                                         ordering_.time_at(stamps_.time(earlier)), thread));
-}
-
-PTX_INLINE bool Conflicts::precedes(Stamp earlier, u32 thread) const {
-  return precedes_in_block(earlier, thread) ||
-         (ordering_.knowledge().of(thread, Knowledge::kInBlock) && is_handed_over(earlier, thread));
-}
-
 bool Conflicts::is_handed_over(Stamp earlier, u32 thread) const {
   const bool is_near = is_in_block(earlier);
   const Node known =
@@ -79,28 +68,14 @@ PTX_INLINE Stamp Conflicts::rival_in(const Witnesses& earlier, const Witnesses& 
 }
 
 PTX_INLINE void Conflicts::add(Witnesses& witnesses, const Visit& visit) const {
-  const Stamp first = witnesses.first, second = witnesses.second;
-  if (is_strong(visit.site)) {
-    const auto stands_for = [&](Stamp earlier) {
-      return !earlier || strength_of(visit.site) <= strength_of(site_of(earlier));
-    };
-    const bool replaces_first =
-        stands_for(first) && (precedes_in_block(first, visit.thread) || !stands_for(second));
-    (replaces_first ? witnesses.first : witnesses.second) = visit.stamp;
-    return;
-  }
-  const auto distance_from_first = [&](Stamp stamp) {
-    if (!is_in_block(stamp)) return 2;
-    return int(((stamps_.actor(stamp) - first_actor_) ^ (stamps_.actor(first) - first_actor_)) >=
-               kWarpSize);
+  if (!is_strong(visit.site)) return add_weak(witnesses, visit.stamp, visit.thread);
+  const auto stands_for = [&](Stamp earlier) {
+    return !earlier || strength_of(visit.site) <= strength_of(site_of(earlier));
   };
-  if (precedes(first, visit.thread)) {
-    witnesses.first = visit.stamp;
-  } else if (!second || !is_in_block(first) ||
-             distance_from_first(visit.stamp) >= distance_from_first(second) ||
-             precedes(second, visit.thread)) {
-    witnesses.second = visit.stamp;
-  }
+  const bool replaces_first =
+      stands_for(witnesses.first) &&
+      (precedes_in_block(witnesses.first, visit.thread) || !stands_for(witnesses.second));
+  (replaces_first ? witnesses.first : witnesses.second) = visit.stamp;
 }
 
 // A read that follows one of several equal writes gets the same value in any order.
@@ -165,6 +140,14 @@ void Conflicts::note(Page& page, const Visit& visit) {
   }
   for (u64 address = visit.address; address < end; address += 1 << shift) {
     const u32 cell = address % kPageBytes >> shift;
+    if (page.is_owned()) {
+      const Stamp owner = page.owner_after(cell, visit.stamp, visit.site.access, stamps_);
+      if (owner && !is_strong(visit.site)) {
+        page.set_owner(grid_, cell, owner);
+        continue;
+      }
+      page.share(grid_);
+    }
     visit.site.access == Access::kRead ? read_cell(page, cell, address, visit)
                                        : write_cell(page, cell, address, visit);
   }
@@ -173,8 +156,8 @@ void Conflicts::note(Page& page, const Visit& visit) {
 bool Conflicts::needs_foreign_value(const Page& page, const Visit& visit) const {
   const u32 shift = page.cell_shift(), first = visit.address % kPageBytes >> shift;
   for (u32 cell = first; cell < first + (visit.site.bytes >> shift); ++cell) {
-    const Stamp write = page.get(Page::kWrites, cell).first;
-    if (write && !(write & kAgreed) && !is_in_block(write)) return true;
+    const Stamp write = page.sole_write(cell);
+    if (write && !is_in_block(write)) return true;
   }
   return false;
 }

@@ -32,8 +32,10 @@ class Conflicts {
   }
   u64 first_actor() const { return first_actor_; }
 
-  // The usual case: a weak access to one cell that no other thread has used. False otherwise.
-  PTX_INLINE bool note_plainly(Page& page, Stamp stamp, u64 address, Access access);
+  // The usual cases for one cell of a shared page: a weak access that the block's own order puts
+  // after all others, or an atomic among atomics. False otherwise.
+  template <Access kAccess>
+  PTX_INLINE bool note_plainly(Page& page, u32 cell, Stamp stamp, u32 thread);
   // Whether the store will be compared with one that another core may not have made yet.
   bool needs_foreign_value(const Page& page, const Visit& visit) const;
   void note(Page& page, const Visit& visit);
@@ -42,6 +44,7 @@ class Conflicts {
   void report_race() {
     if (race_.rival) report(race_);
   }
+  bool has_doubt() const { return doubt_.race.rival; }
   // Must come after a noted access has been made, and before its memory can change again.
   PTX_INLINE void settle() {
     if (doubt_.race.rival) settle_doubt();
@@ -78,6 +81,12 @@ class Conflicts {
 
   const Site& site_of(Stamp stamp) const { return grid_.program->sites[stamps_.site(stamp)]; }
   bool is_in_block(Stamp stamp) const { return stamps_.actor(stamp) - first_actor_ < threads_; }
+  // From a thread of this block: 0 within its warp, 1 within the block, and 2 beyond.
+  PTX_INLINE u32 distance(Stamp near, Stamp other) const {
+    if (!is_in_block(other)) return 2;
+    return ((stamps_.actor(near) - first_actor_) ^ (stamps_.actor(other) - first_actor_)) >=
+           kWarpSize;
+  }
   PTX_INLINE bool precedes_in_block(Stamp earlier, u32 thread) const;
   PTX_INLINE bool precedes(Stamp earlier, u32 thread) const;
   bool is_handed_over(Stamp earlier, u32 thread) const;
@@ -87,6 +96,7 @@ class Conflicts {
   bool has_watched(const Site& write, const Witnesses& reads, const Visit& visit) const;
   bool follows_an_equal_write(const Witnesses& writes, u64 address, u32 thread) const;
   PTX_INLINE void add(Witnesses& witnesses, const Visit& visit) const;
+  PTX_INLINE void add_weak(Witnesses& witnesses, Stamp stamp, u32 thread) const;
   PTX_INLINE void read_cell(Page& page, u32 cell, u64 address, const Visit& visit);
   PTX_INLINE void write_cell(Page& page, u32 cell, u64 address, const Visit& visit);
   void doubt(Stamp rival, u64 address, u32 bytes, const Visit& visit);
@@ -104,12 +114,49 @@ class Conflicts {
   Array<Poll> polls_;
 };
 
-PTX_INLINE bool Conflicts::note_plainly(Page& page, Stamp stamp, u64 address, Access access) {
-  const u32 cell = address % kPageBytes >> page.cell_shift();
-  const Witnesses reads = page.get(Page::kReads, cell), writes = page.get(Page::kWrites, cell);
-  const auto is_own = [&](Stamp earlier) { return !earlier || !stamps_.actor(earlier ^ stamp); };
-  if (reads.second | writes.second || !is_own(reads.first) || !is_own(writes.first)) return false;
-  page.set(grid_, access == Access::kRead ? Page::kReads : Page::kWrites, cell, {stamp, 0});
+PTX_INLINE bool Conflicts::precedes_in_block(Stamp earlier, u32 thread) const {
+  return !earlier || (is_in_block(earlier) &&
+                      ordering_.precedes(stamps_.actor(earlier) - first_actor_,
+                                         ordering_.time_at(stamps_.time(earlier)), thread));
+}
+
+PTX_INLINE bool Conflicts::precedes(Stamp earlier, u32 thread) const {
+  return precedes_in_block(earlier, thread) ||
+         (ordering_.knowledge().of(thread, Knowledge::kInBlock) && is_handed_over(earlier, thread));
+}
+
+PTX_INLINE void Conflicts::add_weak(Witnesses& witnesses, Stamp stamp, u32 thread) const {
+  const Stamp first = witnesses.first, second = witnesses.second;
+  if (precedes(first, thread)) {
+    witnesses.first = stamp;
+  } else if (!second || !is_in_block(first) || distance(first, stamp) >= distance(first, second) ||
+             precedes(second, thread)) {
+    witnesses.second = stamp;
+  }
+}
+
+template <Access kAccess>
+PTX_INLINE bool Conflicts::note_plainly(Page& page, u32 cell, Stamp stamp, u32 thread) {
+  Witnesses reads = page.get(Page::kReads, cell), writes = page.get(Page::kWrites, cell);
+  if constexpr (kAccess == Access::kAtomic) {
+    if (reads.first | reads.second || (writes.first && stamps_.site(writes.first ^ stamp)) ||
+        (writes.second && stamps_.site(writes.second ^ stamp))) {
+      return false;
+    }
+    page.set_one(grid_, Page::kWrites, !precedes_in_block(writes.first, thread), cell, stamp);
+    return true;
+  }
+  if (!precedes_in_block(writes.first, thread) || !precedes_in_block(writes.second, thread))
+    return false;
+  if constexpr (kAccess == Access::kRead) {
+    add_weak(reads, stamp, thread);
+    page.set(grid_, Page::kReads, cell, reads);
+  } else {
+    if (!precedes_in_block(reads.first, thread) || !precedes_in_block(reads.second, thread))
+      return false;
+    page.set(grid_, Page::kReads, cell, {});
+    page.set(grid_, Page::kWrites, cell, {stamp, 0});
+  }
   return true;
 }
 

@@ -3,40 +3,9 @@
 #include "tables.h"
 
 namespace ptx {
-namespace {
-
-// A packed sheet lists how each stamp differs from the one this far before it. That is the same for
-// long stretches, even where a few sites take turns.
-constexpr u32 kPackingLag = 8;
-
-struct Stretch {
-  u64 difference;
-  u64 cells;
-};
-
-u64 difference_at(const Stamp* sheet, u32 cell) {
-  return sheet[cell] - (cell < kPackingLag ? 0 : sheet[cell - kPackingLag]);
-}
-
-// Null if that would save less than half.
-Stretch* packed_copy(const Stamp* sheet, u32 cells) {
-  Stretch stretches[kPageBytes / 4];
-  u32 count = 0;
-  for (u32 begin = 0, end; begin < cells; begin = end) {
-    if (count == cells / 4) return nullptr;
-    const u64 difference = difference_at(sheet, begin);
-    for (end = begin + 1; end < cells && difference_at(sheet, end) == difference;) ++end;
-    stretches[count++] = {difference, end - begin};
-  }
-  Stretch* const copy = static_cast<Stretch*>(malloc(count * sizeof(Stretch)));
-  for (u32 index = 0; copy && index < count; ++index) copy[index] = stretches[index];
-  return copy;
-}
-
-}  // namespace
 
 Page::~Page() {
-  for (Stamp* sheet : sheets_) free(sheet);
+  for (Sheet& sheet : sheets_) sheet.clear();
 }
 
 Stripe* Page::extend(Stamp stamp, u64 actor, u32 offset, u32 bytes, bool is_written) {
@@ -59,72 +28,66 @@ Stripe* Page::extend(Stamp stamp, u64 actor, u32 offset, u32 bytes, bool is_writ
   return &(stripes_[stripe_count_++] = {stamp - cell, cell, u16(cell + 1), is_written});
 }
 
-void Page::make_cells_for(Grid& grid, u32 bytes) {
+void Page::make_cells_for(Grid& grid, u32 bytes, const StampLayout& stamps) {
   const u32 shift = __builtin_ctz(bytes);
   if (state_ == State::kFresh) shift_ = shift;
-  if (state_ == State::kStriped) spread_stripes(grid);
-  if (state_ == State::kPacked) unpack(grid);
-  state_ = State::kCells;
-  if (shift < shift_) split_cells(grid, shift);
-}
-
-void Page::make_sheet(Grid& grid, u32 sheet) {
-  sheets_[sheet] = allocate_zeroed<Stamp>(grid, cells());
+  if (is_striped()) spread_stripes(grid, stamps);
+  for (Sheet& sheet : sheets_) {
+    sheet.unpack(grid, cells());
+    if (shift < shift_) sheet.split(grid, cells(), shift_ - shift);
+  }
+  if (shift < shift_) shift_ = shift;
+  cell_bytes_ = 1 << shift_;
 }
 
 // A cell's stamps are all of one thread, so the latest stands for the rest.
-void Page::spread_stripes(Grid& grid) {
-  for (const Stripe* stripe = stripes_; stripe != stripes_ + stripe_count_; ++stripe) {
-    const u32 kind = stripe->is_written ? kWrites : kReads;
-    if (!sheets_[kind]) make_sheet(grid, kind);
+void Page::spread_stripes(Grid& grid, const StampLayout& stamps) {
+  const Stripe* const end = stripes_ + stripe_count_;
+  const auto time_of = [&](const Stripe* stripe) {
+    return stamps.time(stripe->base + stripe->begin);
+  };
+  state_ = State::kOwned;
+  for (const Stripe* stripe = stripes_; stripe != end; ++stripe) {
+    if (time_of(stripe) != time_of(stripes_)) state_ = State::kShared;
+  }
+  for (const Stripe* stripe = stripes_; stripe != end; ++stripe) {
+    const Access access = stripe->is_written ? Access::kWrite : Access::kRead;
+    Sheet& sheet = sheets_[stripe->is_written ? kWrites : kReads];
     for (u32 cell = stripe->begin; cell < stripe->end; ++cell) {
-      Stamp& stamp = sheets_[kind][cell];
-      if (stamp < stripe->base + cell) stamp = stripe->base + cell;
+      const Stamp stamp = stripe->base + cell;
+      if (is_owned()) {
+        set_owner(grid, cell, owner_after(cell, stamp, access, stamps));
+      } else if (sheet.get(cell) < stamp) {
+        sheet.set(grid, cells(), cell, stamp);
+      }
     }
   }
 }
 
-void Page::split_cells(Grid& grid, u32 shift) {
-  for (Stamp*& sheet : sheets_) {
-    if (!sheet) continue;
-    Stamp* const finer = allocate_zeroed<Stamp>(grid, kPageBytes >> shift);
-    for (u32 cell = 0; cell < kPageBytes >> shift; ++cell) {
-      finer[cell] = sheet[cell >> (shift_ - shift)];
+void Page::share(Grid& grid) {
+  state_ = State::kShared;
+  Sheet& owners = sheets_[kWrites];
+  bool has_writes = false;
+  for (u32 cell = 0; owners.is_made() && cell < cells(); ++cell) {
+    const Stamp owner = owners.get(cell);
+    if (owner & kOnlyRead) {
+      sheets_[kReads].set(grid, cells(), cell, owner & ~kOnlyRead);
+      owners.try_to_set(cell, 0);
+    } else {
+      has_writes |= owner != 0;
     }
-    free(sheet);
-    sheet = finer;
   }
-  shift_ = shift;
+  if (!has_writes) owners.clear();
 }
 
 // A page that keeps coming back into use stays as it is.
 void Page::pack() {
   constexpr u32 kMostPackings = 4;
-  if (state_ != State::kCells || packings_ == kMostPackings) return;
+  if (!cell_bytes_ || packings_ == kMostPackings) return;
   ++packings_;
-  for (u32 index = 0; index < kSheets; ++index) {
-    Stretch* const packed = sheets_[index] ? packed_copy(sheets_[index], cells()) : nullptr;
-    if (!packed) continue;
-    free(sheets_[index]);
-    sheets_[index] = reinterpret_cast<Stamp*>(packed);
-    packed_sheets_ |= 1 << index;
-    state_ = State::kPacked;
+  for (Sheet& sheet : sheets_) {
+    if (sheet.pack(cells())) cell_bytes_ = 0;
   }
-}
-
-void Page::unpack(Grid& grid) {
-  for_each_bit(packed_sheets_, [&](u32 index) {
-    Stamp* const sheet = allocate_zeroed<Stamp>(grid, cells());
-    const Stretch* stretch = reinterpret_cast<Stretch*>(sheets_[index]);
-    for (u32 cell = 0; cell < cells(); ++stretch) {
-      for (const u32 end = cell + stretch->cells; cell < end; ++cell) {
-        sheet[cell] = stretch->difference + (cell < kPackingLag ? 0 : sheet[cell - kPackingLag]);
-      }
-    }
-    free(sheets_[index]);
-    sheets_[index] = sheet;
-    packed_sheets_ &= ~(1 << index);
-  });
 }
 
 }  // namespace ptx

@@ -18,19 +18,23 @@ class StampLayout {
  public:
   StampLayout(u64 blocks, u32 threads, u32 sites)
       : blocks_(blocks < kMostBlocks ? blocks : kMostBlocks),
-        site_shift_(bits_for(blocks_ * threads)),
-        time_shift_(site_shift_ + bits_for(sites)) {}
+        site_shift_(bits_for(blocks_ * threads - 1)),
+        time_shift_(site_shift_ + bits_for(sites ? sites - 1 : 0)),
+        actor_mask_((u64(1) << site_shift_) - 1) {}
 
   // No launch that ends has so many blocks that two get the same number.
   u64 number_of(u64 block) const { return block < blocks_ ? block : block % blocks_; }
   bool fits(u32 time) const { return u64(time) >> (63 - time_shift_) == 0; }
-  Stamp make(u32 time, u32 site, u64 actor) const {
-    return u64(time) << time_shift_ | u64(site) << site_shift_ | actor;
+  // For site 0.
+  Stamp make(u32 time, u64 actor) const { return u64(time) << time_shift_ | actor; }
+  // From what `make` gave for a block's first thread.
+  Stamp vary(Stamp base, u32 site, u32 thread) const {
+    return base + (u64(site) << site_shift_) + thread;
   }
 
   u32 time(Stamp stamp) const { return (stamp & ~kAgreed) >> time_shift_; }
   u32 site(Stamp stamp) const { return below(time_shift_, stamp) >> site_shift_; }
-  u64 actor(Stamp stamp) const { return below(site_shift_, stamp); }
+  u64 actor(Stamp stamp) const { return stamp & actor_mask_; }
 
  private:
   static constexpr u64 kMostBlocks = u64(1) << 30;
@@ -41,6 +45,7 @@ class StampLayout {
   const u64 blocks_;
   const u32 site_shift_;
   const u32 time_shift_;
+  const u64 actor_mask_;
 };
 
 }  // namespace ptx
