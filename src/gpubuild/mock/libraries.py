@@ -46,8 +46,11 @@ _DRIVER_HEADERS = ("cuda.h", "cudaEGL.h", "cudaGL.h", "cudaProfiler.h", "cudaVDP
 _CUBLAS_HEADERS = ("cublas_api.h", "cublasLt.h", "cublasXt.h")
 _CUDA_PARTS = ("core", "driver", "runtime", "nvml", "cufile", "cublas")
 _MOST_COMPILERS = 4
-_FROM_LIBC = ("free", "fread", "fwrite", "read*", "write*", "pread*", "pwrite*", "recv*", "send*")
-"""What the core replaces: see scrubbing.cpp and system_calls.cpp."""
+_FROM_LIBC = (
+    "free sigaction signal fread* fwrite* read* write* pread* pwrite* recv* send* "
+    "getrandom vmsplice process_vm_*"
+).split()
+"""What the core replaces: see scrubbing.cpp and core/guards/."""
 
 
 def ensure_compiled(compiler: Compiler, torch: Torch, cache_dir: Path) -> tuple[Path, Path]:

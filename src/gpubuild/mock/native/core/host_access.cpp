@@ -10,6 +10,7 @@
 
 #include "core/backing.h"
 #include "core/errors.h"
+#include "core/guards/signals.h"
 #include "core/history/history.h"
 #include "core/memory.h"
 #include "core/storage/sharing.h"
@@ -25,8 +26,6 @@ struct Loans {
   std::vector<std::pair<void*, size_t>> blocks;
   bool fault_was_reported = false;
 };
-
-struct sigaction previous_action;
 
 bool IsInBlasHandle(uint64_t address) {
   return address >= kFirstBlasHandle && address < kEndOfBlasHandles;
@@ -59,33 +58,21 @@ bool LendPagesAt(uint64_t address) {
   return mmap(block, bytes, PROT_READ | PROT_WRITE, kFlags, -1, 0) == block;
 }
 
-void OnSegmentationFault(int signal, siginfo_t* info, void* context) {
-  const uint64_t address = AddressOf(info->si_addr);
-  if (info->si_code == SEGV_ACCERR && HandleGuardedAccess(address, context)) return;
+bool HandleFault(const siginfo_t& info, void* context) {
+  const uint64_t address = AddressOf(info.si_addr);
+  if (info.si_code == SEGV_ACCERR) {
+    return HandleGuardedAccess(address, context) || WaitUntilShared(address);
+  }
   const bool is_ours =
       IsDeviceAddress(address) || IsManagedAddress(address) || IsInBlasHandle(address);
-  if (info->si_code == SEGV_MAPERR && is_ours && LendPagesAt(address)) return;
-  if (info->si_code == SEGV_ACCERR && WaitUntilShared(address)) return;
-  sigaction(signal, &previous_action, nullptr);
-  // A real fault happens again on return. A signal that was sent has to be sent again.
-  if (info->si_code <= 0) raise(signal);
+  return info.si_code == SEGV_MAPERR && is_ours && LendPagesAt(address);
 }
 
 }  // namespace
 
 void WatchForHostAccess() {
   static std::once_flag once;
-  std::call_once(once, KeepSignalHandlerFirst);
-}
-
-void KeepSignalHandlerFirst() {
-  static std::once_flag once;
-  struct sigaction action = {}, replaced;
-  action.sa_sigaction = OnSegmentationFault;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  sigaction(SIGSEGV, &action, &replaced);
-  // A later one would hand a real crash back to this one, over and over.
-  std::call_once(once, [&] { previous_action = replaced; });
+  std::call_once(once, SeeFaultsFirst, HandleFault);
 }
 
 void ProtectDeviceMemoryAgain() {

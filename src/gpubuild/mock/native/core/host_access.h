@@ -14,8 +14,6 @@ constexpr uint64_t kFirstBlasHandle = 0x2f00'0000'0000;
 constexpr uint64_t kEndOfBlasHandles = 0x3000'0000'0000;
 
 void WatchForHostAccess();
-// Puts the handler back if another has replaced it, as Python's faulthandler does.
-void KeepSignalHandlerFirst();
 // Takes the lent pages back, so that the next access is reported too.
 void ProtectDeviceMemoryAgain();
 

@@ -140,6 +140,7 @@ cudaError_t RegisterHostMemory(void* pointer, size_t bytes) {
   if (AllocationAt(begin) || (after != space.live.end() && after->first < begin + bytes)) {
     return cudaErrorHostMemoryAlreadyRegistered;
   }
+  WatchForHostAccess();
   PageGuard::Expect(begin, bytes);
   std::shared_ptr<char> borrowed(static_cast<char*>(pointer), [](char*) {});
   space.live[begin] = std::make_shared<Allocation>(

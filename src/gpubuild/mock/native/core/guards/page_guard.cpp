@@ -5,8 +5,6 @@
 
 #include <atomic>
 
-#include "core/host_access.h"
-
 namespace mock {
 namespace {
 
@@ -72,7 +70,6 @@ void PageGuard::Set(Levels wanted) {
     stretches += wanted[page] != kOpen && (page == 0 || wanted[page] != wanted[page - 1]);
     if (stretches > kMostStretches) wanted[page] = kOpen;
   }
-  if (stretches) KeepSignalHandlerFirst();
   Apply(wanted);
 }
 

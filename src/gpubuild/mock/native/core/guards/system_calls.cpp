@@ -67,6 +67,8 @@ ssize_t Transfer(const char* name, Use use, std::span<const iovec> buffers, size
   REPLACE(name, use, MANY, 1, (int fd, const iovec* parts, int count, off_t offset), (fd, parts, count, offset))
 #define SCATTERED_WITH_FLAGS(name, use) \
   REPLACE(name, use, MANY, 1, (int fd, const iovec* parts, int count, off_t offset, int flags), (fd, parts, count, offset, flags))
+#define OF_PROCESS(name, use) \
+  REPLACE(name, use, MANY, 1, (pid_t process, const iovec* parts, size_t count, const iovec* theirs, size_t their_count, size_t flags), (process, parts, count, theirs, their_count, flags))
 #define ON_SOCKET(name, use) \
   REPLACE(name, use, ONE(n), 1, (int fd, void* at, size_t n, int flags), (fd, at, n, flags))
 #define MESSAGE(name, use) \
@@ -81,9 +83,14 @@ SCATTERED(readv, kWrite)                  SCATTERED(writev, kRead)
 SCATTERED_AT_OFFSET(preadv, kWrite)       SCATTERED_AT_OFFSET(pwritev, kRead)
 SCATTERED_AT_OFFSET(preadv64, kWrite)     SCATTERED_AT_OFFSET(pwritev64, kRead)
 SCATTERED_WITH_FLAGS(preadv64v2, kWrite)  SCATTERED_WITH_FLAGS(pwritev64v2, kRead)
+SCATTERED_WITH_FLAGS(preadv2, kWrite)     SCATTERED_WITH_FLAGS(pwritev2, kRead)
+OF_PROCESS(process_vm_readv, kWrite)      OF_PROCESS(process_vm_writev, kRead)
 ON_SOCKET(recv, kWrite)                   ON_SOCKET(send, kRead)
 MESSAGE(recvmsg, kWrite)                  MESSAGE(sendmsg, kRead)
 BUFFERED(fread, kWrite)                   BUFFERED(fwrite, kRead)
+BUFFERED(fread_unlocked, kWrite)          BUFFERED(fwrite_unlocked, kRead)
+REPLACE(getrandom, kWrite, ONE(n), 1, (void* at, size_t n, unsigned flags), (at, n, flags))
+REPLACE(vmsplice, kRead, MANY, 1, (int fd, const iovec* parts, size_t count, unsigned flags), (fd, parts, count, flags))
 REPLACE(recvfrom, kWrite, ONE(n), 1, (int fd, void* at, size_t n, int flags, sockaddr* peer, socklen_t* length), (fd, at, n, flags, peer, length))
 REPLACE(sendto, kRead, ONE(n), 1, (int fd, void* at, size_t n, int flags, sockaddr* peer, socklen_t length), (fd, at, n, flags, peer, length))
     // clang-format on
