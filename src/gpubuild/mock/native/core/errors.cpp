@@ -29,6 +29,9 @@ std::atomic<cudaError_t> device_error{cudaSuccess};
 std::atomic<cudaError_t> sticky_error{cudaSuccess};
 std::atomic<uint64_t> failure_count{0};
 thread_local bool in_stream_callback = false;
+// The error that this thread is on its way to return. If it comes again later, it has another
+// cause.
+thread_local cudaError_t explained_error = cudaSuccess;
 
 bool IsSticky(cudaError_t error) {
   return error == cudaErrorIllegalAddress || error == cudaErrorMisalignedAddress ||
@@ -83,7 +86,7 @@ cudaError_t Explain(cudaError_t error, const std::string& cause) {
   auto& explanations = Immortal<Explanations>();
   Lock lock(explanations.mutex);
   explanations.by_error[error] = cause;
-  return error;
+  return explained_error = error;
 }
 
 cudaError_t Unsupported(const std::string& cause) {
@@ -118,15 +121,15 @@ cudaError_t UnsupportedCall(const char* function) {
 std::string Explanation(cudaError_t error) {
   auto& explanations = Immortal<Explanations>();
   Lock lock(explanations.mutex);
+  explained_error = cudaSuccess;
   return explanations.by_error[error];
 }
 
 cudaError_t Remember(cudaError_t result) {
-  if (result != cudaSuccess) {
-    last_error = result;
-    last_error_epoch = error_epoch;
-  }
-  return result;
+  if (result == cudaSuccess) return explained_error = result;
+  if (result != explained_error && !IsSticky(result)) Explain(result, "");
+  last_error_epoch = error_epoch;
+  return last_error = result;
 }
 
 cudaError_t PeekLastError() {
@@ -137,7 +140,7 @@ cudaError_t PeekLastError() {
 
 cudaError_t TakeLastError() {
   cudaError_t error = PeekLastError();
-  last_error = cudaSuccess;
+  last_error = explained_error = cudaSuccess;
   cudaError_t same = error;
   device_error.compare_exchange_strong(same, cudaSuccess);
   return error;
@@ -151,7 +154,7 @@ void SetDeviceError(cudaError_t error) {
 cudaError_t TakeDeviceError() {
   RepeatLastingCause();
   if (cudaError_t error = CheckCanWork()) return error;
-  return device_error.exchange(cudaSuccess);
+  return explained_error = device_error.exchange(cudaSuccess);
 }
 
 cudaError_t CheckCanWork() {
