@@ -30,6 +30,11 @@ std::string DescribeParty(const Race::Party& party, const std::string& label) {
                 party.actor ? (" on " + party.actor->name).c_str() : "");
 }
 
+bool LooksSynchronous(const Label& label) {
+  return (label.name.starts_with("cudaMemcpy") || label.name.starts_with("cudaMemset")) &&
+         !label.name.ends_with("Async");
+}
+
 }  // namespace
 
 void ReportRace(const Race& race) {
@@ -40,7 +45,14 @@ void ReportRace(const Race& race) {
   if (AllocationAt(race.address)) {
     message += ": " + ExplainBadAddress(race.address, 0, kAllDevices).message;
   }
-  if (race.advice) message += Format("; %s", race.advice);
+  if (race.advice) {
+    message += Format("; %s", race.advice);
+  } else if (LooksSynchronous(*race.earlier.label)) {
+    message += Format(
+        "; %s may return before the bytes are in place, and a non-blocking stream does not wait "
+        "for it: call %sAsync on the stream that uses them, or cudaStreamSynchronize(0) after it",
+        race.earlier.label->name.c_str(), race.earlier.label->name.c_str());
+  }
   // The instances of a template share their line.
   const auto place = [](const Label& label, const std::string& described) {
     return label.location.empty() ? described : label.location;
