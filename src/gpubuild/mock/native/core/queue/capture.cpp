@@ -150,11 +150,13 @@ cudaError_t CheckDeviceIsNotCapturing(int device, const std::string& what) {
 }
 
 void CheckDoesNotEscapeCapture(cudaStream_t stream, const std::string& name, bool is_kernel) {
-  if (!IsDefaultStream(stream) || RunningTask()) return;
+  if (RunningTask()) return;
   QueueLock lock;
   for (const auto& capture : Immortal<Captures>().active) {
     Queue* queue;
-    if (!IsThisThreads(*capture) || FindQueue(stream, &queue) || queue->capture) continue;
+    if (!capture->threads.count(std::this_thread::get_id())) continue;
+    if (FindQueue(stream, &queue) || queue->capture) return;
+    if (!IsDefaultStream(stream) && !queue->is_legacy) return;
     // CUDA itself refuses that.
     if (CheckLegacyStreamIsFree(*queue, /*invalidates=*/false)) return;
     const std::string subject = is_kernel ? "it" : name;

@@ -3,6 +3,7 @@
 // A call that a capture forbids fails as CUDA's does. It is no fault, since the capture fails too.
 #pragma once
 
+#include <set>
 #include <thread>
 
 #include "core/graphs/graph.h"
@@ -19,6 +20,8 @@ struct Capture {
   std::vector<Queue*> queues;  // The first began it.
   std::string invalidated_by = "";
   bool has_ended = false;
+  // All that have used its streams, as autograd's does for a backward pass.
+  std::set<std::thread::id> threads = {thread};
 };
 
 // `graph` is null for a new one.
@@ -35,7 +38,7 @@ cudaError_t CheckSafeInCapture(const std::string& what);
 // For those that no mode allows.
 cudaError_t CheckIsNotCapturing(cudaStream_t stream, const std::string& what);
 cudaError_t CheckDeviceIsNotCapturing(int device, const std::string& what);
-// Reports work on a default stream from a thread that is capturing another stream.
+// Reports work on a default stream from a thread that takes part in the capture of another.
 void CheckDoesNotEscapeCapture(cudaStream_t stream, const std::string& kernel_or_call,
                                bool is_kernel);
 

@@ -1,5 +1,6 @@
 #include "core/errors.h"
 #include "core/history/history.h"
+#include "core/queue/capture.h"
 #include "core/queue/lock.h"
 #include "core/queue/python_lock.h"
 #include "core/queue/queue.h"
@@ -47,6 +48,9 @@ int gpubuild_mock_submit(cudaStream_t stream, const MockOperation* given) {
   Stream owner;
   if (cudaError_t error = FindStream(stream, &owner)) return error;
   const Label* label = LabelOfName(given->name, given->location);
+  if (given->run || given->touched_count) {
+    CheckDoesNotEscapeCapture(stream, label->name, /*is_kernel=*/false);
+  }
   const std::vector<OwnedBytes> touched(given->touched, given->touched + given->touched_count);
   Operation operation{label, [=, run = given->run](Footprint& footprint) {
                         for (const OwnedBytes& bytes : touched) bytes.AddTo(footprint, label);
