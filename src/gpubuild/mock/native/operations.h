@@ -31,12 +31,14 @@ struct MockOperation {
   void (*release)(void* context);
 };
 
-// Runs the operation before it returns if the stream is MOCK_STREAM_READY. Everything but `context`
-// is copied. Returns a cudaError_t.
+// Runs the operation before it returns unless the stream is capturing or held up. Everything
+// but `context` is copied. Returns a cudaError_t.
 int gpubuild_mock_submit(struct CUstream_st* stream, const MockOperation* operation);
 
-enum MockStreamState { MOCK_STREAM_READY, MOCK_STREAM_HELD_UP, MOCK_STREAM_CAPTURING };
-MockStreamState gpubuild_mock_stream_state(struct CUstream_st* stream);
+// Calls `run` in this thread, while no other work of the stream runs. It must not throw. Returns 0,
+// and calls nothing, if the stream is capturing or held up.
+int gpubuild_mock_take_turn(struct CUstream_st* stream, void (*run)(void* context), void* context);
+int gpubuild_mock_is_capturing(struct CUstream_st* stream);
 
 // Inside `run`, adds to what the operation touches, as for a result that it allocates. Anywhere
 // else, it is an access by the host, which `name` describes.

@@ -97,6 +97,7 @@ cudaError_t CheckLaunch(Kernel& kernel, const LaunchShape& shape) {
 
 cudaError_t Launch(const void* host_function, const LaunchShape& shape, void** arguments) {
   if (cudaError_t error = CheckCanWork()) return error;
+  const MockIsBusy translating;
   Kernel* kernel;
   if (cudaError_t error = FindKernel(host_function, &kernel)) return error;
   TraceLaunch(*kernel, shape, CurrentDevice());

@@ -66,8 +66,7 @@ void* Open(void* in_segment, const char* noun) {
     const auto found = mem_pools.has_own_allocator.find(block->pool);
     const bool is_mem_pool = found != mem_pools.has_own_allocator.end();
     if (is_mem_pool && found->second) noun = nullptr;  // It expects to see its own addresses.
-    block->outlives_free =
-        !is_mem_pool || gpubuild_mock_stream_state(block->stream) == MOCK_STREAM_CAPTURING;
+    block->outlives_free = !is_mem_pool || gpubuild_mock_is_capturing(block->stream);
   }
   return Blocks::Get().Open(*block, noun);
 }

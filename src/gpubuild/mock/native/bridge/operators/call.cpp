@@ -104,24 +104,44 @@ class Naming {
   const Call* const outer_;
 };
 
-// The stream has nothing left to do, so the kernel runs first, and its results are then allocated.
-void RunNow(const Call& call, torch::jit::Stack* stack) {
+// Another thread may be using the stream. False, with no call, if it is capturing or held up.
+template <typename Work>
+bool RunInTurn(cudaStream_t stream, const Work& work) {
+  std::exception_ptr error;
+  auto catching = [&] {
+    try {
+      work();
+    } catch (...) {
+      error = std::current_exception();
+    }
+  };
+  const auto call = [](void* callable) { (*static_cast<decltype(catching)*>(callable))(); };
+  if (!gpubuild_mock_take_turn(stream, call, &catching)) return false;
+  if (error) std::rethrow_exception(error);
+  return true;
+}
+
+// The kernel runs first, and its results are then allocated. False if the stream cannot run it yet.
+bool RunNow(const Call& call, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = call.op.schema();
   const size_t first = stack->size() - schema.arguments().size();
   const std::vector<c10::IValue> given(stack->begin() + first, stack->end());
   CpuViews views(call.device, "a cuda tensor");
-  for (size_t i = 0; i < given.size(); ++i) {
-    (*stack)[first + i] = TakesGenerator(schema.arguments()[i])
-                              ? CpuGeneratorFor(TakeDraws(given[i], call.device))
-                              : views.ToCpu(given[i]);
-  }
-  try {
-    CallCpuKernel(call.op, stack);
-  } catch (const c10::Error& error) {
-    RaiseIfDeviceSideAssert(schema.name(), call.location, error);
-    RaiseIfLimitOfCpuKernel(schema.name(), error);
-    throw;
-  }
+  const bool has_run = RunInTurn(call.stream, [&] {
+    for (size_t i = 0; i < given.size(); ++i) {
+      (*stack)[first + i] = TakesGenerator(schema.arguments()[i])
+                                ? CpuGeneratorFor(TakeDraws(given[i], call.device))
+                                : views.ToCpu(given[i]);
+    }
+    try {
+      CallCpuKernel(call.op, stack);
+    } catch (const c10::Error& error) {
+      RaiseIfDeviceSideAssert(schema.name(), call.location, error);
+      RaiseIfLimitOfCpuKernel(schema.name(), error);
+      throw;
+    }
+  });
+  if (!has_run) return false;
   views.CarryBackResizes();
   const bool writes_to_host = schema.name() == "aten::fill_" && given[0].toTensor().is_cpu();
   for (size_t i = first; i < stack->size() && !writes_to_host; ++i)
@@ -141,6 +161,7 @@ void RunNow(const Call& call, torch::jit::Stack* stack) {
                            nullptr,
                            nullptr};
   C10_CUDA_CHECK(static_cast<cudaError_t>(gpubuild_mock_submit(call.stream, &done)));
+  return true;
 }
 
 void Run(const Call& call, torch::jit::Stack* stack) {
@@ -155,12 +176,11 @@ void Run(const Call& call, torch::jit::Stack* stack) {
   if (other) MakeWait(c10::cuda::getCurrentCUDAStream(), *other);
 
   if (WaitsForDevice(schema, arguments)) {
-    c10::cuda::stream_synchronize(call.stream);
-    RunNow(call, stack);
+    do {
+      c10::cuda::stream_synchronize(call.stream);
+    } while (!RunNow(call, stack));
     C10_CUDA_CHECK(cudaStreamSynchronize(call.stream));
-  } else if (gpubuild_mock_stream_state(call.stream) == MOCK_STREAM_READY) {
-    RunNow(call, stack);
-  } else {
+  } else if (!RunNow(call, stack)) {
     Defer(call, stack);
   }
   if (other) MakeWait(*other, c10::cuda::getCurrentCUDAStream());

@@ -136,6 +136,7 @@ cudaError_t QueryEvent(cudaEvent_t handle, bool is_from_allocator) {
   QueueLock lock;
   Point point;
   if (cudaError_t error = PointOf(handle, "queries", &point)) return error;
+  if (!is_from_allocator) LetRun(lock, point);
   if (!point.IsReached()) return cudaErrorNotReady;
   auto& events = Immortal<Events>();
   if (is_from_allocator && !point.clock.IsKnownToHost() &&
@@ -158,6 +159,8 @@ cudaError_t TimeBetween(cudaEvent_t start_handle, cudaEvent_t end_handle, float*
       ((start->flags | end->flags) & cudaEventDisableTiming)) {
     return cudaErrorInvalidResourceHandle;
   }
+  LetRun(lock, start->point);
+  LetRun(lock, end->point);
   if (!start->point.IsReached() || !end->point.IsReached()) return cudaErrorNotReady;
   if (!milliseconds) return cudaErrorInvalidValue;
   WaitFor(start->point);

@@ -34,7 +34,7 @@ class AsIfAt {
 struct Operation {
   bool is_host_function() const { return node.type == cudaGraphNodeTypeHost; }
 
-  const Label* label;
+  const Label* label;  // Null for the mock's own, which no thread waits for and nothing checks.
   // Does the work, and adds the bytes that it reads and writes. A fault becomes the device's error.
   std::function<void(Footprint&)> run = nullptr;
   // What it is in a graph. Libraries and torch's operators pass for kernels that have no function.

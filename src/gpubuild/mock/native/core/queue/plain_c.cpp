@@ -64,14 +64,27 @@ int gpubuild_mock_submit(cudaStream_t stream, const MockOperation* given) {
   return Submit(stream, std::move(operation));
 }
 
-MockStreamState gpubuild_mock_stream_state(cudaStream_t stream) {
+int gpubuild_mock_take_turn(cudaStream_t stream, void (*run)(void*), void* context) {
   using namespace mock;
-  QueueLock lock;
-  Queue* queue;
-  if (RunningTask() || FindQueue(stream, &queue)) return MOCK_STREAM_READY;
-  if (queue->capture) return MOCK_STREAM_CAPTURING;
-  return HasUnfinishedTasks() && queue->Tail().IsHeldUp() ? MOCK_STREAM_HELD_UP : MOCK_STREAM_READY;
+  if (RunningTask()) return run(context), 1;
+  std::shared_ptr<Task> task;
+  for (QueueLock lock; !task;) {
+    Queue* queue;
+    if (FindQueue(stream, &queue) || queue->capture) return 0;
+    Point& end = queue->Tail();
+    if (end.IsHeldUp()) return 0;
+    if (end.IsReached()) {
+      const Operation turn{nullptr, [=](Footprint&) { run(context); }};
+      task = Enqueue(queue->actor, end, std::make_shared<Operation>(turn));
+    } else {
+      LetRun(lock, end);
+    }
+  }
+  Drive(task);
+  return 1;
 }
+
+int gpubuild_mock_is_capturing(cudaStream_t stream) { return mock::IsCapturing(stream); }
 
 void gpubuild_mock_touch(const MockBytes* bytes, const char* name) {
   using namespace mock;

@@ -195,6 +195,7 @@ cudaError_t QueryStream(cudaStream_t handle) {
   QueueLock lock;
   Point point;
   if (cudaError_t error = EndOfStream(handle, "queries", &point)) return error;
+  LetRun(lock, point);
   if (!point.IsReached()) return cudaErrorNotReady;
   WaitFor(point);
   return cudaSuccess;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <ctime>
 #include <deque>
 #include <set>
 #include <thread>
@@ -29,6 +30,8 @@ struct Task {
   // unasked.
   bool is_held_up = false;
   bool is_waiting = false;  // It is the cause of that.
+  bool is_put_off = false;
+  pid_t submitter = 0;
   pid_t thread = 0;
   Footprint* footprint = nullptr;
 };
@@ -41,10 +44,15 @@ using namespace std::chrono_literals;
 // How long a host function may compute, or sleep, before it counts as waiting for the host.
 constexpr auto kLongestBusyCall = 500ms;
 constexpr int kMostSleepsSeen = 10;
+// How much the host may compute with no new work, before it counts as spinning for a host function.
+constexpr std::clock_t kLongestHostSpin = CLOCKS_PER_SEC / 20;
 
 struct Scheduler {
   std::deque<std::shared_ptr<Task>> ready;
   std::set<std::shared_ptr<Task>> running;
+  std::set<std::shared_ptr<Task>> unwatched;  // Host functions that were put off, until they end.
+  size_t busy_threads = 0;
+  bool has_exited = false;  // With work left, which is then dropped.
   size_t idle_workers = 0;
   size_t waiting_hosts = 0;
   uint64_t submitted = 0;
@@ -54,6 +62,7 @@ struct Scheduler {
 thread_local Task* running_task = nullptr;
 
 void Run(const std::shared_ptr<Task>& task);
+void FinishAtExit();
 
 void Work() {
   auto& scheduler = Immortal<Scheduler>();
@@ -75,6 +84,8 @@ void Work() {
 
 // Any task may wait for any other, so each that is ready gets a thread.
 void HandToWorker(const std::shared_ptr<Task>& task) {
+  static std::once_flag once;
+  std::call_once(once, [] { atexit(FinishAtExit); });
   auto& scheduler = Immortal<Scheduler>();
   scheduler.ready.push_back(task);
   if (scheduler.ready.size() > scheduler.idle_workers) std::thread(Work).detach();
@@ -97,9 +108,12 @@ void Finish(const std::shared_ptr<Task>& task) {
   auto& scheduler = Immortal<Scheduler>();
   ++scheduler.finished;
   for (const auto& follower : std::exchange(task->followers, {})) {
-    if (--follower->unfinished_before == 0 && !follower->has_driver) HandToWorker(follower);
+    if (--follower->unfinished_before == 0 && !follower->has_driver && !scheduler.has_exited) {
+      HandToWorker(follower);
+    }
   }
   scheduler.running.erase(task);
+  scheduler.unwatched.erase(task);
   AnnounceChange();
 }
 
@@ -124,21 +138,48 @@ void LetOthersFinish(Task& task) {
   }
 }
 
+// A thread that has ended counts too.
+bool IsAsleep(pid_t thread) {
+  const std::string path = Format("/proc/self/task/%d/stat", thread);
+  const std::string status = File(open(path.c_str(), O_RDONLY | O_CLOEXEC)).ReadAll();
+  return status.empty() || status.find(") S ") != std::string::npos;
+}
+
+void WaitUntilWanted(QueueLock& lock, Task& task) {
+  const auto& scheduler = Immortal<Scheduler>();
+  const auto computes = [](const auto& other) {
+    return !other->operation->is_host_function() && !other->is_waiting;
+  };
+  std::clock_t last_busy = std::clock();
+  for (int sleeps = 0; task.is_put_off && sleeps < 2;) {
+    lock.WaitForChange(1ms);
+    if (scheduler.busy_threads || std::ranges::any_of(scheduler.running, computes)) {
+      last_busy = std::clock();
+      sleeps = 0;
+      continue;
+    }
+    bool is_asleep;
+    lock.Without([&] { is_asleep = IsAsleep(task.submitter); });
+    sleeps = is_asleep ? sleeps + 1 : 0;
+    if (std::clock() - last_busy > kLongestHostSpin) break;
+  }
+}
+
 void Run(const std::shared_ptr<Task>& task) {
   std::shared_ptr<const Operation> operation;
   Footprint footprint;
   {
     QueueLock lock;
     operation = task->operation;
-    task->thread = operation->is_host_function() ? gettid() : 0;
     task->footprint = &footprint;
     Immortal<Scheduler>().running.insert(task);
+    if (task->is_put_off) WaitUntilWanted(lock, *task);
+    task->thread = operation->is_host_function() ? gettid() : 0;
   }
-  // It may tell the host, in ways that the mock does not see, that the stream has got this far.
   if (operation->is_host_function()) NoteHostWaitedFor(task->stamp->clock);
   {
     const AsIfAt origin(operation->origin);
-    const bool is_checked = !operation->is_host_function();
+    const bool is_checked = operation->label && !operation->is_host_function();
     if (is_checked) BeginAccesses();
     Task* const outer = std::exchange(running_task, task.get());
     if (operation->run) operation->run(footprint);
@@ -151,12 +192,6 @@ void Run(const std::shared_ptr<Task>& task) {
   Finish(task);
 }
 
-bool IsAsleep(pid_t thread) {
-  const std::string path = Format("/proc/self/task/%d/stat", thread);
-  const std::string status = File(open(path.c_str(), O_RDONLY | O_CLOEXEC)).ReadAll();
-  return status.find(") S ") != std::string::npos;
-}
-
 // A host function mostly returns at once. Waiting for that keeps the stream's later work in step.
 void WatchHostFunction(QueueLock& lock, Task& task) {
   while (task.operation && !task.thread) lock.WaitForChange(1ms);
@@ -166,6 +201,20 @@ void WatchHostFunction(QueueLock& lock, Task& task) {
     sleeps = task.operation && IsAsleep(task.thread) ? sleeps + 1 : 0;
   }
   if (task.operation) HoldUp(task);
+}
+
+// Returns whether any that was put off comes before `clock`, and so has now ended or is held up.
+bool StartHostFunctions(QueueLock& lock, const Clock& clock) {
+  auto& unwatched = Immortal<Scheduler>().unwatched;
+  const auto found = std::ranges::find_if(unwatched, [&](const auto& task) {
+    return clock.Includes(*task->stamp->actor, task->stamp->tick);
+  });
+  if (found == unwatched.end()) return false;
+  const std::shared_ptr<Task> task = std::move(unwatched.extract(found).value());
+  task->is_put_off = false;
+  AnnounceChange();
+  WatchHostFunction(lock, *task);
+  return true;
 }
 
 // Their threads are left behind. A kernel that waits in vain stops by itself.
@@ -185,23 +234,32 @@ void GiveUpOnHostFunctions(const Point& point) {
   }
 }
 
-// So that one which waits in vain is reported, even if the program never waits for it.
-void WaitForKernels() {
-  if (WasForkedAfterUse() || !GetSettings().timeout_seconds) return;
-  QueueLock lock;
-  const auto& running = Immortal<Scheduler>().running;
-  const auto is_kernel = [](const auto& task) { return task->operation->may_wait; };
-  const auto end = steady_clock::now() + std::chrono::seconds(GetSettings().timeout_seconds + 5);
-  while (std::any_of(running.begin(), running.end(), is_kernel) && steady_clock::now() < end) {
-    lock.WaitForChange();
-  }
-}
-
 bool OnlyHostFunctionsAreBusy() {
   for (const auto& task : Immortal<Scheduler>().running) {
     if (!task->operation->is_host_function() && !task->is_waiting) return false;
   }
   return true;
+}
+
+// Work that the program never waits for has faults too, and must not run among its destructors.
+void FinishAtExit() {
+  if (WasForkedAfterUse() || running_task) return;
+  QueueLock lock;
+  auto& scheduler = Immortal<Scheduler>();
+  for (const auto& task : scheduler.unwatched) task->is_put_off = false;
+  const auto is_kernel = [](const auto& task) { return task->operation->may_wait; };
+  for (auto last_progress = steady_clock::now(); scheduler.finished != scheduler.submitted;) {
+    const uint64_t finished = scheduler.finished;
+    lock.WaitForChange();
+    // A kernel that waits in vain stops by itself, if there is a timeout.
+    const bool will_stop =
+        GetSettings().timeout_seconds && std::ranges::any_of(scheduler.running, is_kernel);
+    if (finished != scheduler.finished || will_stop || !OnlyHostFunctionsAreBusy()) {
+      last_progress = steady_clock::now();
+    }
+    if (steady_clock::now() - last_progress > 2 * kLongestBusyCall) break;
+  }
+  scheduler.has_exited = scheduler.finished != scheduler.submitted;
 }
 
 }  // namespace
@@ -246,20 +304,44 @@ void Drive(const std::shared_ptr<Task>& task) {
   {
     QueueLock lock;
     // An operation that frees a tensor can record an event on its own stream.
-    while (task->unfinished_before && !task->is_held_up && !running_task) WaitForTasks(lock);
+    while (task->unfinished_before && !task->is_held_up && task->operation->label &&
+           !running_task) {
+      if (!StartHostFunctions(lock, task->stamp->clock)) WaitForTasks(lock);
+    }
     if (task->unfinished_before) {
       if (task->operation->on_delay) task->operation->on_delay();
       task->has_driver = false;
       return;
     }
-    if (task->operation->is_host_function() || task->operation->may_wait) {
+    if (task->operation->is_host_function()) {
+      task->is_put_off = true;
+      task->submitter = gettid();
+      Immortal<Scheduler>().unwatched.insert(task);
+      return HandToWorker(task);
+    }
+    if (task->operation->may_wait) {
       HandToWorker(task);
-      if (task->operation->is_host_function()) WatchHostFunction(lock, *task);
       while (task->operation && !task->is_waiting) WaitForTasks(lock);
       return;
     }
   }
   Run(task);
+}
+
+void LetRun(QueueLock& lock, Point point) {
+  while (!point.IsReached() && !point.IsHeldUp() && !running_task && !WasForkedAfterUse()) {
+    if (!StartHostFunctions(lock, point.clock)) WaitForTasks(lock);
+  }
+}
+
+MockIsBusy::MockIsBusy() {
+  QueueLock lock;
+  ++Immortal<Scheduler>().busy_threads;
+}
+
+MockIsBusy::~MockIsBusy() {
+  QueueLock lock;
+  --Immortal<Scheduler>().busy_threads;
 }
 
 void WaitFor(const Point& point) {
@@ -269,7 +351,8 @@ void WaitFor(const Point& point) {
     auto& scheduler = Immortal<Scheduler>();
     const std::chrono::seconds timeout(GetSettings().timeout_seconds);
     auto last_progress = steady_clock::now();
-    while (!point.IsReached()) {
+    while (!point.IsReached() && !scheduler.has_exited) {
+      if (StartHostFunctions(lock, point.clock)) continue;
       const uint64_t finished = scheduler.finished;
       ++scheduler.waiting_hosts;
       WaitForTasks(lock);
@@ -296,11 +379,7 @@ Footprint* RunningFootprint() { return running_task ? running_task->footprint : 
 void Yield(Task& task) {
   QueueLock lock;
   task.footprint->has_waited = true;
-  if (!task.is_waiting) {
-    static std::once_flag once;
-    std::call_once(once, [] { atexit(WaitForKernels); });
-    HoldUp(task);
-  }
+  if (!task.is_waiting) HoldUp(task);
   lock.WaitForChange(500us);
 }
 

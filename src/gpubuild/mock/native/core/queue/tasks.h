@@ -1,6 +1,10 @@
 // Runs operations in an order that their streams allow.
 //
 // The thread that submits one also runs it, if it can. What is held up is left to other threads.
+//
+// A host function could tell the host in ways that the mock does not see, so once it has started,
+// the host counts as having waited for it. It is therefore put off until something needs it, or the
+// host seems to wait. What the host does before that cannot have been told.
 #pragma once
 
 #include <memory>
@@ -11,6 +15,7 @@
 
 namespace mock {
 
+class QueueLock;
 struct Task;
 
 // A place in the order of all work: the end of a stream, or where an event was recorded. Any use
@@ -29,6 +34,17 @@ std::shared_ptr<Task> Enqueue(const std::shared_ptr<Actor>& actor, Point& point,
                               std::shared_ptr<const Operation> operation);
 // Must follow, without the lock. Returns when the task has finished or is held up.
 void Drive(const std::shared_ptr<Task>& task);
+
+// Returns once the work before `point` has finished or is held up. The host learns nothing by it.
+void LetRun(QueueLock& lock, Point point);
+
+// While one exists, host functions stay put off: the mock is busy, and the host is not waiting.
+class MockIsBusy {
+ public:
+  MockIsBusy();
+  MockIsBusy(const MockIsBusy&) = delete;
+  ~MockIsBusy();
+};
 
 // Blocks the host, without the lock. A host function that keeps it for too long is reported.
 void WaitFor(const Point& point);
