@@ -57,4 +57,11 @@ int gpubuild_mock_is_ordered_after(struct CUstream_st* stream, const void* addre
 // with `advice`, which must last for ever.
 void gpubuild_mock_copy_history(const void* to, const void* from, size_t bytes, const char* advice);
 void gpubuild_mock_forget_history(const void* address, size_t bytes);
+// Until its history is forgotten, `address` is another name for `place`, as others may be.
+void gpubuild_mock_alias_history(const void* address, const void* place, size_t bytes);
+
+// This thread's queries of events then order only the bytes that are given to the second. Returns
+// the setting before.
+int gpubuild_mock_set_in_allocator(int is_inside);
+void gpubuild_mock_forget_what_allocator_saw(const void* address, size_t bytes);
 }

@@ -1,14 +1,11 @@
 #include "core/streams.h"
 
-#include <execinfo.h>
-
 #include <algorithm>
 
 #include "core/devices.h"
 #include "core/queue/capture.h"
 #include "core/queue/events.h"
 #include "core/queue/host_functions.h"
-#include "core/queue/lock.h"
 #include "core/support.h"
 #include "runtime/entry.h"
 
@@ -22,26 +19,6 @@ constexpr int kGreatestPriority = -5;
 // That work is not done yet is an answer, and is not kept as the thread's last error.
 cudaError_t Answer(cudaError_t result) {
   return result == cudaErrorNotReady ? result : Remember(result);
-}
-
-bool IsInTorchsCore(const void* caller) {
-  static auto& known = *new std::map<const void*, bool>;  // Telling an address's library is slow.
-  {
-    QueueLock lock;
-    if (known.count(caller)) return known[caller];
-  }
-  const std::string library = LibraryAt(caller);
-  QueueLock lock;
-  return known[caller] = library.starts_with("libc10") || library.starts_with("libtorch_c");
-}
-
-// A query that the program makes through torch.Event is only one call deep in those libraries.
-bool IsTorchsAllocator(const void* caller) {
-  if (!IsInTorchsCore(caller)) return false;
-  void* frames[6];
-  void** const end = frames + backtrace(frames, std::size(frames));
-  void** const frame = std::find(frames, end, caller);
-  return end - frame > 1 && IsInTorchsCore(frame[1]);
 }
 
 }  // namespace
@@ -152,9 +129,7 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
 }
 
 // This leaves the device's error pending: torch's allocators ask where they cannot throw.
-cudaError_t cudaEventQuery(cudaEvent_t event) {
-  return Answer(QueryEvent(event, IsTorchsAllocator(__builtin_return_address(0))));
-}
+cudaError_t cudaEventQuery(cudaEvent_t event) { return Answer(QueryEvent(event)); }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   RETURN_IF_ERROR(WaitForEvent(event));

@@ -1,6 +1,8 @@
 #include "bridge/memory/allocator.h"
 
+#include <ATen/core/CachingHostAllocator.h>
 #include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/util/ScopeExit.h>
 
 #include <optional>
 
@@ -33,6 +35,7 @@ struct {
   bool (*check_live)(Caching*, c10::DeviceIndex, PoolId, const Pointers&);
   Checkpoint (*get_checkpoint)(Caching*, c10::DeviceIndex, PoolId);
   caching::CheckpointDelta (*set_checkpoint)(Caching*, c10::DeviceIndex, Checkpoint);
+  c10::DataPtr (*allocate_pinned)(c10::Allocator*, size_t);
 } plain;
 
 // Each torch.cuda.MemPool, and whether it has an allocator of the program's. Other pools are
@@ -44,6 +47,15 @@ struct MemPools {
 MemPools& mem_pools = *new MemPools;
 
 thread_local std::optional<Block> just_allocated;
+
+// Around the methods that look whether streams have finished with blocks.
+template <typename Result, typename... Arguments>
+Result AsAllocator(Result (*method)(Arguments...), std::type_identity_t<Arguments>... arguments) {
+  const auto leave = c10::make_scope_exit([was_inside = gpubuild_mock_set_in_allocator(true)] {
+    gpubuild_mock_set_in_allocator(was_inside);
+  });
+  return method(arguments...);
+}
 
 void OnTrace(const caching::TraceEntry& entry) {
   void* const at = reinterpret_cast<void*>(entry.addr_);
@@ -79,15 +91,22 @@ void* OpenRaw(void* in_segment) {
 void Delete(void* address) { plain.raw_delete(plain.allocator, Blocks::Get().Close(address)); }
 
 c10::DataPtr Allocate(Caching* self, size_t bytes) {
-  c10::DataPtr block = plain.allocate(self, bytes);
+  c10::DataPtr block = AsAllocator(plain.allocate, self, bytes);
   void* const address = Open(block.get(), "tensor storage");
   if (!address && block) return block;
   block.release_context();
   return {address, address, Delete, block.device()};
 }
 
+c10::DataPtr AllocatePinned(c10::Allocator* self, size_t bytes) {
+  c10::DataPtr block = AsAllocator(plain.allocate_pinned, self, bytes);
+  gpubuild_mock_forget_what_allocator_saw(block.get(), bytes);
+  return block;
+}
+
 void RecordStream(Caching* self, const c10::DataPtr& data, c10::cuda::CUDAStream stream) {
   if (data.get_deleter() != Delete) return plain.record_stream(self, data, stream);
+  Blocks::Get().NoteHeldBack(data.get());
   void* const in_segment = Blocks::Get().InSegment(data.get());
   const c10::DataPtr borrowed(in_segment, nullptr, plain.deleter, data.device());
   plain.record_stream(self, borrowed, stream);
@@ -201,12 +220,14 @@ void TakeOverAllocator() {
   Override(self, &Caching::allocate, Allocate, &plain.allocate);
   Override(
       self, &Caching::raw_alloc,
-      +[](Caching* self, size_t bytes) { return OpenRaw(plain.raw_alloc(self, bytes)); },
+      +[](Caching* self, size_t bytes) {
+        return OpenRaw(AsAllocator(plain.raw_alloc, self, bytes));
+      },
       &plain.raw_alloc);
   Override(
       self, &Caching::raw_alloc_with_stream,
       +[](Caching* self, size_t bytes, cudaStream_t stream) {
-        return OpenRaw(plain.raw_alloc_with_stream(self, bytes, stream));
+        return OpenRaw(AsAllocator(plain.raw_alloc_with_stream, self, bytes, stream));
       },
       &plain.raw_alloc_with_stream);
   Override(
@@ -221,6 +242,8 @@ void TakeOverAllocator() {
   Override(self, &Caching::getCheckpointState, GetCheckpoint, &plain.get_checkpoint);
   Override(self, &Caching::setCheckpointPoolState, SetCheckpoint, &plain.set_checkpoint);
   OverrideNewerMethods(self);
+  Override(at::getHostAllocator(c10::kCUDA), &c10::Allocator::allocate, AllocatePinned,
+           &plain.allocate_pinned);
 }
 
 }  // namespace bridge

@@ -54,6 +54,7 @@ void* Blocks::Open(Block block, const char* noun) {
       block.address = block.in_segment;
     } else if (block.outlives_free) {
       kept_for_graphs_[{block.in_segment, block.bytes}] = block;
+      gpubuild_mock_alias_history(block.address, block.in_segment, block.bytes);
     } else {
       if (!cache_is_fresh_ && !gpubuild_mock_has_unfinished_work())
         gpubuild_mock_refresh_block(block.address);
@@ -69,10 +70,8 @@ void* Blocks::Close(void* address) {
   const auto found = live_.extract(address);
   if (!found) return address;
   const Block& block = found.mapped();
-  if (block.address != block.in_segment && !block.outlives_free) {
-    EndAddress(block);
-    not_yet_reusable_[block.in_segment] = block;
-  }
+  if (block.address != block.in_segment && !block.outlives_free) EndAddress(block);
+  not_yet_reusable_[block.in_segment] = block;
   return block.in_segment;
 }
 
@@ -88,11 +87,22 @@ size_t Blocks::BytesAt(const void* address) {
   return found == live_.end() ? 0 : found->second.bytes;
 }
 
+void Blocks::NoteHeldBack(const void* address) {
+  std::lock_guard lock(mutex_);
+  if (const auto found = live_.find(address); found != live_.end())
+    found->second.is_held_back = true;
+}
+
 void Blocks::NoteReusable(void* in_segment) {
   std::lock_guard lock(mutex_);
   const auto found = not_yet_reusable_.extract(in_segment);
   if (!found) return;
   const Block& block = found.mapped();
+  if (block.is_held_back) {
+    gpubuild_mock_forget_what_allocator_saw(block.address, block.bytes);
+    gpubuild_mock_forget_what_allocator_saw(block.in_segment, block.bytes);
+  }
+  if (block.address == block.in_segment || block.outlives_free) return;
   std::deque<Block>& shelf = reusable_[{block.device, block.stream, block.pool}];
   shelf.push_back(block);
   if (shelf.size() <= kMostReusableRemembered) return;

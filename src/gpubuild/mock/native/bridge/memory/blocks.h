@@ -25,6 +25,7 @@ struct Block {
   PoolId pool;
   // A graph goes on using its pool's blocks after they are freed, until their segment is.
   bool outlives_free;
+  bool is_held_back = false;  // By record_stream, until the allocator has seen the work finish.
 };
 
 class Blocks {
@@ -39,6 +40,7 @@ class Blocks {
   // Zero if it is unknown.
   size_t BytesAt(const void* address);
 
+  void NoteHeldBack(const void* address);
   // The allocator may hand the block out again. After record_stream, that is later than Close.
   void NoteReusable(void* in_segment);
   void NoteSegmentFreed(void* segment, size_t bytes);

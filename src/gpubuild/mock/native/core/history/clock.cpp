@@ -26,13 +26,6 @@ bool Clock::Includes(const Actor& actor, uint64_t tick) const {
   return false;
 }
 
-bool Clock::IsKnownToHost() const {
-  for (const Entry& entry : entries_) {
-    if (entry.tick > entry.actor->known_to_host) return false;
-  }
-  return true;
-}
-
 bool Clock::MakeKnownToHost() const {
   bool was_new = false;
   for (const Entry& entry : entries_) {
@@ -41,6 +34,12 @@ bool Clock::MakeKnownToHost() const {
     was_new = true;
   }
   return was_new;
+}
+
+void Clock::ShowToAllocator() const {
+  for (const auto& [actor, tick] : entries_) {
+    actor->seen_by_allocator = std::max(actor->seen_by_allocator, tick);
+  }
 }
 
 void Clock::Raise(const Entry& entry) {

@@ -15,15 +15,15 @@ struct Actor {
 
   const std::string name;
   // Operations share a tick for as long as nothing can come after one without the others.
-  uint64_t tick = 0;
+  std::atomic<uint64_t> tick{0};
   // All of the host's threads count as one, since the mock does not see how they wait for each
   // other.
   std::atomic<uint64_t> known_to_host{0};
-  bool tick_is_shared = false;
+  std::atomic<bool> tick_is_shared{false};
+  uint64_t seen_by_allocator = 0;
 };
 
-// The last tick of each actor that comes before some point. The caller holds the queue's lock for
-// any change.
+// The last tick of each actor that comes before some point. Advance needs the queue's lock.
 class Clock {
  public:
   void Join(const Clock& other);
@@ -31,9 +31,9 @@ class Clock {
   uint64_t Advance(const std::shared_ptr<Actor>& actor);
 
   bool Includes(const Actor& actor, uint64_t tick) const;
-  bool IsKnownToHost() const;
   // Returns whether any of it was new to the host.
   bool MakeKnownToHost() const;
+  void ShowToAllocator() const;
 
  private:
   struct Entry {

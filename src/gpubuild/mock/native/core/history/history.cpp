@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/guards/stepping.h"
+#include "core/history/flags.h"
 #include "core/history/race.h"
 #include "core/history/region.h"
 #include "core/memory.h"
@@ -19,6 +20,10 @@ namespace {
 // How many accesses beside the bytes in use are let through one by one, after each operation. Each
 // costs two signals, so after these the page is left open.
 constexpr int kMostSteps = 32;
+
+constexpr char kAliasAdvice[] =
+    "the two tensors share memory in a graph's pool: call record_stream on the one that is freed "
+    "first, or do not replay graphs that share a pool at the same time";
 
 // Nothing that takes another lock is called under this one, so races are reported after it.
 struct History {
@@ -50,6 +55,8 @@ struct History {
   Mutex mutex;
   size_t size_after_sweep = 0;
   std::unordered_map<uint64_t, Region> regions;
+  std::unordered_map<uint64_t, uint64_t> alias_shifts;  // By region, which no two tensors share.
+  FlagOrders flags;
   std::set<uint64_t> guarded;
   std::set<uint64_t> to_guard;
   std::multiset<std::pair<uint64_t, uint64_t>> pages_in_system_calls;  // The first and the last.
@@ -114,23 +121,43 @@ std::vector<Race> FindRaces(History& history, Footprint& footprint, const Clock&
   return races;
 }
 
-// A flag orders more than the two operations: it also holds for all that follows the one that saw
-// it. The clocks of that work may be fixed already, so the order goes by way of the host.
-void FollowFlags(History& history, Footprint& footprint, const Clock& clock, bool may_wait) {
-  std::vector<std::shared_ptr<const Stamp>> seen;
+void FollowFlags(History& history, Footprint& footprint, const std::shared_ptr<const Stamp>& stamp,
+                 bool may_wait) {
+  // A kernel can finish before the one whose flag it saw.
+  const auto was_seen_by = [](Use use, const Record& record) {
+    return record.has_waited && Observes(record.use, true, true, use);
+  };
+  std::vector<FlagOrders::Order> orders;
   ForEachUnordered(
-      history, footprint, clock,
+      history, footprint, history.flags.Complete(stamp->clock),
       [&](Use use, const Record& record) {
         return Observes(use, may_wait, footprint.has_waited, record.use) ||
-               (record.has_waited && Observes(record.use, true, true, use));
+               was_seen_by(use, record);
       },
       [&](const Footprint::Key& key, const Record& record, uint64_t address) {
         // The look ahead of a compare-and-swap is no wait for the write that clears its target.
         const bool is_peek = key.use == Use::kPoll && record.use == Use::kWrite &&
                              !footprint.has_waited && footprint.Has(Use::kAtomic, address);
-        if (!is_peek) seen.push_back(record.stamp);
+        if (!is_peek) orders.push_back({record.stamp, stamp});
+        if (was_seen_by(key.use, record)) orders.push_back({stamp, record.stamp});
       });
-  for (const auto& stamp : seen) NoteHostWaitedFor(stamp->clock);
+  for (const auto& order : orders) {
+    if (const auto dropped = history.flags.Add(order)) NoteHostWaitedFor(dropped->clock);
+  }
+}
+
+Footprint AliasesOf(const History& history, Footprint& footprint) {
+  Footprint aliased;
+  for (const auto& part : footprint.parts()) {
+    const Footprint::Key& key = part.first;
+    const auto shift = history.alias_shifts.find(key.region);
+    if (shift == history.alias_shifts.end()) continue;
+    const uint64_t base = key.region * kRegionBytes + shift->second;
+    part.second.ForEachRun(0, kRegionBytes, [&](uint32_t begin, uint32_t end) {
+      aliased.Add(key.use, key.label, base + begin, end - begin);
+    });
+  }
+  return aliased;
 }
 
 std::pair<uint64_t, uint64_t> PagesOf(uint64_t address, uint64_t bytes) {
@@ -177,12 +204,19 @@ void EndAccesses(const std::shared_ptr<const Stamp>& stamp, bool may_wait, Footp
   std::vector<Race> races;
   {
     Lock lock(history.mutex);
-    FollowFlags(history, footprint, stamp->clock, may_wait);
-    races = FindRaces(history, footprint, stamp->clock, stamp->actor);
-    for (auto& [key, bytes] : footprint.parts()) {
-      Region& region = history.regions[key.region];
-      region.Add({stamp, key.use, key.label, std::move(bytes), footprint.has_waited});
-      region.DropWhatHostKnows();
+    FollowFlags(history, footprint, stamp, may_wait);
+    const Clock clock = history.flags.Complete(stamp->clock);
+    Footprint aliased = AliasesOf(history, footprint);
+    for (Footprint* accesses : {&footprint, &aliased}) {
+      for (Race& race : FindRaces(history, *accesses, clock, stamp->actor)) {
+        if (accesses == &aliased) race.advice = kAliasAdvice;
+        races.push_back(race);
+      }
+      for (auto& [key, bytes] : accesses->parts()) {
+        Region& region = history.regions[key.region];
+        region.Add({stamp, key.use, key.label, std::move(bytes), footprint.has_waited});
+        region.DropWhatHostKnows();
+      }
     }
     if (footprint.tells_host) NoteHostWaitedFor(stamp->clock);
     --history.running_operations;
@@ -212,12 +246,29 @@ void OpenForOperation(const Allocation& memory, uint64_t address, uint64_t bytes
 void NoteHostWaitedFor(const Clock& clock) {
   auto& history = Immortal<History>();
   Lock lock(history.mutex);
-  if (!clock.MakeKnownToHost()) return;
+  if (!history.flags.Complete(clock).MakeKnownToHost()) return;
   std::erase_if(history.guarded, [&](uint64_t number) {
     Region& region = history.regions[number];
     region.DropWhatHostKnows();
     region.guard->LowerTo(region.LevelsNeeded());
     return region.guard->is_open();
+  });
+}
+
+void NoteAllocatorSaw(const Clock& clock) {
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  history.flags.Complete(clock).ShowToAllocator();
+}
+
+void ForgetWhatAllocatorSaw(uint64_t address, uint64_t bytes) {
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  ForEachRegion(address, bytes, [&](uint64_t number, uint32_t begin, uint32_t end) {
+    Region* region = history.Find(number);
+    if (!region) return;
+    region->Remove(begin, end, Region::Which::kSeenByAllocator);
+    if (region->guard) region->guard->LowerTo(region->LevelsNeeded());
   });
 }
 
@@ -236,7 +287,7 @@ bool HistoryIsBefore(const Clock& clock, uint64_t address, uint64_t bytes) {
   footprint.Add(Use::kWrite, nullptr, address, bytes);
   auto& history = Immortal<History>();
   Lock lock(history.mutex);
-  return FindRaces(history, footprint, clock, nullptr).empty();
+  return FindRaces(history, footprint, history.flags.Complete(clock), nullptr).empty();
 }
 
 void CopyHistory(uint64_t to, uint64_t from, uint64_t bytes, const char* advice) {
@@ -264,10 +315,19 @@ void CopyHistory(uint64_t to, uint64_t from, uint64_t bytes, const char* advice)
   for (auto& [number, record] : copies) history.regions[number].Add(std::move(record));
 }
 
+void AliasHistory(uint64_t address, uint64_t place, uint64_t bytes) {
+  auto& history = Immortal<History>();
+  Lock lock(history.mutex);
+  ForEachRegion(address, bytes, [&](uint64_t number, uint32_t, uint32_t) {
+    history.alias_shifts[number] = place - address;
+  });
+}
+
 void ForgetHistory(uint64_t address, uint64_t bytes) {
   auto& history = Immortal<History>();
   Lock lock(history.mutex);
   ForEachRegion(address, bytes, [&](uint64_t number, uint32_t begin, uint32_t end) {
+    history.alias_shifts.erase(number);
     Region* region = history.Find(number);
     if (!region) return;
     region->Remove(begin, end);

@@ -26,10 +26,15 @@ void OpenForOperation(const Allocation& memory, uint64_t address, uint64_t bytes
 
 // The host has waited for everything up to `clock`, so that comes before all that it does next.
 void NoteHostWaitedFor(const Clock& clock);
+// An allocator has, which only the second makes use of.
+void NoteAllocatorSaw(const Clock& clock);
+void ForgetWhatAllocatorSaw(uint64_t address, uint64_t bytes);
 void CheckHostAccess(Footprint& footprint);
 bool HistoryIsBefore(const Clock& clock, uint64_t address, uint64_t bytes);
 
 void CopyHistory(uint64_t to, uint64_t from, uint64_t bytes, const char* advice);
+// Until ForgetHistory, an access at `address` also counts at `place`, where others may lie too.
+void AliasHistory(uint64_t address, uint64_t place, uint64_t bytes);
 void ForgetHistory(uint64_t address, uint64_t bytes);
 // So that no test is blamed for the one before it.
 void ForgetAllHistory();

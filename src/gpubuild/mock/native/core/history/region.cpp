@@ -36,8 +36,12 @@ void Region::Add(Record record) {
   records.push_back(std::move(record));
 }
 
-void Region::Remove(uint32_t begin, uint32_t end) {
-  for (Record& record : records) record.bytes.Remove(begin, end);
+void Region::Remove(uint32_t begin, uint32_t end, Which which) {
+  for (Record& record : records) {
+    if (which == Which::kAll || record.stamp->tick <= record.stamp->actor->seen_by_allocator) {
+      record.bytes.Remove(begin, end);
+    }
+  }
   records.remove_if([](const Record& record) { return record.bytes.empty(); });
 }
 

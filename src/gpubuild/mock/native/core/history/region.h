@@ -23,7 +23,8 @@ struct Record {
 struct Region {
   // Drops what the new record makes needless, so that a long run on one stream takes no more room.
   void Add(Record record);
-  void Remove(uint32_t begin, uint32_t end);
+  enum class Which { kAll, kSeenByAllocator };
+  void Remove(uint32_t begin, uint32_t end, Which which = Which::kAll);
   void DropWhatHostKnows();
   // What keeps the host from the bytes of these records.
   PageGuard::Levels LevelsNeeded() const;

@@ -1,6 +1,9 @@
 #include "core/queue/events.h"
 
+#include <utility>
+
 #include "core/devices.h"
+#include "core/history/history.h"
 #include "core/queue/capture.h"
 #include "core/queue/handles.h"
 #include "core/queue/lock.h"
@@ -9,13 +12,9 @@
 namespace mock {
 namespace {
 
-// An allocator asks about once for each block that it hands out, so this many may pile up.
-constexpr uint64_t kDoubtsForEachEvent = 16;
+using Events = Handles<cudaEvent_t, std::shared_ptr<Event>>;
 
-struct Events {
-  Handles<cudaEvent_t, std::shared_ptr<Event>> by_handle;
-  uint64_t doubts = 0;
-};
+thread_local bool is_in_allocator = false;
 
 cudaError_t CheckIsNotCaptured(const Event& event) {
   if (!event.capture) return cudaSuccess;
@@ -39,7 +38,7 @@ cudaError_t PointOf(cudaEvent_t handle, const char* action, Point* point) {
 cudaEvent_t CreateEvent(unsigned flags) {
   QueueLock lock;
   const auto handle = NewHandle<cudaEvent_t>();
-  Immortal<Events>().by_handle[handle] = std::make_shared<Event>(Event{CurrentDevice(), flags});
+  Immortal<Events>()[handle] = std::make_shared<Event>(Event{CurrentDevice(), flags});
   return handle;
 }
 
@@ -47,13 +46,13 @@ cudaError_t DestroyEvent(cudaEvent_t handle) {
   QueueLock lock;
   std::shared_ptr<Event> event;
   if (cudaError_t error = FindEvent(handle, &event)) return error;
-  Immortal<Events>().by_handle.erase(handle);
+  Immortal<Events>().erase(handle);
   return cudaSuccess;
 }
 
 cudaError_t FindEvent(cudaEvent_t handle, std::shared_ptr<Event>* event) {
   QueueLock lock;
-  return Immortal<Events>().by_handle.Find(handle, event, "event", cudaErrorInvalidResourceHandle);
+  return Immortal<Events>().Find(handle, event, "event", cudaErrorInvalidResourceHandle);
 }
 
 std::shared_ptr<Task> RecordAt(Event& event, const std::shared_ptr<Actor>& actor, Point& point) {
@@ -67,7 +66,6 @@ std::shared_ptr<Task> RecordAt(Event& event, const std::shared_ptr<Actor>& actor
   }
   event.point = {};
   event.point.Join(point);
-  event.doubts_when_recorded = Immortal<Events>().doubts;
   event.capture = nullptr;
   return task;
 }
@@ -132,21 +130,17 @@ cudaError_t WaitForEvent(cudaEvent_t handle) {
   return cudaSuccess;
 }
 
-cudaError_t QueryEvent(cudaEvent_t handle, bool is_from_allocator) {
+cudaError_t QueryEvent(cudaEvent_t handle) {
   QueueLock lock;
   Point point;
   if (cudaError_t error = PointOf(handle, "queries", &point)) return error;
-  if (!is_from_allocator) LetRun(lock, point);
+  if (!is_in_allocator) LetRun(lock, point);
   if (!point.IsReached()) return cudaErrorNotReady;
-  auto& events = Immortal<Events>();
-  if (is_from_allocator && !point.clock.IsKnownToHost() &&
-      events.doubts - events.by_handle[handle]->doubts_when_recorded < kDoubtsForEachEvent) {
-    ++events.doubts;
-    return cudaErrorNotReady;
-  }
-  WaitFor(point);
+  is_in_allocator ? NoteAllocatorSaw(point.clock) : WaitFor(point);
   return cudaSuccess;
 }
+
+bool ExchangeIsInAllocator(bool inside) { return std::exchange(is_in_allocator, inside); }
 
 cudaError_t TimeBetween(cudaEvent_t start_handle, cudaEvent_t end_handle, float* milliseconds) {
   QueueLock lock;

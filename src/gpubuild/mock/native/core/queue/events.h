@@ -18,7 +18,6 @@ struct Event {
   unsigned flags;
   Point point = {};
   std::shared_ptr<Time> time = nullptr;  // Set once it has been recorded.
-  uint64_t doubts_when_recorded = 0;
   // If it was last recorded in a capture, it stands for these nodes.
   std::shared_ptr<Capture> capture = nullptr;
   std::vector<cudaGraphNode_t> nodes = {};
@@ -35,9 +34,10 @@ cudaError_t WaitInStream(cudaStream_t stream, cudaEvent_t handle, bool is_extern
 std::shared_ptr<Task> RecordAt(Event& event, const std::shared_ptr<Actor>& actor, Point& point);
 
 cudaError_t WaitForEvent(cudaEvent_t handle);
-// A success tells the host that the work is done, and so hides any race with it. An allocator asks
-// on its own account, at times that the program cannot count on, so it is put off for a while.
-cudaError_t QueryEvent(cudaEvent_t handle, bool is_from_allocator);
+cudaError_t QueryEvent(cudaEvent_t handle);
+// An allocator queries on its own account, at times that the program cannot count on. So what it
+// learns orders only the memory that it hands out.
+bool ExchangeIsInAllocator(bool inside);
 cudaError_t TimeBetween(cudaEvent_t start, cudaEvent_t end, float* milliseconds);
 
 }  // namespace mock

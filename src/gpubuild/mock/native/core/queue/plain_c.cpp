@@ -1,6 +1,7 @@
 #include "core/errors.h"
 #include "core/history/history.h"
 #include "core/queue/capture.h"
+#include "core/queue/events.h"
 #include "core/queue/lock.h"
 #include "core/queue/python_lock.h"
 #include "core/queue/queue.h"
@@ -115,4 +116,14 @@ void gpubuild_mock_copy_history(const void* to, const void* from, size_t bytes,
 
 void gpubuild_mock_forget_history(const void* address, size_t bytes) {
   mock::ForgetHistory(mock::AddressOf(address), bytes);
+}
+
+void gpubuild_mock_alias_history(const void* address, const void* place, size_t bytes) {
+  mock::AliasHistory(mock::AddressOf(address), mock::AddressOf(place), bytes);
+}
+
+int gpubuild_mock_set_in_allocator(int is_inside) { return mock::ExchangeIsInAllocator(is_inside); }
+
+void gpubuild_mock_forget_what_allocator_saw(const void* address, size_t bytes) {
+  mock::ForgetWhatAllocatorSaw(mock::AddressOf(address), bytes);
 }
