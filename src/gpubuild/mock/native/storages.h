@@ -14,6 +14,8 @@ void* gpubuild_mock_open_block(void* block, size_t bytes, const char* noun);
 void gpubuild_mock_refresh_block(void* address);
 // Ends that address, but not the history of what streams did there.
 void gpubuild_mock_close_block(void* address);
+// A graph that copies from or to these pinned bytes was made for their last owner.
+void gpubuild_mock_hand_out_pinned(const void* address, size_t bytes);
 
 // `bytes` is 0 for a bare pointer, which stands for its whole storage.
 struct MockView {

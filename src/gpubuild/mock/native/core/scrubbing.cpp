@@ -6,6 +6,8 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "core/graphs/host_operand.h"
+
 namespace mock {
 namespace {
 
@@ -16,7 +18,8 @@ using Free = void (*)(void*);
 using BlockSize = size_t (*)(void*);
 
 std::atomic<Free> next_free{nullptr};
-std::atomic<BlockSize> size_to_scrub{nullptr};  // Null while scrubbing is off.
+std::atomic<BlockSize> block_size{nullptr};
+std::atomic<bool> is_scrubbing{false};
 
 #ifdef __x86_64__
 constexpr char kOldestGlibc[] = "GLIBC_2.2.5";
@@ -44,9 +47,6 @@ Free NextFree() {
   return next_free;
 }
 
-// Searching clears dlerror(), so it should not happen at some later free.
-__attribute__((constructor)) void FindFreeAtStart() { NextFree(); }
-
 // Null unless it comes from the same allocator as the next `free`.
 BlockSize FindBlockSize() {
   void* function = NextAllocators("malloc_usable_size");
@@ -54,21 +54,22 @@ BlockSize FindBlockSize() {
   return same ? reinterpret_cast<BlockSize>(function) : nullptr;
 }
 
+// Searching clears dlerror(), so it should not happen at some later free.
+__attribute__((constructor)) void FindAllocatorAtStart() { block_size = FindBlockSize(); }
+
 }  // namespace
 
-void SetScrubbing(bool on) {
-  static const BlockSize block_size = FindBlockSize();
-  size_to_scrub = on ? block_size : nullptr;
-}
+void SetScrubbing(bool on) { is_scrubbing = on; }
 
 }  // namespace mock
 
 extern "C" void free(void* block) noexcept {
   if (!block) return;
-  if (const mock::BlockSize size_of = mock::size_to_scrub.load(std::memory_order_relaxed)) {
-    if (const size_t bytes = size_of(block); bytes <= mock::kMostBytesScrubbed) {
-      explicit_bzero(block, bytes);
-    }
+  const bool scrubs = mock::is_scrubbing.load(std::memory_order_relaxed);
+  if ((scrubs || mock::AreHeapOperandsWatched()) && mock::block_size) {
+    const size_t bytes = mock::block_size.load()(block);
+    mock::NoteHeapFreed(reinterpret_cast<uint64_t>(block), bytes);
+    if (scrubs && bytes <= mock::kMostBytesScrubbed) explicit_bzero(block, bytes);
   }
   if (const mock::Free next = mock::NextFree()) next(block);
 }

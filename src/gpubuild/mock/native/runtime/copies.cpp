@@ -59,13 +59,14 @@ cudaError_t RunCopy(const Caller& caller, const cudaMemcpy3DParms& copy) {
   RETURN_IF_ERROR(CheckStream(caller.stream()));
   RETURN_IF_ERROR(TakeDeviceError());
   Operation operation{};
-  RETURN_IF_ERROR(CopyOperation(LabelOfCall(caller.function), copy, &operation));
+  const bool is_captured = IsCapturing(caller.stream());
+  RETURN_IF_ERROR(CopyOperation(LabelOfCall(caller.function), copy, is_captured, &operation));
   if (!operation.run) return cudaSuccess;
   const Residence to = ResidenceOf(copy.dstPtr.ptr), from = ResidenceOf(copy.srcPtr.ptr);
   bool is_awaited;
   if (caller.given_stream) {
     is_awaited = to == Residence::kPageable || (IsHostMemory(to) && IsHostMemory(from));
-    is_awaited &= !IsCapturing(caller.stream());
+    is_awaited &= !is_captured;
   } else if (WaitForPeers(copy)) {
     is_awaited = true;
   } else if (from == Residence::kPageable && to == Residence::kDevice) {

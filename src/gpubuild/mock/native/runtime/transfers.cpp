@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <list>
 
 #include "core/attributes.h"
+#include "core/graphs/host_operand.h"
 #include "core/memory.h"
 #include "core/modules.h"
 #include "runtime/entry.h"
@@ -101,6 +103,15 @@ struct Copy {
   }
 
   void Run(const Label* label, Footprint& footprint) const {
+    for (const HostOperand& operand : host_operands) {
+      const char* why = operand.WhyGone();
+      if (!why) continue;
+      return Report({Kind::kUseAfterFree,
+                     Format("a graph replays %s, whose host memory %s: a graph keeps the pointer, "
+                            "and not the bytes",
+                            Describe(*label).c_str(), why),
+                     "", Describe(*label)});
+    }
     char *source, *destination;
     if (Resolve(&source, &destination)) return SetDeviceError(cudaErrorIllegalAddress);
     Claim(footprint, Use::kRead, label, from, extent);
@@ -126,6 +137,7 @@ struct Copy {
   cudaExtent extent;
   cudaMemcpyKind kind;
   std::vector<char> staged = {};
+  std::list<HostOperand> host_operands = {};
 };
 
 struct Fill {
@@ -180,7 +192,7 @@ cudaError_t FindInSymbol(const void* symbol, size_t offset, cudaMemcpyKind kind,
   return Give(address, static_cast<char*>(variable->pointer()) + offset);
 }
 
-cudaError_t CopyOperation(const Label* label, const cudaMemcpy3DParms& given,
+cudaError_t CopyOperation(const Label* label, const cudaMemcpy3DParms& given, bool is_for_graph,
                           Operation* operation) {
   if (given.srcArray || given.dstArray) return Unsupported("CUDA arrays");
   if (static_cast<unsigned>(given.kind) > cudaMemcpyDefault) {
@@ -203,6 +215,9 @@ cudaError_t CopyOperation(const Label* label, const cudaMemcpy3DParms& given,
   // CUDA returns no error for this. A copy onto itself has the same result in any order.
   if (to != from && Overlap(to, from, extent)) {
     Report({Kind::kBadCall, "the source and the destination of a cudaMemcpy overlap"});
+  }
+  for (const char* side : {from.start, to.start}) {
+    if (is_for_graph && !IsDeviceAddress(AddressOf(side))) copy->host_operands.emplace_back(side);
   }
   operation->run = [=](Footprint& footprint) { copy->Run(label, footprint); };
   operation->on_delay = [=] { copy->StageSource(); };

@@ -12,7 +12,8 @@ cudaError_t FindInSymbol(const void* symbol, size_t offset, cudaMemcpyKind kind,
                          cudaMemcpyKind with_host, char** address);
 
 // These check the memory now, and again in each run. An empty one has nothing to run.
-cudaError_t CopyOperation(const Label* label, const cudaMemcpy3DParms& copy, Operation* operation);
+cudaError_t CopyOperation(const Label* label, const cudaMemcpy3DParms& copy, bool is_for_graph,
+                          Operation* operation);
 // The width is in bytes.
 cudaError_t FillOperation(const Label* label, cudaPitchedPtr to, cudaExtent extent, unsigned value,
                           unsigned element_bytes, Operation* operation);

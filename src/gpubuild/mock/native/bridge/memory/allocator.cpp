@@ -10,6 +10,7 @@
 #include "bridge/memory/overriding.h"
 #include "bridge/unsupported.h"
 #include "operations.h"
+#include "storages.h"
 
 namespace bridge {
 namespace {
@@ -101,6 +102,9 @@ c10::DataPtr Allocate(Caching* self, size_t bytes) {
 c10::DataPtr AllocatePinned(c10::Allocator* self, size_t bytes) {
   c10::DataPtr block = AsAllocator(plain.allocate_pinned, self, bytes);
   gpubuild_mock_forget_what_allocator_saw(block.get(), bytes);
+  // In a capture, graphs take turns with the blocks of their pool.
+  if (block && !gpubuild_mock_is_capturing(c10::cuda::getCurrentCUDAStream()))
+    gpubuild_mock_hand_out_pinned(block.get(), bytes);
   return block;
 }
 

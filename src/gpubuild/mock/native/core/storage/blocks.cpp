@@ -1,8 +1,10 @@
 // The blocks of torch's allocator. They lie side by side in its segments, where an overrun would
 // land in a neighbour and a stale pointer in the next tensor, so programs get other addresses.
 #include "core/devices.h"
+#include "core/graphs/host_operand.h"
 #include "core/memory.h"
 #include "core/storage/sharing.h"
+#include "core/support.h"
 #include "core/trace.h"
 #include "storages.h"
 
@@ -30,3 +32,7 @@ void gpubuild_mock_refresh_block(void* address) {
 }
 
 void gpubuild_mock_close_block(void* address) { Release(address, {MemoryKind::kTensor}); }
+
+void gpubuild_mock_hand_out_pinned(const void* address, size_t bytes) {
+  NotePinnedHandedOut(AddressOf(address), bytes);
+}

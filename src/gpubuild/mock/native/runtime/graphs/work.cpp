@@ -23,7 +23,7 @@ cudaError_t MakeOperation(const Label* label, const cudaGraphNodeParams& paramet
       return KernelOperation(kernel.func, shape, kernel.kernelParams, operation);
     }
     case cudaGraphNodeTypeMemcpy:
-      return CopyOperation(label, parameters.memcpy.copyParams, operation);
+      return CopyOperation(label, parameters.memcpy.copyParams, /*is_for_graph=*/true, operation);
     case cudaGraphNodeTypeMemset: {
       const auto& fill = parameters.memset;
       size_t width;
