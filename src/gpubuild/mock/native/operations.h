@@ -16,6 +16,9 @@ struct MockBytes {
   const int64_t* counts;
   const int64_t* strides;  // In bytes, and not negative.
   int is_written;
+  // Unless it is null, all of that is repeated at these offsets, in ascending bytes.
+  const int64_t* offsets;
+  size_t offset_count;
 };
 
 struct MockOperation {

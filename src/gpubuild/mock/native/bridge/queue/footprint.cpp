@@ -10,8 +10,6 @@ namespace {
 // Larger ones must not, or one column of a huge tensor would take memory for the marks of all of
 // it.
 constexpr size_t kSmallestUnwrittenGap = 256;
-// More would cost far more than the operator did, so the whole tensor then counts.
-constexpr size_t kMostPickedPieces = 1024;
 
 // Its schema does not say so.
 bool UpdatesStatistics(const c10::FunctionSchema& schema, Arguments arguments, size_t index) {
@@ -38,7 +36,8 @@ std::vector<MockBytes> Footprint::Bytes() const {
   std::vector<MockBytes> bytes;
   for (const Pattern& pattern : patterns_) {
     bytes.push_back({pattern.first, pattern.run_bytes, pattern.counts.size(), pattern.counts.data(),
-                     pattern.strides.data(), pattern.is_written});
+                     pattern.strides.data(), pattern.is_written, pattern.offsets.data(),
+                     pattern.offsets.size()});
   }
   return bytes;
 }
@@ -77,22 +76,10 @@ void Footprint::MarkRuns(const Pattern& pattern, const char* first, size_t dimen
 void Footprint::Add(const at::Tensor& tensor, bool is_written, const Picked* picked) {
   if (!tensor.is_cuda() || tensor.numel() == 0 || tensor._is_zerotensor()) return;
   if (is_written) MarkWritten(tensor);
-  Pattern whole = PatternOf(tensor, 1, picked);
-  whole.is_written = is_written;
-  if (!picked) return patterns_.push_back(std::move(whole));
-
-  const size_t before = patterns_.size();
-  for (const int64_t offset : picked->offsets) {
-    const char* const first = whole.first + offset * tensor.itemsize();
-    if (patterns_.size() > before && patterns_.back().first + patterns_.back().run_bytes == first) {
-      patterns_.back().run_bytes += whole.run_bytes;
-    } else if (patterns_.size() - before < kMostPickedPieces) {
-      patterns_.emplace_back(whole).first = first;
-    } else {
-      patterns_.erase(patterns_.begin() + before, patterns_.end());
-      return Add(tensor, is_written);
-    }
-  }
+  if (picked && picked->offsets.empty()) return;
+  Pattern& pattern = patterns_.emplace_back(PatternOf(tensor, 1, picked));
+  pattern.is_written = is_written;
+  if (picked) pattern.offsets = picked->offsets;
 }
 
 }  // namespace bridge

@@ -30,6 +30,7 @@ class Footprint {
     c10::SmallVector<int64_t, 4> counts = {};
     c10::SmallVector<int64_t, 4> strides = {};
     bool is_written = false;
+    std::vector<int64_t> offsets = {};
   };
 
   static Pattern PatternOf(const at::Tensor& tensor, size_t smallest_gap_kept,

@@ -2,12 +2,11 @@
 
 #include <ATen/ops/arange.h>
 
+#include <bit>
 #include <set>
 
 namespace bridge {
 namespace {
-
-constexpr int64_t kMostIndices = 1 << 14;
 
 bool PicksSlices(const std::string& op) {
   static const auto* ops =
@@ -22,6 +21,28 @@ bool PicksElements(const std::string& op) {
   return ops->count(op) > 0;
 }
 
+// Sorting would cost far more than the operator did, unless they are few and far between.
+std::vector<int64_t> AscendingOnce(c10::IntArrayRef values) {
+  if (values.empty()) return {};
+  const auto [least, most] = std::ranges::minmax(values);
+  const size_t words = (most - least) / 64 + 1;
+  std::vector<int64_t> ascending;
+  if (words > values.size()) {
+    ascending = values.vec();
+    std::ranges::sort(ascending);
+    ascending.erase(std::unique(ascending.begin(), ascending.end()), ascending.end());
+    return ascending;
+  }
+  std::vector<uint64_t> bits(words);
+  for (const int64_t value : values)
+    bits[(value - least) / 64] |= uint64_t{1} << (value - least) % 64;
+  for (size_t i = 0; i < words; ++i) {
+    for (; bits[i]; bits[i] &= bits[i] - 1)
+      ascending.push_back(least + 64 * i + std::countr_zero(bits[i]));
+  }
+  return ascending;
+}
+
 class Picking {
  public:
   explicit Picking(const at::Tensor& self) : self_(self), is_indexed_(self.dim()) {}
@@ -34,13 +55,11 @@ class Picking {
   }
 
   std::optional<Picked> Finish() const {
-    if (!offsets_.defined() || offsets_.numel() > kMostIndices) return std::nullopt;
+    if (!offsets_.defined()) return std::nullopt;
     const at::Tensor flat = offsets_.contiguous();
-    const int64_t* const first = flat.const_data_ptr<int64_t>();
-    Picked picked{{first, first + flat.numel()}, is_indexed_};
-    std::ranges::sort(picked.offsets);
-    picked.offsets.erase(std::unique(picked.offsets.begin(), picked.offsets.end()),
-                         picked.offsets.end());
+    const c10::IntArrayRef elements(flat.const_data_ptr<int64_t>(), flat.numel());
+    Picked picked{AscendingOnce(elements), is_indexed_};
+    for (int64_t& offset : picked.offsets) offset *= self_.itemsize();
     return picked;
   }
 
@@ -59,7 +78,7 @@ std::optional<Picked> PickedByList(const at::Tensor& self, Arguments indices, Cp
       continue;
     }
     const at::Tensor index = views.ViewOf(given.toTensor());
-    if (index.numel() > kMostIndices || (IsMask(index) && index.dim() == 0)) return std::nullopt;
+    if (IsMask(index) && index.dim() == 0) return std::nullopt;
     if (IsMask(index)) {
       for (const at::Tensor& along : index.nonzero().unbind(1)) picking.Add(dim++, along);
     } else {
@@ -71,7 +90,6 @@ std::optional<Picked> PickedByList(const at::Tensor& self, Arguments indices, Cp
 
 std::optional<Picked> PickedAlong(const at::Tensor& self, int64_t dim, const at::Tensor& index,
                                   bool picks_elements) {
-  if (index.numel() > kMostIndices) return std::nullopt;
   if (picks_elements && index.dim() != self.dim()) return std::nullopt;
   Picking picking(self);
   picking.Add(dim, index);

@@ -9,12 +9,12 @@
 namespace bridge {
 
 struct Picked {
-  // From the tensor's first element, in elements. Each stands for all of the other dimensions.
+  // From the tensor's first element, in ascending bytes. Each stands for all the other dimensions.
   std::vector<int64_t> offsets;
   std::vector<bool> is_indexed;  // For each dimension.
 };
 
-// Nothing for any other operator, or for too many indices. The kernel must have accepted them.
+// Nothing for any other operator. The kernel must have accepted them.
 std::optional<Picked> PickedBy(const c10::FunctionSchema& schema, Arguments arguments,
                                CpuViews& views);
 

@@ -17,12 +17,12 @@ void Footprint::Add(Use use, const Label* label, uint64_t address, uint64_t byte
 }
 
 void Footprint::Claim(Use use, const Label* label, const void* start, uint64_t bytes,
-                      std::span<const Dimension> dimensions) {
+                      std::span<const Dimension> dimensions, std::span<const int64_t> offsets) {
   const uint64_t address = AddressOf(start);
   const auto memory = AllocationAt(address);
   if (!memory || bytes == 0) return;
   std::vector<Dimension> sorted;
-  uint64_t span = bytes;
+  uint64_t span = bytes + (offsets.empty() ? 0 : offsets.back());
   for (const Dimension& dimension : dimensions) {
     if (dimension.count == 0) return;
     if (dimension.count > 1) sorted.push_back(dimension);
@@ -35,7 +35,14 @@ void Footprint::Claim(Use use, const Label* label, const void* start, uint64_t b
     bytes += (apart[0].count - 1) * apart[0].stride;
   }
   OpenForOperation(*memory, address, span);
-  AddRepeated(use, label, address, bytes, apart);
+  if (offsets.empty()) return AddRepeated(use, label, address, bytes, apart);
+  for (size_t i = 0; i < offsets.size();) {
+    const uint64_t begin = offsets[i];
+    uint64_t end = begin;
+    for (; i < offsets.size() && static_cast<uint64_t>(offsets[i]) <= end; ++i)
+      end = offsets[i] + bytes;
+    AddRepeated(use, label, address + begin, end - begin, apart);
+  }
 }
 
 bool Footprint::Has(Use use, uint64_t address) const {

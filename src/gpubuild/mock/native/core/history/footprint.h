@@ -33,10 +33,10 @@ class Footprint {
 
   // For bytes that are known to lie in an allocation.
   void Add(Use use, const Label* label, uint64_t address, uint64_t bytes);
-  // For a run that is repeated along each dimension, before the operation uses it. Ordinary host
-  // memory is left out: nothing tells when that is freed.
+  // For a run that is repeated along each dimension, and at any ascending offsets, before the
+  // operation uses it. Ordinary host memory is left out: nothing tells when that is freed.
   void Claim(Use use, const Label* label, const void* start, uint64_t bytes,
-             std::span<const Dimension> dimensions = {});
+             std::span<const Dimension> dimensions = {}, std::span<const int64_t> offsets = {});
 
   bool Has(Use use, uint64_t address) const;
   std::map<Key, ByteSet>& parts() { return parts_; }

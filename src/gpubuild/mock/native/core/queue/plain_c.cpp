@@ -15,7 +15,8 @@ struct OwnedBytes {
   explicit OwnedBytes(const MockBytes& given)
       : address(given.address),
         bytes(given.bytes),
-        use(given.is_written ? Use::kWrite : Use::kRead) {
+        use(given.is_written ? Use::kWrite : Use::kRead),
+        offsets(given.offsets, given.offsets + given.offset_count) {
     for (size_t i = 0; i < given.dimensions; ++i) {
       dimensions.push_back(
           {static_cast<uint64_t>(given.counts[i]), static_cast<uint64_t>(given.strides[i])});
@@ -23,12 +24,13 @@ struct OwnedBytes {
   }
 
   void AddTo(Footprint& footprint, const Label* label) const {
-    footprint.Claim(use, label, address, bytes, dimensions);
+    footprint.Claim(use, label, address, bytes, dimensions, offsets);
   }
 
   const void* address;
   size_t bytes;
   Use use;
+  std::vector<int64_t> offsets;
   std::vector<Dimension> dimensions;
 };
 
@@ -52,8 +54,9 @@ int gpubuild_mock_submit(cudaStream_t stream, const MockOperation* given) {
   if (given->run || given->touched_count) {
     CheckDoesNotEscapeCapture(stream, label->name, /*is_kernel=*/false);
   }
-  const std::vector<OwnedBytes> touched(given->touched, given->touched + given->touched_count);
-  Operation operation{label, [=, run = given->run](Footprint& footprint) {
+  std::vector<OwnedBytes> touched(given->touched, given->touched + given->touched_count);
+  Operation operation{label,
+                      [=, touched = std::move(touched), run = given->run](Footprint& footprint) {
                         for (const OwnedBytes& bytes : touched) bytes.AddTo(footprint, label);
                         const Label* outer = std::exchange(running_label, label);
                         if (run) run(context.get());
