@@ -30,4 +30,6 @@ void gpubuild_mock_leave_call(void);
 int gpubuild_mock_is_in_call(void);
 // For a view that the call makes for itself.
 void gpubuild_mock_entitle_to(MockView view);
+// Whether this thread is in a call that is being checked, and `code` is the project's.
+int gpubuild_mock_is_checked_code(const void* code);
 }

@@ -2,6 +2,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include "bridge/memory/overriding.h"
 #include "bridge/operators/registration.h"
 #include "storages.h"
 
@@ -27,10 +28,23 @@ class EntitlingKernel final : public c10::OperatorKernel {
   const c10::SafeKernelFunction plain_;
 };
 
+const c10::Storage& (*plain_storage)(const c10::TensorImpl*);
+
+const c10::Storage& EntitlingStorage(const c10::TensorImpl* tensor) {
+  const c10::Storage& storage = plain_storage(tensor);
+  if (storage && gpubuild_mock_is_checked_code(__builtin_return_address(0)))
+    gpubuild_mock_entitle_to(
+        {storage.unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().get(), 0});
+  return storage;
+}
+
 }  // namespace
 }  // namespace bridge
 
 extern "C" __attribute__((visibility("default"))) void gpubuild_bridge_watch_new_views() {
+  const at::TensorBase any = at::detail::empty_cpu({0}, c10::kByte);
+  bridge::Override(any.unsafeGetTensorImpl(), &c10::TensorImpl::storage, bridge::EntitlingStorage,
+                   &bridge::plain_storage);
   const c10::OperatorName names[] = {
       {"aten::as_strided", ""},
       {"aten::resize_", ""},

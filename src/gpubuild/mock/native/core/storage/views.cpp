@@ -206,3 +206,12 @@ void gpubuild_mock_leave_call(void) { mock::calls.pop_back(); }
 int gpubuild_mock_is_in_call(void) { return !mock::calls.empty(); }
 
 void gpubuild_mock_entitle_to(MockView view) { mock::Entitle(view); }
+
+int gpubuild_mock_is_checked_code(const void* code) {
+  using namespace mock;
+  if (calls.empty() || calls.back().empty()) return false;
+  thread_local std::map<const void*, bool> known;  // Telling an address's library is slow.
+  const auto [entry, is_new] = known.try_emplace(code);
+  if (is_new) entry->second = IsProjectLibrary(PathOfLibraryAt(code));
+  return entry->second;
+}
