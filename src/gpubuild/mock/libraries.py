@@ -47,9 +47,9 @@ _CUBLAS_HEADERS = ("cublas_api.h", "cublasLt.h", "cublasXt.h")
 _CUDA_PARTS = ("core", "driver", "runtime", "nvml", "cufile", "cublas")
 _MOST_COMPILERS = 4
 _FROM_LIBC = (
-    "free sigaction signal fread* fwrite* read* write* pread* pwrite* recv* send* "
-    "getrandom vmsplice process_vm_*"
-).split()
+    "free; sigaction; signal; fread*; fwrite*; read*; write*; pread*; pwrite*; recv*; send*; "
+    "getrandom; vmsplice; process_vm_*"
+)
 """What the core replaces: see scrubbing.cpp and core/guards/."""
 
 
@@ -119,7 +119,7 @@ def _compile_cuda(compiler: Compiler, pynvml: Path, cache_dir: Path, folder: Pat
             codegen.cublas_functions(compiler.read_headers(_CUBLAS_HEADERS))
         ),
         # Nothing else is exported: a preloaded library's symbols replace those of all others.
-        "core.map": f"{{ global: gpubuild_*; cu*; nccl*; {'; '.join(_FROM_LIBC)}; "
+        "core.map": f"{{ global: gpubuild_*; cu*; nccl*; {_FROM_LIBC}; "
         'extern "C++" { mock::*; }; '
         "local: *; };",
         "driver.map": "{ global: cu*; local: *; };",

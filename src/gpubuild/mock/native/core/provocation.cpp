@@ -28,9 +28,8 @@ Provocation ExchangeProvocation(const Provocation& provocation) {
 }
 
 void ProvokeGuard(int home) {
-  const StreamSource source = home >= 0 ? source_of_torch_stream.load() : nullptr;
   OfThisThread() = {home >= 0 ? CurrentDevice() : -1, std::make_shared<std::atomic<bool>>(false),
-                    home, source ? source(home) : nullptr};
+                    home, home >= 0 ? StreamOfTorch(home) : nullptr};
 }
 
 bool NoteMissingGuard() {
@@ -56,9 +55,13 @@ bool GoesOnWithoutGuard(Finding finding, bool in_project) {
 
 void SetSourceOfTorchStream(StreamSource source) { source_of_torch_stream = source; }
 
-bool BypassesTorchStream(cudaStream_t stream, int device) {
+cudaStream_t StreamOfTorch(int device) {
   const StreamSource source = source_of_torch_stream;
-  return source && IsDefaultStream(stream) && !IsDefaultStream(source(device));
+  return source ? source(device) : nullptr;
+}
+
+bool BypassesTorchStream(cudaStream_t stream, int device) {
+  return IsDefaultStream(stream) && !IsDefaultStream(StreamOfTorch(device));
 }
 
 }  // namespace mock

@@ -36,6 +36,8 @@ bool GoesOnWithoutGuard(Finding finding, bool in_project);
 
 using StreamSource = cudaStream_t (*)(int device);
 void SetSourceOfTorchStream(StreamSource source);
+// This thread's current one. Null without torch.
+cudaStream_t StreamOfTorch(int device);
 // Whether `stream` is a default stream while torch works on another.
 bool BypassesTorchStream(cudaStream_t stream, int device);
 

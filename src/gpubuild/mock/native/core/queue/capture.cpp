@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "core/devices.h"
 #include "core/errors.h"
 #include "core/queue/lock.h"
 #include "core/support.h"
@@ -18,6 +19,13 @@ struct Captures {
 thread_local cudaStreamCaptureMode mode_of_thread = cudaStreamCaptureModeGlobal;
 
 bool IsThisThreads(const Capture& capture) { return capture.thread == std::this_thread::get_id(); }
+
+// As it does in autograd's thread, for a backward pass.
+bool TorchWorksIn(const Capture& capture) {
+  const cudaStream_t stream = StreamOfTorch(CurrentDevice());
+  Queue* queue;
+  return stream && !FindQueue(stream, &queue) && queue->capture.get() == &capture;
+}
 
 // Invalidates each capture that `forbids` the call.
 template <typename Forbids>
@@ -154,7 +162,7 @@ void CheckDoesNotEscapeCapture(cudaStream_t stream, const std::string& name, boo
   QueueLock lock;
   for (const auto& capture : Immortal<Captures>().active) {
     Queue* queue;
-    if (!capture->threads.count(std::this_thread::get_id())) continue;
+    if (!IsThisThreads(*capture) && !TorchWorksIn(*capture)) continue;
     if (FindQueue(stream, &queue) || queue->capture) return;
     if (!IsDefaultStream(stream) && !queue->is_legacy) return;
     // CUDA itself refuses that.

@@ -3,7 +3,6 @@
 // A call that a capture forbids fails as CUDA's does. It is no fault, since the capture fails too.
 #pragma once
 
-#include <set>
 #include <thread>
 
 #include "core/graphs/graph.h"
@@ -20,8 +19,6 @@ struct Capture {
   std::vector<Queue*> queues;  // The first began it.
   std::string invalidated_by = "";
   bool has_ended = false;
-  // All that have used its streams, as autograd's does for a backward pass.
-  std::set<std::thread::id> threads = {thread};
 };
 
 // `graph` is null for a new one.

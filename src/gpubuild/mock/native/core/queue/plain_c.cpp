@@ -1,3 +1,4 @@
+#include "core/devices.h"
 #include "core/errors.h"
 #include "core/history/history.h"
 #include "core/queue/capture.h"
@@ -70,7 +71,7 @@ int gpubuild_mock_submit(cudaStream_t stream, const MockOperation* given) {
 
 int gpubuild_mock_take_turn(cudaStream_t stream, void (*run)(void*), void* context) {
   using namespace mock;
-  if (RunningTask()) return run(context), 1;
+  if (RunningTask() || WasForkedAfterUse()) return run(context), 1;
   std::shared_ptr<Task> task;
   for (QueueLock lock; !task;) {
     Queue* queue;

@@ -97,7 +97,6 @@ cudaError_t FindQueue(cudaStream_t handle, Queue** queue) {
   std::shared_ptr<Queue> found;
   const cudaError_t error =
       Immortal<Queues>().by_handle.Find(handle, &found, "stream", cudaErrorInvalidResourceHandle);
-  if (found && found->capture) found->capture->threads.insert(std::this_thread::get_id());
   *queue = found.get();
   return error;
 }

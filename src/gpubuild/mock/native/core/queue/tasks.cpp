@@ -46,6 +46,7 @@ constexpr auto kLongestBusyCall = 500ms;
 constexpr int kMostSleepsSeen = 10;
 // How much the host may compute with no new work, before it counts as spinning for a host function.
 constexpr std::clock_t kLongestHostSpin = CLOCKS_PER_SEC / 20;
+constexpr auto kLongestPutOff = 2s;  // For a host that gives other work while it waits.
 
 struct Scheduler {
   std::deque<std::shared_ptr<Task>> ready;
@@ -150,8 +151,9 @@ void WaitUntilWanted(QueueLock& lock, Task& task) {
   const auto computes = [](const auto& other) {
     return !other->operation->is_host_function() && !other->is_waiting;
   };
+  const auto end = steady_clock::now() + kLongestPutOff;
   std::clock_t last_busy = std::clock();
-  for (int sleeps = 0; task.is_put_off && sleeps < 2;) {
+  for (int sleeps = 0; task.is_put_off && sleeps < 2 && steady_clock::now() < end;) {
     lock.WaitForChange(1ms);
     if (scheduler.busy_threads || std::ranges::any_of(scheduler.running, computes)) {
       last_busy = std::clock();
@@ -259,6 +261,7 @@ void FinishAtExit() {
     }
     if (steady_clock::now() - last_progress > 2 * kLongestBusyCall) break;
   }
+  for (const auto& task : scheduler.running) HoldUp(*task);
   scheduler.has_exited = scheduler.finished != scheduler.submitted;
 }
 
