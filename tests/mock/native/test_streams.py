@@ -36,7 +36,9 @@ FAULTS = {
     "columns": race("a write by cudaMemset2DAsync", STORE),
     "atomics": race("an atomic by count", "a write by cudaMemsetAsync"),
     "copy_within_the_device": race(STORE, "a write by cudaMemcpy "),
-    "copy_from_pageable_memory": race(LOAD, "a write by cudaMemcpy "),
+    "copy_from_pageable_memory": race(
+        LOAD, "a write by cudaMemcpy .*; cudaMemcpy may return before"
+    ),
     "copy_to_pageable_memory": race(STORE, STORE),
     "free_that_waits": race(STORE, STORE),
     "free_in_a_stream": race("a write by cudaFreeAsync", STORE),
@@ -50,6 +52,9 @@ FAULTS = {
     "two_results_on_one_page": race(HOST, f"{DOWNLOAD}.* 4 bytes into"),
     "copy_between_devices": race("a read by cudaMemcpyAsync", "a write by cudaMemsetAsync"),
     "another_signal_handler": race(HOST, DOWNLOAD),
+    "other_calls_of_the_c_library": race(r"a write by the host's getrandom", DOWNLOAD),
+    "callback_that_tells_nobody": race(STORE, STORE),
+    "flag_orders_only_its_reader": race(STORE, STORE),
     "double_buffering": race("a write by host code", "a read by cudaMemcpyAsync"),
     "held_up_stream": race(DOWNLOAD, LOAD),
     "callback_that_never_returns": "deadlock: .* the function that cudaLaunchHostFunc .* put on",
@@ -60,6 +65,8 @@ FAULTS = {
     "graph_and_stream": race(LOAD, STORE),
     "launch_that_escapes": "default-stream: kernel store.* the graph will not replay it",
     "replay_on_freed_memory": "use-after-free: kernel store",
+    "replay_from_a_freed_vector": "use-after-free: a graph replays cudaMemcpyAsync.* been freed",
+    "replay_from_a_function_that_has_returned": "use-after-free: .* Upload.* has returned",
     "memory_of_a_graph": "use-after-free: kernel store",
 }
 
@@ -102,6 +109,21 @@ def test_a_fault_is_found_and_its_correct_twin_passes(outcomes, case):
 @pytest.mark.parametrize("case", re.findall(r"^CORRECT\((\w+)\)", TEXT, re.MULTILINE))
 def test_a_correct_program_passes_in_both_its_forms(outcomes, case):
     assert [outcomes[f"test[{case}-{form}]"] for form in (False, True)] == ["passed"] * 2
+
+
+PENDING_AT_EXIT = """
+import ctypes
+from cuda_calls import cudart, fill, floats
+memory = floats(4)
+fill(memory, 4)
+cudart.cudaLaunchHostFunc(None, ctypes.CDLL(None).usleep, ctypes.c_void_p(300_000))
+fill(memory, 5)
+"""
+
+
+def test_work_that_is_pending_at_exit_is_checked(run_python):
+    result = run_python(PENDING_AT_EXIT)
+    assert (result.returncode, "out-of-bounds" in result.stderr) == (1, True)
 
 
 def test_a_race_is_suppressed_by_the_name_of_either_side(run):

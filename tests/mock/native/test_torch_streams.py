@@ -1,13 +1,15 @@
 """torch's streams, graphs, allocator and views on the mock."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from gpubuild.mock.faults import Checks
 
-SOURCE = (Path(__file__).parent / "cases" / "torch_streams.py").read_text()
+CASES = Path(__file__).parent / "cases"
+SOURCE = (CASES / "torch_streams.py").read_text()
 
 
 def line_of(mark):
@@ -35,6 +37,11 @@ FAULTS = {
     "overrun_in_a_graph": PAST_A_BLOCK + "tensor storage",
     "replay_of_a_freed_tensor": r"use-after-free: aten::add at .*torch_streams.py:\d",
     "replay_races_with_its_input": RACE + ".*aten::add.*aten::fill_",
+    "replay_of_a_pinned_tensor_that_has_a_new_owner": "use-after-free: a graph replays aten::copy_",
+    "branches_share_memory_of_a_pool[False]": RACE + ".*share memory in a graph's pool",
+    "graphs_of_one_pool_replay_at_once": RACE + ".*share memory in a graph's pool",
+    "launch_escapes_in_a_backward_pass": "default-stream: kernel demo::fill.* not replay it",
+    "operator_escapes": "default-stream: aten::add_ .* not replay it",
     "bad_index_in_a_replay": "trap: .*aten::index.*device-side assert.* at .*torch_streams.py",
     "overrun_of_raw_memory": PAST_A_BLOCK + "block from torch's raw_alloc",
     "overrun_of_inductors_memory": PAST_A_BLOCK + "tensor storage",
@@ -59,9 +66,15 @@ def outcomes(run_cases):
 
 
 @pytest.fixture(scope="module")
-def view_outcomes(run_cases, kernels):
-    checks = Checks(strict=True, suppressions=(), timeout_seconds=60, project_paths=[kernels])
-    return run_cases("views.py", conftest="import torch", **checks.variables())
+def view_outcomes(run_cases, kernels, cuda_host, tmp_path_factory):
+    library, torch = tmp_path_factory.mktemp("storage") / "libstorage.so", cuda_host.torch.folder
+    command = ["c++", "-std=c++20", "-O1", "-shared", "-fPIC", f"-I{torch / 'include'}"]
+    command += [CASES / "whole_storage.cpp", kernels, torch / "lib" / "libc10.so"]
+    subprocess.run([*command, "-o", library], check=True)
+    paths = [kernels, library]
+    checks = Checks(strict=True, suppressions=(), timeout_seconds=60, project_paths=paths)
+    variables = checks.variables() | {"WHOLE_STORAGE": str(library)}
+    return run_cases("views.py", conftest="import torch", **variables)
 
 
 def assert_the_others_pass(outcomes, faults):

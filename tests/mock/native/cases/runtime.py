@@ -355,6 +355,7 @@ def test_ok_callbacks_see_earlier_work():
 def test_cuda_call_in_a_callback():
     callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: cudart.cudaDeviceSynchronize())
     cudart.cudaLaunchHostFunc(None, callback, None)
+    cudart.cudaStreamSynchronize(None)
 
 
 def test_ok_limits_and_bus_ids_are_read_back():

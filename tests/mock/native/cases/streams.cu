@@ -3,10 +3,14 @@
 #include <cublas_v2.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <setjmp.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <cstring>
 #include <fstream>
 #include <future>
 #include <string>
@@ -316,9 +320,43 @@ CASE(copy_between_devices) {
 }
 
 CASE(another_signal_handler) {
-  signal(SIGSEGV, SIG_DFL);
   cudaMemcpyAsync(pinned, x, kBytes, kAny, one);
+  const auto before = signal(SIGSEGV, SIG_DFL);
   CHECK(pinned[kCount - !fixed] == 0);
+  signal(SIGSEGV, before);
+}
+
+CORRECT(handler_that_recovers_from_a_crash) {
+  static sigjmp_buf resume;
+  struct sigaction action = {}, before;
+  action.sa_handler = [](int) { siglongjmp(resume, 1); };
+  action.sa_flags = fixed ? SA_NODEFER : 0;
+  void* closed = mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  cudaMemcpyAsync(pinned, x, kBytes, kAny, one);
+  sigaction(SIGSEGV, &action, &before);
+  if (!sigsetjmp(resume, !fixed)) CHECK(*static_cast<volatile int*>(closed) && false);
+  if (sigsetjmp(resume, !fixed)) CHECK(!"a guarded page reaches the program's handler");
+  else CHECK(pinned[kCount] == 0);
+  sigaction(SIGSEGV, &before, nullptr);
+}
+
+CASE(other_calls_of_the_c_library) {
+  FILE* zeros = fopen("/dev/zero", "r");
+  cudaMemcpyAsync(pinned, x, kBytes, kAny, one);
+  CHECK(fread_unlocked(pinned + kCount, 1, 8192, zeros) == 8192);
+  CHECK(getrandom(pinned + kCount - !fixed, 8, 0) == 8);
+  fclose(zeros);
+}
+
+CORRECT(explanation_of_an_error) {
+  const auto is_explained = [](cudaError_t error) { return strchr(cudaGetErrorString(error), '('); };
+  cudaGraphNode_t node, twice[2];
+  cudaGraphCreate(&graph, 0);
+  cudaGraphAddEmptyNode(twice, graph, nullptr, 0);
+  twice[1] = twice[0];
+  const cudaError_t first = cudaGraphAddEmptyNode(&node, graph, twice, 2);
+  CHECK(cudaGetLastError() == cudaErrorInvalidValue && (fixed || is_explained(first)));
+  CHECK(cudaEventCreate(nullptr) == first && !is_explained(cudaGetLastError()));
 }
 
 CASE(double_buffering) {
@@ -398,6 +436,30 @@ CORRECT(callback_tells_the_host) {
   CHECK(pinned[0] == 0);
 }
 
+CORRECT(host_spins_for_a_callback) {
+  std::atomic<bool> is_told = false;
+  Store(one, x);
+  cudaLaunchHostFunc(one, [](void* flag) { *static_cast<std::atomic<bool>*>(flag) = true; }, &is_told);
+  while (!is_told) fixed ? cudaStreamQuery(one) : cudaSuccess;
+  Store(two, x);
+}
+
+CASE(callback_that_tells_nobody) {
+  Store(one, x);
+  cudaLaunchHostFunc(one, free, nullptr);
+  cudaEventRecord(event, one);
+  if (fixed) cudaStreamWaitEvent(two, event);
+  Store(two, x);
+}
+
+CASE(flag_orders_only_its_reader) {
+  Store(two, y + kCount);
+  publish<<<1, 1, 0, two>>>(x, x + 1);
+  await<<<1, 1, 0, one>>>(x + 1, x, y);
+  if (fixed) Order(one, blocking);
+  Store(blocking, y + kCount);
+}
+
 CORRECT(threads_share_a_stream) {
   std::vector<std::thread> threads;
   for (int i = 0; i < 4; ++i) {
@@ -457,6 +519,29 @@ CASE(replay_on_freed_memory) {
   if (!fixed) cudaFree(memory);
   cudaGraphLaunch(executable, one);
   if (fixed) cudaFree(memory);
+}
+
+CASE(replay_from_a_freed_vector) {
+  std::vector<int> values(kCount, 3);
+  Begin();
+  cudaMemcpyAsync(x, values.data(), kBytes, kAny, one);
+  const auto executable = End();
+  if (!fixed) values = std::vector<int>(kCount, 4);
+  cudaGraphLaunch(executable, one);
+  CHECK(Fetch(x) == 3 || !fixed);
+}
+
+__attribute__((noinline)) void Upload(int* to, const int* from, cudaStream_t stream) {
+  const int own[kCount] = {};
+  cudaMemcpyAsync(to, from ? from : own, kBytes, kAny, stream);
+}
+
+CASE(replay_from_a_function_that_has_returned) {
+  int values[kCount] = {3};
+  Begin();
+  Upload(x, fixed ? values : nullptr, one);
+  cudaGraphLaunch(End(), one);
+  CHECK(Fetch(x) == 3 || !fixed);
 }
 
 CASE(memory_of_a_graph) {

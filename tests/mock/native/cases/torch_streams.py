@@ -26,9 +26,9 @@ def handle_of(stream):
     return ctypes.c_void_p(stream.cuda_stream)
 
 
-def captured(work):
+def captured(work, **options):
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, **options):
         result = work()
     return graph, result
 
@@ -110,7 +110,32 @@ def race_beside(side, query):
 
 
 def test_an_allocators_query_orders_nothing(side):
-    race_beside(side, lambda: torch.ones(SIZE).pin_memory())
+    def allocate():
+        for _ in range(40):
+            torch.ones(SIZE).pin_memory()
+            ones().record_stream(side)
+
+    race_beside(side, allocate)
+
+
+@pytest.mark.parametrize("step", [100, 2])
+def test_ok_many_rows_that_are_chosen_by_index(side, step):
+    matrix = torch.zeros(40_000 * step, 1, dtype=torch.uint8, device="cuda")
+    rows = torch.arange(0, len(matrix), step, device="cuda").flip(0)
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        matrix.index_fill_(0, rows, 1)
+    matrix.index_fill_(0, rows + 1, 2)
+
+
+def test_ok_threads_take_turns_on_a_stream():
+    x = torch.zeros(1 << 17, device="cuda")
+    threads = [threading.Thread(target=lambda: [x.add_(1) for _ in range(500)]) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert x.min().item() == 1500
 
 
 @pytest.mark.parametrize("make", [torch.Event, torch.cuda.Event])
@@ -181,6 +206,56 @@ def test_replay_races_with_its_input(side):
     with torch.cuda.stream(side):
         x.fill_(2)
     graph.replay()
+
+
+def test_replay_of_a_pinned_tensor_that_has_a_new_owner():
+    x, pinned = ones(), [torch.ones(SIZE).pin_memory()]
+    graph, _ = captured(lambda: x.copy_(pinned[0], non_blocking=True))
+    pinned.clear()
+    _owners = [torch.zeros(SIZE).pin_memory() for _ in range(4)]
+    graph.replay()
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_branches_share_memory_of_a_pool(side, recorded):
+    def work():
+        current, x = torch.cuda.current_stream(), ones()
+        side.wait_stream(current)
+        with torch.cuda.stream(side):
+            total = x.sum()
+        if recorded:
+            x.record_stream(side)
+        del x
+        ones(SIZE // 2)
+        current.wait_stream(side)
+        return total
+
+    captured(work)[0].replay()
+
+
+def test_graphs_of_one_pool_replay_at_once(side):
+    first, _ = captured(lambda: ones().sum())
+    second, _ = captured(lambda: ones(SIZE // 2).sum(), pool=first.pool())
+    with torch.cuda.stream(side):
+        first.replay()
+    second.replay()
+
+
+def test_launch_escapes_in_a_backward_pass():
+    x = ones().requires_grad_()
+
+    def work():
+        doubled = x * 2
+        doubled.register_hook(lambda _: fill(ctypes.c_void_p(x.data_ptr()), 1))
+        torch.autograd.grad(doubled.sum(), x)
+
+    captured(work)
+
+
+def test_operator_escapes():
+    x = ones()
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), torch.cuda.stream(torch.cuda.default_stream()):
+        x += 1
 
 
 def test_bad_index_in_a_replay():

@@ -1,6 +1,7 @@
 """Calls that are given views, in a strict run whose project is kernels.cu."""
 
 import ctypes
+import os
 import threading
 import types
 
@@ -85,6 +86,12 @@ def test_ok_an_earlier_call_had_the_rest(buffer):
 def test_ok_the_call_goes_to_the_start_of_the_storage(buffer):
     fill(given(buffer[2], shift=-32), 128)
     kernels.clear(given(torch.zeros_like(buffer)[2], shift=-32), 128, stream())
+
+
+def test_ok_the_call_asks_for_the_storage(buffer):
+    library, view = ctypes.CDLL(os.environ["WHOLE_STORAGE"]), given(buffer[0])
+    library.fill_storage(view, ctypes.c_void_p(view._cdata), stream())
+    assert buffer.all()
 
 
 def test_ok_a_table_points_to_the_rest(buffer):
