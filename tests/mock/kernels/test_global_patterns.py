@@ -33,6 +33,12 @@ def test_each_mistake_is_a_race_in_any_order_of_blocks(faults_of, kernel):
     assert [*map(found, bugs)] == [[{Status.RACE} if bug else set()] * 3 for bug in bugs]
 
 
+def test_flags_and_guesses_are_recognized_in_a_debug_build(build_module, device):
+    module = build_module(SOURCE, "-w", "-G")
+    for kernel in ("compare_and_swap_loops", "stop_early"):
+        device.launch(module[kernel], 6, 64, *arrays(), 0, strict=True)
+
+
 def test_a_look_before_an_atomic_is_told_its_fix(faults_of):
     (race,) = faults_of("look_before_an_atomic", 6, 64, *arrays(), 1)
     assert "read through a volatile pointer" in race.what

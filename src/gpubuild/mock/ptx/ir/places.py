@@ -51,7 +51,8 @@ class Places:
 
     def _result(self, operation: Operation) -> Place:
         sources = [self._value(operand) for operand in operation.instruction.operands[1:]]
-        if operation.name in ("mov", "cvta"):
+        widens_an_address = operation.name == "cvt" and sources[0].is_in_a_variable
+        if operation.name in ("mov", "cvta") or widens_an_address:
             return sources[0]
         if operation.name != "add":
             return Place(self._number((operation.instruction.opcode, *sources)), 0)

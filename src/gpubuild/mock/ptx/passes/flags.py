@@ -10,7 +10,8 @@ from gpubuild.mock.ptx.ir.places import Place
 from gpubuild.mock.ptx.ir.routine import Routine
 from gpubuild.mock.ptx.syntax import Name
 
-_ATOMIC_FUNCTION = re.compile(r"\datomic([A-Z][A-Za-z]{2})")
+_ATOMIC_FUNCTION = re.compile(r"\d(atomicCAS|compare_exchange|atomic(?=[A-Z]))")
+_SWAP_FUNCTIONS = {"atomicCAS", "compare_exchange"}
 
 
 def mark_flag_reads(routine: Routine) -> None:
@@ -39,7 +40,9 @@ def mark_flag_reads(routine: Routine) -> None:
             is_direct = not deciding_directly.isdisjoint(operation.writes)
             peeks = calls_ahead or routine.places.of(operation) in atomics_ahead
             skips_cache = not {"volatile", "cg", "cv"}.isdisjoint(operation.modifiers)
-            if (skips_cache and (is_direct or peeks)) or (is_direct and "CAS" in calls_ahead):
+            if (skips_cache and (is_direct or peeks)) or (
+                is_direct and calls_ahead & _SWAP_FUNCTIONS
+            ):
                 operation.transfer.site.traits.add("kStrong")
             elif peeks and is_direct:
                 operation.transfer.site.traits.add("kPeeks")
@@ -60,7 +63,11 @@ def _deciding(routine: Routine, through_sums: bool) -> set[Hashable]:
             conditions += [operation.guard, *operation.reads]
         elif operation.name == "st" and operation.transfer is None:
             conditions += operation.reads  # Out of sight: it may be tested.
-        elif "shared" in operation.modifiers and "volatile" not in operation.modifiers:
+        elif (
+            operation.name in ("ld", "st")
+            and operation.transfer
+            and "volatile" not in operation.modifiers
+        ):
             # One thread may read a flag for its block, into a shared variable.
             place = routine.places.of(operation)
             if place and place.is_in_a_variable:
