@@ -7,7 +7,7 @@
 #pragma once
 
 #include "array.h"
-#include "global/knowledge.h"
+#include "handoffs/knowledge.h"
 
 namespace ptx {
 

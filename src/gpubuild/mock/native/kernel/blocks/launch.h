@@ -4,7 +4,7 @@
 #include "array.h"
 #include "blocks/block_order.h"
 #include "global/areas.h"
-#include "global/handoffs.h"
+#include "handoffs/handoffs.h"
 
 namespace ptx {
 

@@ -6,7 +6,7 @@
 
 #include "blocks/polls.h"
 #include "global/conflicts.h"
-#include "global/flags.h"
+#include "handoffs/flags.h"
 
 namespace ptx {
 

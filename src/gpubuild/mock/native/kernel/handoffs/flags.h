@@ -5,7 +5,7 @@
 // unless it takes a lock with a compare-and-swap.
 #pragma once
 
-#include "global/handoffs.h"
+#include "handoffs/handoffs.h"
 #include "ordering.h"
 
 namespace ptx {

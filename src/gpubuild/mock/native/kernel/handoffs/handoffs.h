@@ -5,7 +5,7 @@
 // threads really use the same memory. Only a launch that stays on one core has flags.
 #pragma once
 
-#include "global/knowledge.h"
+#include "handoffs/knowledge.h"
 #include "tables.h"
 
 namespace ptx {

@@ -1,4 +1,4 @@
-#include "global/flags.h"
+#include "handoffs/flags.h"
 
 #include <string.h>
 

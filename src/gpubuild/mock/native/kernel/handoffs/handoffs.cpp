@@ -1,4 +1,4 @@
-#include "global/handoffs.h"
+#include "handoffs/handoffs.h"
 
 namespace ptx {
 

@@ -1,4 +1,4 @@
-#include "global/knowledge.h"
+#include "handoffs/knowledge.h"
 
 #include <string.h>
 
