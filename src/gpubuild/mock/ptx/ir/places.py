@@ -30,7 +30,7 @@ class Places:
             operands = operation.instruction.operands
             for address in (item for item in operands if isinstance(item, Address)):
                 self._places[id(operation)] = self._sum(address.base, address.offset)
-            if operation.writes and isinstance(target := operands[0], Name):
+            if operation.writes and operands[1:] and isinstance(target := operands[0], Name):
                 is_fixed = not operation.guard and writes[operation.writes[0]] == 1
                 if is_fixed and operation.name in _ADDRESSING and not operation.has_floats:
                     self._values[target.text] = self._result(operation)

@@ -22,7 +22,7 @@ _PARTS = {2: "kOnHalves", -3: "kOnHalves", 3: "kOnBytes", -4: "kOnBytes"}
 def mark_made_atomics(routine: Routine) -> None:
     atomics = [item for item in routine.operations if item.name in ("atom", "red")]
     for atomic in atomics:
-        is_pair = atomic.modifiers[-1].endswith("16x2")
+        is_pair = atomic.instruction.opcode.endswith("16x2")
         if is_pair and atomic.transfer and len(atomic.transfer.registers) == 1:
             _mark_as_partial(atomic, "kOnHalves")
     swaps = [atomic for atomic in atomics if "cas" in atomic.modifiers]
