@@ -24,6 +24,7 @@ FAULTS = {
     "upload_without_a_wait": f"{RACE}.*aten::mul at .*{line_of('# its reader')}"
     f".*aten::copy_ at .*{line_of('# the upload')}",
     "pinned_source_is_overwritten": RACE + ".*host code.*aten::copy_",
+    "pinned_block_is_reused_under_a_copy_of_the_extensions": RACE + ".*host code.*cudaMemcpyAsync",
     "download_is_read_too_soon": RACE + ".*host code.*aten::copy_",
     **{
         f"freed_without_record_stream[{block}]": RACE + ".*aten::fill_.*aten::sum.*record_stream"

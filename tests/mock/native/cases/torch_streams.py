@@ -51,6 +51,17 @@ def test_pinned_source_is_overwritten():
     pinned.zero_()
 
 
+def test_pinned_block_is_reused_under_a_copy_of_the_extensions():
+    size = 20 * SIZE  # No other test has a block of this size.
+    x, staging = ones(size), torch.ones(size).pin_memory()
+    to, source = (ctypes.c_void_p(tensor.data_ptr()) for tensor in (x, staging))
+    cudart.cudaMemcpyAsync(to, source, ctypes.c_size_t(x.nbytes), 1, None)
+    del staging
+    for _ in range(2):  # The allocator sees that the stream has got past the copy.
+        torch.ones(SIZE).pin_memory().to("cuda", non_blocking=True)
+    torch.zeros(size).pin_memory()
+
+
 def test_download_is_read_too_soon():
     ones().to("cpu", non_blocking=True).tolist()
 

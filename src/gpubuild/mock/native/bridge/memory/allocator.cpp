@@ -4,7 +4,9 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/util/ScopeExit.h>
 
+#include <bit>
 #include <optional>
+#include <set>
 
 #include "bridge/memory/blocks.h"
 #include "bridge/memory/overriding.h"
@@ -37,6 +39,7 @@ struct {
   Checkpoint (*get_checkpoint)(Caching*, c10::DeviceIndex, PoolId);
   caching::CheckpointDelta (*set_checkpoint)(Caching*, c10::DeviceIndex, Checkpoint);
   c10::DataPtr (*allocate_pinned)(c10::Allocator*, size_t);
+  bool (*record_pinned)(at::HostAllocator*, void*, void*, c10::Stream);
 } plain;
 
 // Each torch.cuda.MemPool, and whether it has an allocator of the program's. Other pools are
@@ -46,6 +49,20 @@ struct MemPools {
   std::map<PoolId, bool> has_own_allocator;
 };
 MemPools& mem_pools = *new MemPools;
+
+// Those that will not be handed out again until their streams have finished.
+struct PinnedBlocks {
+  bool TakeBack(void* block, size_t bytes) {
+    char* const start = static_cast<char*>(block);
+    const size_t before = held_back.size();
+    held_back.erase(held_back.lower_bound(start), held_back.lower_bound(start + bytes));
+    return held_back.size() < before;
+  }
+
+  std::mutex mutex;
+  std::set<char*> held_back;  // An address in each.
+};
+PinnedBlocks& pinned = *new PinnedBlocks;
 
 thread_local std::optional<Block> just_allocated;
 
@@ -101,11 +118,20 @@ c10::DataPtr Allocate(Caching* self, size_t bytes) {
 
 c10::DataPtr AllocatePinned(c10::Allocator* self, size_t bytes) {
   c10::DataPtr block = AsAllocator(plain.allocate_pinned, self, bytes);
-  gpubuild_mock_forget_what_allocator_saw(block.get(), bytes);
+  const size_t whole = std::bit_ceil(bytes);  // As torch rounds it.
+  if (std::lock_guard lock(pinned.mutex); pinned.TakeBack(block.get(), whole))
+    gpubuild_mock_forget_what_allocator_saw(block.get(), whole);
   // In a capture, graphs take turns with the blocks of their pool.
   if (block && !gpubuild_mock_is_capturing(c10::cuda::getCurrentCUDAStream()))
     gpubuild_mock_hand_out_pinned(block.get(), bytes);
   return block;
+}
+
+bool RecordPinned(at::HostAllocator* self, void* address, void* context, c10::Stream stream) {
+  if (!plain.record_pinned(self, address, context, stream)) return false;
+  std::lock_guard lock(pinned.mutex);
+  pinned.held_back.insert(static_cast<char*>(address));
+  return true;
 }
 
 void RecordStream(Caching* self, const c10::DataPtr& data, c10::cuda::CUDAStream stream) {
@@ -246,8 +272,10 @@ void TakeOverAllocator() {
   Override(self, &Caching::getCheckpointState, GetCheckpoint, &plain.get_checkpoint);
   Override(self, &Caching::setCheckpointPoolState, SetCheckpoint, &plain.set_checkpoint);
   OverrideNewerMethods(self);
-  Override(at::getHostAllocator(c10::kCUDA), &c10::Allocator::allocate, AllocatePinned,
-           &plain.allocate_pinned);
+
+  at::HostAllocator* const host = at::getHostAllocator(c10::kCUDA);
+  Override(host, &c10::Allocator::allocate, AllocatePinned, &plain.allocate_pinned);
+  Override(host, &at::HostAllocator::record_event, RecordPinned, &plain.record_pinned);
 }
 
 }  // namespace bridge
