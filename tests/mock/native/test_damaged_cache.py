@@ -76,3 +76,10 @@ def test_kernels_and_their_links_are_mended_and_kept_while_in_use(
     assert all(item.last_use for item in found)
     with kernels_held(tmp_path):
         assert [item.path for item in pruning.prune(found, 0)] == [one.parent]
+
+
+def test_ctrl_c_does_not_break_a_translation(run_python, environ_for):
+    interrupting = 'sh\n-c\nkill -INT -$PPID; exec "$@"\nsh\n' + environ_for()[TRANSLATOR]
+    leader = "import os, signal; os.setpgrp(); signal.signal(2, lambda *_: print('Ctrl-C')); "
+    finished = run_python(leader + TWO_KERNELS, **{TRANSLATOR: interrupting})
+    assert (finished.returncode, finished.stdout) == (0, "Ctrl-C\nCtrl-C\n[4.0]\n"), finished.stderr

@@ -41,9 +41,14 @@ Finished RunChild(std::vector<std::string> command, std::string_view input) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (int i = 0; i < 3; ++i) posix_spawn_file_actions_adddup2(&actions, streams[i].get(), i);
+  // In a group of its own, or Ctrl-C would end it, and that would look like a fault.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   pid_t child;
-  int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(),
+  int error = posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(),
                            EnvironWithoutMock().data());
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error) return {-1, "", Format("cannot run %s: %s", arguments[0], strerror(error))};
 
