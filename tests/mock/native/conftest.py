@@ -117,5 +117,7 @@ def run_cases(env_python, environ_for, tmp_path_factory):
 def outcome_of(case):
     for tag in ("failure", "error", "skipped"):
         if (element := case.find(tag)) is not None:
-            return f"{tag}: {element.get('message')}\n{element.text}"
+            message = element.get("message")
+            is_cut = "\n[truncated" in message  # By pytest, as when the paths in it are long.
+            return f"{tag}: {element.text}" if is_cut else f"{tag}: {message}\n{element.text}"
     return "passed"
