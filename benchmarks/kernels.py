@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.kernel_arms import Arm, Mock, plain_c, simulator
 
@@ -20,6 +21,7 @@ from gpubuild.base.settings.loading import load_settings
 from gpubuild.machine.host.discovery import find_host
 
 _ALLOCATED_GIB = 64
+_ROUNDS = 10
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,17 @@ class Workload:
         return 1e9 * self.measure(arm, size, reference, figure) / float(size**self.dimensions)
 
 
+class Times(NamedTuple):
+    """Nanoseconds for each element. The last two are by the wall clock."""
+
+    plain: float
+    mocked: float
+    smaller: float
+    larger: float
+    one_core: float
+    two_cores: float
+
+
 WORKLOADS = (
     Workload("elementwise", "Elementwise, an element", 1 << 24, 1 << 13, (1 << 22, 10 << 22)),
     Workload("reduction", "Tree reduction, an element", 1 << 20, 1 << 11, (1 << 20, 10 << 20)),
@@ -68,10 +81,11 @@ def main() -> int:
             mocked = mock.build("first")
             launches = _launches(mock, mocked)
             plain = plain_c(Path(scratch))
+            times = _best_times(mocked, plain)
             with _on_cores(1):
-                tables = [_rates(mocked, simulated, plain), _scaling(mocked, plain)]
+                tables = [_rates(times, simulated, plain), _scaling(times, mocked, plain)]
             if len(os.sched_getaffinity(0)) > 1:
-                tables.append(_two_cores(mocked, plain))
+                tables.append(_two_cores(times))
             print(*("\n".join(table) for table in [*tables, launches]), sep="\n\n")
     except GpubuildError as error:
         console.show_error(error)
@@ -79,14 +93,29 @@ def main() -> int:
     return 0
 
 
-def _rates(mocked: Arm, simulated: Arm, plain: Arm) -> list[str]:
+def _best_times(mocked: Arm, plain: Arm) -> dict[Workload, Times]:
+    """In rounds over all the work, as a virtual machine's speed can halve for many seconds."""
+
+    def measure(work: Workload) -> Times:
+        with _on_cores(1):
+            times = [work.nanoseconds(arm, work.size, plain) for arm in (plain, mocked)]
+            times += (work.nanoseconds(mocked, size, plain) for size in work.scaled_sizes)
+            times.append(work.nanoseconds(mocked, work.size, plain, "wall:"))
+        with _on_cores(2):
+            times.append(work.nanoseconds(mocked, work.size, plain, "wall:"))
+        return Times(*times)
+
+    rounds = [{work: measure(work) for work in WORKLOADS} for _ in range(_ROUNDS)]
+    return {work: Times(*map(min, *(each[work] for each in rounds))) for work in WORKLOADS}
+
+
+def _rates(times: dict[Workload, Times], simulated: Arm, plain: Arm) -> list[str]:
     rows = [
         f"| CPU time in ns | Plain C | Mock | Mock / C | {simulated.name} | Simulator / mock |",
         "|---|---|---|---|---|---|",
     ]
     for work in WORKLOADS:
-        c = work.nanoseconds(plain, work.size, plain)
-        mock = work.nanoseconds(mocked, work.size, plain)
+        c, mock = times[work].plain, times[work].mocked
         simulation = "- | -"
         if work.simulated_size:
             numba = work.nanoseconds(simulated, work.simulated_size, plain)
@@ -95,27 +124,23 @@ def _rates(mocked: Arm, simulated: Arm, plain: Arm) -> list[str]:
     return rows
 
 
-def _scaling(mocked: Arm, plain: Arm) -> list[str]:
+def _scaling(times: dict[Workload, Times], mocked: Arm, plain: Arm) -> list[str]:
     rows = [
         "| CPU time in ns, and memory beyond the arrays | Time | At 10x | Memory | At 10x |",
         "|---|---|---|---|---|",
     ]
     for work in WORKLOADS:
         sizes = work.scaled_sizes
-        cells = [f"{work.nanoseconds(mocked, size, plain):.2f}" for size in sizes]
+        cells = [f"{times[work].smaller:.2f}", f"{times[work].larger:.2f}"]
         cells += (f"{work.measure(mocked, size, plain, 'checks:'):.2f}x" for size in sizes)
         rows.append(f"| {work.title} | {' | '.join(cells)} |")
     return rows
 
 
-def _two_cores(mocked: Arm, plain: Arm) -> list[str]:
+def _two_cores(times: dict[Workload, Times]) -> list[str]:
     rows = ["| Wall-clock time in ns | One core | Two cores | Speed-up |", "|---|---|---|---|"]
     for work in WORKLOADS:
-        times = []
-        for cores in (1, 2):
-            with _on_cores(cores):
-                times.append(work.nanoseconds(mocked, work.size, plain, "wall:"))
-        one, two = times
+        one, two = times[work].one_core, times[work].two_cores
         rows.append(f"| {work.title} | {one:.2f} | {two:.2f} | {one / two:.2f}x |")
     return rows
 
