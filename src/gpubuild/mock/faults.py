@@ -12,16 +12,8 @@ from gpubuild.guest.mock import variables
 
 FAULT_KINDS = (
     *("out-of-bounds", "misaligned", "use-after-free", "host-pointer", "host-access"),
-    *(
-        "unwritten-read",
-        "race",
-        "stream-race",
-        "divergent-barrier",
-        "deadlock",
-        "endless-loop",
-        "trap",
-    ),
-    *("bad-launch", "no-image", "bad-call", "wrong-device", "default-stream", "leak"),
+    *("unwritten-read", "race", "stream-race", "divergent-barrier", "deadlock", "endless-loop"),
+    *("trap", "bad-launch", "no-image", "bad-call", "wrong-device", "default-stream", "leak"),
 )
 
 

@@ -11,7 +11,14 @@ from gpubuild.base.errors import GpubuildError
 from gpubuild.machine.host.model import Torch
 from gpubuild.mock import codegen
 from gpubuild.mock.cache_keys import digest_of
-from gpubuild.mock.objects import NATIVE, Compiler, included_by, write_unit
+from gpubuild.mock.objects import (
+    NATIVE,
+    Compiler,
+    included_by,
+    read_header,
+    read_headers,
+    write_unit,
+)
 from gpubuild.mock.profiles import PROFILES
 
 # Each file's soname is that of NVIDIA's library, so once it is preloaded the loader looks no
@@ -89,18 +96,19 @@ def ensure_compiled(compiler: Compiler, torch: Torch, cache_dir: Path) -> tuple[
 
 
 def _compile_cuda(compiler: Compiler, pynvml: Path, cache_dir: Path, folder: Path) -> None:
-    runtime_headers = compiler.read_headers(_RUNTIME_HEADERS)
-    driver_headers = compiler.read_headers(_DRIVER_HEADERS)
+    toolkit = compiler.toolkit
+    runtime_headers = read_headers(toolkit, _RUNTIME_HEADERS)
+    driver_headers = read_headers(toolkit, _DRIVER_HEADERS)
     runtime_functions = codegen.declared_functions(runtime_headers)
     driver_functions = codegen.declared_functions(driver_headers)
-    runtime_soname = f"libcudart.so.{compiler.toolkit.version.partition('.')[0]}"
+    runtime_soname = f"libcudart.so.{toolkit.version.partition('.')[0]}"
     generated = {
         "cards.inc": codegen.cards(PROFILES),
         "driver_errors.inc": codegen.error_names(
-            compiler.read_header("cuda.h"), "CUDA_SUCCESS|CUDA_ERROR_"
+            read_header(toolkit, "cuda.h"), "CUDA_SUCCESS|CUDA_ERROR_"
         ),
         "runtime_errors.inc": codegen.error_names(
-            compiler.read_header("driver_types.h"), "cudaSuccess|cudaError"
+            read_header(toolkit, "driver_types.h"), "cudaSuccess|cudaError"
         ),
         "driver_stubs.cpp": codegen.stubs(
             {*driver_functions, *codegen.per_thread_variants(driver_headers)}
@@ -109,14 +117,14 @@ def _compile_cuda(compiler: Compiler, pynvml: Path, cache_dir: Path, folder: Pat
             {*runtime_functions, *codegen.per_thread_variants(runtime_headers)}
         ),
         "runtime_per_thread.cpp": codegen.per_thread_wrappers(
-            compiler.read_header("cuda_runtime_api.h")
+            read_header(toolkit, "cuda_runtime_api.h")
         ),
         "nvml_stubs.cpp": codegen.stubs(codegen.nvml_functions(pynvml.read_text(errors="replace"))),
         "cufile_stubs.cpp": codegen.stubs(
-            codegen.cufile_functions(compiler.read_headers(["cufile.h"]))
+            codegen.cufile_functions(read_headers(toolkit, ["cufile.h"]))
         ),
         "cublas_stubs.cpp": codegen.stubs(
-            codegen.cublas_functions(compiler.read_headers(_CUBLAS_HEADERS))
+            codegen.cublas_functions(read_headers(toolkit, _CUBLAS_HEADERS))
         ),
         # Nothing else is exported: a preloaded library's symbols replace those of all others.
         "core.map": f"{{ global: gpubuild_*; cu*; nccl*; {_FROM_LIBC}; "

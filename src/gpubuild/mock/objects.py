@@ -57,20 +57,22 @@ class Compiler:
                 "if it already is one, report this with the log",
             )
 
-    def read_headers(self, names: Iterable[str]) -> str:
-        """Every copy of these headers: torch's wheels may be newer than the toolkit."""
-        paths = [folder / name for name in names for folder in self.toolkit.include_dirs]
-        return "\n".join(path.read_text(errors="replace") for path in paths if path.is_file())
 
-    def read_header(self, name: str) -> str:
-        """The copy that the compiler will see."""
-        for folder in self.toolkit.include_dirs:
-            if (folder / name).is_file():
-                return (folder / name).read_text(errors="replace")
-        raise GpubuildError(
-            f"the mock needs {name}, which the CUDA toolkit in {self.toolkit.root} lacks",
-            fix="install the toolkit's cudart headers, or point CUDA_HOME at a complete toolkit",
-        )
+def read_headers(toolkit: Toolkit, names: Iterable[str]) -> str:
+    """Every copy of these headers: torch's wheels may be newer than the toolkit."""
+    paths = [folder / name for name in names for folder in toolkit.include_dirs]
+    return "\n".join(path.read_text(errors="replace") for path in paths if path.is_file())
+
+
+def read_header(toolkit: Toolkit, name: str) -> str:
+    """The copy that the compiler will see."""
+    for folder in toolkit.include_dirs:
+        if (folder / name).is_file():
+            return (folder / name).read_text(errors="replace")
+    raise GpubuildError(
+        f"the mock needs {name}, which the CUDA toolkit in {toolkit.root} lacks",
+        fix="install the toolkit's cudart headers, or point CUDA_HOME at a complete toolkit",
+    )
 
 
 def write_unit(unit: Path, sources: Iterable[Path]) -> Path:
@@ -83,10 +85,16 @@ def write_unit(unit: Path, sources: Iterable[Path]) -> Path:
 def included_by(sources: Iterable[Path], *generated: Path) -> list[Path]:
     """The sources, and all of the mock's own files that they include."""
     files = sorted(sources)
+    searched: set[tuple[Path, bytes]] = set()
+    known = set(files)
     for file in files:
         for name in _INCLUDE.findall(file.read_bytes()):
+            if (file.parent, name) in searched:
+                continue
+            searched.add((file.parent, name))
             candidates = (folder / name.decode() for folder in (file.parent, NATIVE, *generated))
             found = next(filter(Path.is_file, candidates), None)
-            if found and found.resolve() not in files:
-                files.append(found.resolve())
+            if found and (found := found.resolve()) not in known:
+                known.add(found)
+                files.append(found)
     return files

@@ -42,10 +42,7 @@ def ask(side: Side, folders: Mapping[str, Path], arch: int) -> dict[str, Answer]
     side.logs.mkdir(parents=True)
     jobs = [job for part, folder in folders.items() for job in _jobs(side, part, folder, arch)]
     with ThreadPoolExecutor(side.jobs) as pool:
-        try:
-            results = list(pool.map(lambda job: job(), jobs))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        results = list(pool.map(lambda job: job(), jobs))
     return {question: answer for answers in results for question, answer in answers.items()}
 
 

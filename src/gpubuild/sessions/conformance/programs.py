@@ -13,6 +13,7 @@ from gpubuild.machine import process
 from gpubuild.machine.host.model import Toolkit
 from gpubuild.mock import codegen
 from gpubuild.mock.cache_keys import digest_of
+from gpubuild.mock.objects import read_header
 
 SUITE = (Path(__file__).parent / "suite").resolve()
 KERNELS, INSTRUCTIONS = "kernels", "instructions"
@@ -74,9 +75,7 @@ def _instructions(_: str, nvcc: Nvcc, folder: Path) -> None:
 
 
 def _probes(part: str, nvcc: Nvcc, folder: Path) -> None:
-    headers = (each / "driver_types.h" for each in nvcc.toolkit.include_dirs)
-    header = next((file.read_text(errors="replace") for file in headers if file.exists()), "")
-    names = codegen.enumerators(header, "cudaDevAttr")
+    names = codegen.enumerators(read_header(nvcc.toolkit, "driver_types.h"), "cudaDevAttr")
     (folder / "attributes.inc").write_text("".join(f"ATTRIBUTE({name})\n" for name in names))
     nvcc.compile(f"-I{folder}", SUITE / "probes" / f"{part}.cu", "-o", folder / PROGRAM)
 
