@@ -15,7 +15,6 @@
 #include "core/settings.h"
 #include "core/support.h"
 #include "core/suppressions.h"
-#include "core/translator.h"
 
 namespace mock {
 namespace {
@@ -192,7 +191,8 @@ bool IsTheProjects(const Kernel& kernel) {
 }
 
 void Execute(const Execution& execution, Footprint& footprint) {
-  const auto& [host_function, code, shape, arguments, bypasses_torchs_stream] = execution;
+  const auto& [host_function, code, registers, shape, arguments, bypasses_torchs_stream] =
+      execution;
   // Since the launch, an earlier kernel may have failed, or the library may have been unloaded.
   if (CheckCanWork()) return;
   Kernel* kernel;
@@ -201,8 +201,7 @@ void Execute(const Execution& execution, Footprint& footprint) {
   RunningKernel running{*kernel, CurrentDevice(), gpu.peers, footprint, code.may_wait != 0};
   const int resident_blocks =
       ResidentBlocks(gpu.card, shape.block.x * shape.block.y * shape.block.z,
-                     code.static_shared_bytes + shape.dynamic_shared_bytes,
-                     Translate(*kernel, gpu.card.arch()).resources.registers);
+                     code.static_shared_bytes + shape.dynamic_shared_bytes, registers);
   const MockLaunch launch{
       .grid = {shape.grid.x, shape.grid.y, shape.grid.z},
       .block = {shape.block.x, shape.block.y, shape.block.z},

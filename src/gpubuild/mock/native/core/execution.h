@@ -10,6 +10,7 @@ namespace mock {
 struct Execution {
   const void* host_function;
   const MockKernel& code;
+  int registers;
   LaunchShape shape;
   void** arguments;
   bool bypasses_torchs_stream;

@@ -126,7 +126,11 @@ cudaError_t KernelOperation(const void* host_function, const LaunchShape& shape,
   for (uint32_t i = 0; i < code.parameter_count; ++i)
     NoteKernelArgument(arguments[i], code.parameter_bytes[i]);
   const auto owned = std::make_shared<Arguments>(code, arguments);
-  const Execution execution{host_function, code, shape, owned->pointers.data(),
+  const Execution execution{host_function,
+                            code,
+                            translation.resources.registers,
+                            shape,
+                            owned->pointers.data(),
                             !shape.is_node && BypassesTorchStream(shape.stream, CurrentDevice())};
   *operation = {LabelOf({kernel->mangled_name}),
                 [execution, owned](Footprint& footprint) { Execute(execution, footprint); }};
